@@ -1,0 +1,206 @@
+"""The channel rule: from a reading to the word that a node reports.
+
+Boards run these functions as they are, and the head and the trainer compile them with numba. So they
+use integers alone after `to_counts`, allocate nothing, and keep every value within 31 bits.
+
+A rule and its state are arrays of integers, indexed by the names below. A word is a channel's whole
+output: four flags, with the value of a value channel above them.
+"""
+
+from math import floor
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import MutableSequence, Sequence
+
+COUNT_LIMIT = (1 << 22) - 1  # with FRACTION_BITS, leaves a difference of two baselines within 30 bits
+FRACTION_BITS = 6
+FAILED = -COUNT_LIMIT - 1  # the counts of a failed read: below every valid range
+FEATURE_LIMIT = 2 * COUNT_LIMIT
+WARM_UP_READINGS = 5
+
+# A word's flags.
+KNOWN = 1
+BIT = 2
+GUARD = 4
+LIMIT = 8
+TRIPPED = GUARD | LIMIT
+FLAG_BITS = 4
+FLAG_MASK = 15
+
+# A rule's fields. `motefuse.rules.Rule` says what each means.
+SENDS_VALUE = 0
+FROM_BASELINE = 1
+BASELINE_SHIFT = 2
+BASELINE_CLIP = 3
+LOW = 4
+HIGH = 5
+INSIDE = 6
+HYSTERESIS = 7
+RISE_TICKS = 8
+HOLD_TICKS = 9
+STEP = 10
+VALID_LOW = 11
+VALID_HIGH = 12
+FLAT_TICKS = 13
+LIMIT_LOW = 14
+LIMIT_HIGH = 15
+GUARD_HOME = 16
+GUARD_WIDTH = 17
+GUARD_TICKS = 18
+DRIFT_COUNTS = 19
+DRIFT_TICKS = 20
+RULE_SIZE = 21
+
+# A state's fields. All zero is a channel that has read nothing yet.
+WORD = 0
+_LAST_COUNTS = 1
+_FLAT_FOR = 2
+_BASELINE = 3  # counts, with FRACTION_BITS
+_BASELINE_REST = 4  # what the baseline's shift has left over, so that small differences still move it
+_ANCHOR = 5
+_ANCHOR_AGE = 6
+_ASTRAY_FOR = 7
+_RISING_FOR = 8
+_HOLD_LEFT = 9
+_WARMED = 10
+_WARM_UP = 11  # the first readings, sorted
+STATE_SIZE = _WARM_UP + WARM_UP_READINGS
+
+
+def to_counts(reading: float, resolution: float) -> int:
+    """Round a reading to counts, saturating. NaN and the infinities are failed reads."""
+    if reading - reading != 0:
+        return FAILED
+    steps = reading / resolution
+    if steps >= COUNT_LIMIT:
+        return COUNT_LIMIT
+    if steps <= -COUNT_LIMIT:
+        return -COUNT_LIMIT
+    return floor(steps + 0.5)
+
+
+def step_node(
+    rules: "Sequence[Sequence[int]]",
+    states: "Sequence[MutableSequence[int]]",
+    counts: "Sequence[int]",
+    quiet_ticks: int,
+    heartbeat_ticks: int,
+) -> int:
+    """Advance a node by one tick. Returns the ticks since its last report: 0 means report now."""
+    due = quiet_ticks + 1 >= heartbeat_ticks
+    for channel in range(len(counts)):
+        if step_channel(rules[channel], states[channel], counts[channel]):
+            due = True
+    return 0 if due else quiet_ticks + 1
+
+
+def step_channel(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> bool:
+    """Advance a channel by one tick, leaving its word in `state[WORD]`. Returns whether that changed."""
+    before = state[WORD]
+    if counts < rule[VALID_LOW] or counts > rule[VALID_HIGH]:
+        # A sensor that fails while tripped has not shown that the danger is over.
+        word = before & TRIPPED
+    else:
+        word = _judge(rule, state, counts)
+    state[WORD] = word
+    return word != before
+
+
+def _judge(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:
+    word = LIMIT if counts < rule[LIMIT_LOW] or counts > rule[LIMIT_HIGH] else 0
+    stuck = _is_stuck(rule, state, counts)
+    feature = counts
+    if state[_WARMED] < WARM_UP_READINGS:
+        _warm_up(state, counts)
+        if rule[FROM_BASELINE]:
+            return word
+    else:
+        distance = _track_baseline(rule, state, counts)
+        if rule[FROM_BASELINE]:
+            feature = distance
+        if _guard_trips(rule, state, counts):
+            word |= GUARD
+    if stuck:
+        return word
+    if rule[SENDS_VALUE]:
+        return word | KNOWN | (_value_to_send(rule, state, feature) << FLAG_BITS)
+    return word | KNOWN | (BIT if _bit_is_set(rule, state, feature) else 0)
+
+
+def _is_stuck(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> bool:
+    if counts != state[_LAST_COUNTS]:
+        state[_LAST_COUNTS] = counts
+        state[_FLAT_FOR] = 0
+    elif state[_FLAT_FOR] < rule[FLAT_TICKS]:
+        state[_FLAT_FOR] += 1
+    return 0 < rule[FLAT_TICKS] <= state[_FLAT_FOR]
+
+
+def _warm_up(state: "MutableSequence[int]", counts: int) -> None:
+    """Start the baseline and the anchor from a median, as a sensor's first readings are often wrong."""
+    place = _WARM_UP + state[_WARMED]
+    while place > _WARM_UP and state[place - 1] > counts:
+        state[place] = state[place - 1]
+        place -= 1
+    state[place] = counts
+    state[_WARMED] += 1
+    median = state[_WARM_UP + (state[_WARMED] >> 1)]
+    state[_BASELINE] = median << FRACTION_BITS
+    state[_ANCHOR] = median
+
+
+def _track_baseline(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:
+    """Return the distance from the baseline, then move the baseline by a clipped step."""
+    difference = (counts << FRACTION_BITS) - state[_BASELINE]
+    rest = state[_BASELINE_REST] + _clip(difference, rule[BASELINE_CLIP] << FRACTION_BITS)
+    move = rest >> rule[BASELINE_SHIFT]
+    state[_BASELINE_REST] = rest - (move << rule[BASELINE_SHIFT])
+    state[_BASELINE] = _clip(state[_BASELINE] + move, COUNT_LIMIT << FRACTION_BITS)
+    return (difference + (1 << (FRACTION_BITS - 1))) >> FRACTION_BITS
+
+
+def _guard_trips(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> bool:
+    """Whether the reading has stayed far from both its trained level and its slowly drifting anchor."""
+    tripped = state[WORD] & GUARD != 0
+    width = rule[GUARD_WIDTH]
+    if tripped:
+        width -= width >> 2
+    if abs(counts - state[_ANCHOR]) > width and abs(counts - rule[GUARD_HOME]) > width:
+        if state[_ASTRAY_FOR] < rule[GUARD_TICKS]:
+            state[_ASTRAY_FOR] += 1
+        return tripped or state[_ASTRAY_FOR] >= rule[GUARD_TICKS]
+    state[_ASTRAY_FOR] = 0
+    state[_ANCHOR_AGE] += 1
+    if state[_ANCHOR_AGE] >= rule[DRIFT_TICKS]:
+        state[_ANCHOR_AGE] = 0
+        state[_ANCHOR] += _clip(counts - state[_ANCHOR], rule[DRIFT_COUNTS])
+    return False
+
+
+def _bit_is_set(rule: "Sequence[int]", state: "MutableSequence[int]", feature: int) -> bool:
+    slack = rule[HYSTERESIS] if state[WORD] & BIT else 0
+    if rule[INSIDE]:
+        crossed = rule[LOW] - slack <= feature <= rule[HIGH] + slack
+    else:
+        crossed = feature < rule[LOW] + slack or feature > rule[HIGH] - slack
+    state[_RISING_FOR] = min(state[_RISING_FOR] + 1, rule[RISE_TICKS]) if crossed else 0
+    if state[_RISING_FOR] >= rule[RISE_TICKS]:
+        state[_HOLD_LEFT] = rule[HOLD_TICKS]
+        return True
+    if state[_HOLD_LEFT] > 0:
+        state[_HOLD_LEFT] -= 1
+        return True
+    return False
+
+
+def _value_to_send(rule: "Sequence[int]", state: "MutableSequence[int]", feature: int) -> int:
+    """Send on delta. Comparing with the last value sent, not the last read, lets a slow ramp through."""
+    sent = state[WORD] >> FLAG_BITS
+    if state[WORD] & KNOWN and abs(feature - sent) <= rule[STEP]:
+        return sent
+    return feature
+
+
+def _clip(value: int, bound: int) -> int:
+    return max(-bound, min(bound, value))
