@@ -1,0 +1,1 @@
+"""The head: bundles, inference and the MQTT daemon."""

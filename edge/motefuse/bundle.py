@@ -1,0 +1,116 @@
+"""The bundle: one file that is the whole deployment. It holds no code and no secret."""
+
+import hashlib
+import io
+import zipfile
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from motefuse.atomic import write_atomically
+from motefuse.errors import MotefuseError
+from motefuse.network import Classes, Network
+from motefuse.policy import Policy
+from motefuse.rules import Rule
+from motefuse.site import Site
+
+FORMAT = 1
+MAX_MEMBER_BYTES = 32 << 20
+_MANIFEST, _TABLES = "manifest.json", "tables.json"
+
+
+class _Versioned(Struct):
+    format: int
+
+
+class _Manifest(_Versioned, forbid_unknown_fields=True):
+    site: Site
+    rules: tuple[Rule, ...]
+    model: str
+    policy: Policy
+    classes: Classes
+
+
+class _Table(Struct, forbid_unknown_fields=True):
+    shape: list[Annotated[int, Meta(ge=0, lt=1 << 31)]]
+    values: list[Annotated[int, Meta(ge=-(1 << 31), lt=1 << 31)]]
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    network: Network
+    members: dict[str, bytes]  # kept as read, so that the id never depends on the release that reads them
+
+    @classmethod
+    def of(cls, network: Network) -> "Bundle":
+        manifest = _Manifest(
+            FORMAT, network.site, network.rules, network.model, network.policy, network.classes
+        )
+        tables = {name: _Table(list(t.shape), t.ravel().tolist()) for name, t in network.tables.items()}
+        members = {
+            _MANIFEST: msgspec.json.format(msgspec.json.encode(manifest)),
+            _TABLES: msgspec.json.encode(tables),
+        }
+        return cls(_decode(members), members)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Bundle":
+        with Path(path).open("rb") as file:
+            try:
+                with zipfile.ZipFile(file) as archive:
+                    members = {name: _read_member(archive, name) for name in (_MANIFEST, _TABLES)}
+                if (found := msgspec.json.decode(members[_MANIFEST], type=_Versioned).format) > FORMAT:
+                    raise MotefuseError(
+                        f"{path} has bundle format {found}, and this release reads up to {FORMAT}. "
+                        "Upgrade motefuse."
+                    )
+                return cls(_decode(members), members)
+            except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+                raise MotefuseError(
+                    f"{path} is damaged, or is not a bundle ({error}). Copy it again, or train a new one."
+                ) from error
+
+    @cached_property
+    def id(self) -> str:
+        digests = b"".join(hashlib.sha256(self.members[name]).digest() for name in sorted(self.members))
+        return hashlib.sha256(digests).hexdigest()[:12]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
+            for name, member in self.members.items():
+                # A bare ZipInfo has a fixed date, so the same network gives the same bytes.
+                archive.writestr(zipfile.ZipInfo(name), member, zipfile.ZIP_DEFLATED)
+        write_atomically(Path(path), content.getvalue())
+
+
+def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
+    if name not in archive.namelist():
+        raise ValueError(f"it has no {name}")
+    if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"its {name} is not deflated")  # only then does zipfile bound what it unpacks
+    with archive.open(name) as member:
+        content = member.read(MAX_MEMBER_BYTES + 1)
+    if len(content) > MAX_MEMBER_BYTES:
+        raise ValueError(f"its {name} is over the limit of {MAX_MEMBER_BYTES >> 20} MB")
+    return content
+
+
+def _decode(members: dict[str, bytes]) -> Network:
+    manifest = msgspec.json.decode(members[_MANIFEST], type=_Manifest)
+    tables = {
+        name: np.array(table.values, np.int32).reshape(table.shape)
+        for name, table in msgspec.json.decode(members[_TABLES], type=dict[str, _Table]).items()
+    }
+    network = Network(
+        manifest.site, manifest.rules, manifest.model, tables, manifest.policy, manifest.classes
+    )
+    network.build_model()
+    return network

@@ -1,0 +1,82 @@
+"""The head's reasoning: hold, model, policy. It does no I/O and reads no clock.
+
+Its input is a block of reports, `[ticks, clusters, channels]`: for each, the last word that arrived in
+that tick, SILENT or LOST. A live head passes blocks of one tick; the result does not depend on their size.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from motefuse.arrays import Codes, Ints
+from motefuse.compiled import kernel
+from motefuse.models.base import Model
+from motefuse.network import Network
+from motefuse.policy import Decider
+from motefuse.words import LOST, SILENT
+from motefuse_node.rule import KNOWN, TRIPPED
+
+_MOST_REASONS = 3
+
+
+class Outcome(NamedTuple):
+    decisions: Codes  # [ticks, clusters]
+    probability: Ints  # [ticks, clusters], of an alarm, out of CERTAIN
+    class_probabilities: Ints  # [ticks, clusters, classes]
+    held: Ints  # [ticks, clusters, channels], the words that the model saw
+
+
+class Engine:
+    def __init__(self, network: Network, clusters: int = 1, model: Model | None = None) -> None:
+        site = network.site
+        self._names = list(site.channels)
+        self._timeouts = np.array([site.report_timeout_ticks(c) for c in site.channels.values()], np.int32)
+        self._alarm_classes = list(network.classes.alarms)
+        self._model = model or network.build_model()
+        self._model_state = self._model.new_state(clusters)
+        self._decider = Decider(network.policy, clusters)
+        self._words = np.zeros((clusters, len(self._names)), np.int32)
+        self._ages = np.zeros_like(self._words)
+
+    def advance(self, reports: Ints) -> Outcome:
+        if reports.shape[1:] != self._words.shape:
+            raise ValueError(f"reports must be [ticks, clusters, channels], not {reports.shape}")
+        held = np.empty(reports.shape, np.int32)
+        _hold(reports, self._timeouts, self._words, self._ages, held)
+        class_probabilities = self._model.infer(held, self._model_state)
+        probability = class_probabilities[..., self._alarm_classes[0]].copy()
+        for alarm_class in self._alarm_classes[1:]:
+            probability += class_probabilities[..., alarm_class]
+        return Outcome(self._decider.decide(held, probability), probability, class_probabilities, held)
+
+    def raise_alarm(self, cluster: int) -> None:
+        """For a hard limit, which does not wait for a tick. Only ticks can end the alarm."""
+        self._decider.raise_alarm(cluster)
+
+    def missing(self, cluster: int) -> list[str]:
+        return [self._names[channel] for channel in np.flatnonzero(~self._words[cluster] & KNOWN)]
+
+    def because(self, cluster: int) -> list[str]:
+        """The channels that weigh most towards an alarm: limits and guards first, then the model's."""
+        words = self._words[cluster]
+        weights = np.where(words & TRIPPED, np.inf, self._model.weigh(words, self._alarm_classes))
+        heaviest = np.argsort(-weights, kind="stable")[:_MOST_REASONS]
+        return [self._names[channel] for channel in heaviest if weights[channel] > 0]
+
+
+@kernel
+def _hold(reports: Ints, timeouts: Ints, words: Ints, ages: Ints, held: Ints) -> None:
+    ticks, clusters, channels = reports.shape
+    for tick in range(ticks):
+        for cluster in range(clusters):
+            for channel in range(channels):
+                report = reports[tick, cluster, channel]
+                if report > LOST:
+                    words[cluster, channel] = report
+                    ages[cluster, channel] = 0
+                elif report == SILENT and ages[cluster, channel] < timeouts[channel]:
+                    ages[cluster, channel] += 1
+                else:
+                    # Dying does not end a node's limit or guard alarm.
+                    words[cluster, channel] &= TRIPPED
+                held[tick, cluster, channel] = words[cluster, channel]

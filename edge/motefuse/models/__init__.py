@@ -1,0 +1,8 @@
+"""The models that a head can run, by the name that a bundle gives."""
+
+from motefuse.models.base import Model
+from motefuse.models.logistic import Logistic
+
+MODELS: dict[str, type[Model]] = {
+    "logistic": Logistic,
+}

@@ -1,0 +1,46 @@
+"""A whole detection network: the nodes' rules, the head's model and the alarm policy."""
+
+from dataclasses import dataclass
+
+from motefuse.arrays import Tables
+from motefuse.models import MODELS
+from motefuse.models.base import Model
+from motefuse.policy import Policy
+from motefuse.rules import Rule
+from motefuse.site import Site
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: tuple[str, ...] = ("normal", "event")
+    alarms: tuple[int, ...] = (1,)  # positions in `names`
+
+    def __post_init__(self) -> None:
+        if not self.alarms or not set(self.alarms) < set(range(len(self.names))):
+            raise ValueError("some of the classes, but not all, must be alarms")
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    site: Site  # with nothing left for the trainer to work out
+    rules: tuple[Rule, ...]  # in the order of the site's channels
+    model: str
+    tables: Tables
+    policy: Policy
+    classes: Classes = Classes()
+
+    def __post_init__(self) -> None:
+        channels = self.site.channels.values()
+        if not (
+            self.site.period_seconds and all(channel.node and channel.resolution for channel in channels)
+        ):
+            raise ValueError("the site lacks a period, a node or a resolution")
+        if not 0 < len(channels) == len(self.rules) == len(self.policy.reliance):
+            raise ValueError("the site, the rules and the policy differ in their number of channels")
+        if self.model not in MODELS:
+            raise ValueError(f"there is no model called {self.model!r}")
+        if any(rule.sends_value != MODELS[self.model].takes_values for rule in self.rules):
+            raise ValueError("the rules do not send what the model takes")
+
+    def build_model(self) -> Model:
+        return MODELS[self.model](self.tables, len(self.rules), len(self.classes.names))

@@ -1,0 +1,91 @@
+"""A channel's rule by field name, and in the forms that kernels and nodes take."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from motefuse.arrays import Ints
+from motefuse.site import MAX_TICKS, Site, Ticks
+from motefuse_node import rule as firmware
+from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT
+
+NODE_RULES_FORMAT = 1
+NEVER = 2 * FEATURE_LIMIT  # a threshold that no feature crosses, whatever the hysteresis
+
+Counts = Annotated[int, Meta(ge=-COUNT_LIMIT, le=COUNT_LIMIT)]
+Threshold = Annotated[int, Meta(ge=-NEVER, le=NEVER)]
+Distance = Annotated[int, Meta(ge=0, le=FEATURE_LIMIT)]
+Duration = Annotated[int, Meta(ge=0, le=MAX_TICKS)]
+
+
+class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """All in counts or ticks. The defaults make a channel that is known and never says anything."""
+
+    sends_value: bool = False  # otherwise a bit
+    from_baseline: bool = False  # the feature is the distance from the baseline; otherwise the level
+    baseline_shift: Annotated[int, Meta(ge=0, le=20)] = 6  # it moves by 2^-shift of its distance a tick,
+    baseline_clip: Annotated[int, Meta(ge=1, le=COUNT_LIMIT)] = COUNT_LIMIT  # counting at most this much
+
+    low: Threshold = -NEVER  # the bit is 1 while the feature is below `low` or above `high`,
+    high: Threshold = NEVER
+    inside: bool = False  # or, with this, from `low` to `high`
+    hysteresis: Distance = 0
+    rise_ticks: Ticks = 1  # in a row, before the bit rises
+    hold_ticks: Duration = 0  # before it falls
+    step: Distance = 0  # a value is sent when it has moved by more than this
+
+    valid_low: Counts = -COUNT_LIMIT
+    valid_high: Counts = COUNT_LIMIT
+    flat_ticks: Duration = 0  # a reading unchanged for this long is unknown; 0 is never
+    limit_low: Counts = -COUNT_LIMIT
+    limit_high: Counts = COUNT_LIMIT
+    guard_home: Counts = 0  # the usual level in training
+    guard_width: Distance = FEATURE_LIMIT
+    guard_ticks: Ticks = 1
+    drift_counts: Distance = 0  # the guard's anchor follows the reading by this much
+    drift_ticks: Ticks = MAX_TICKS  # in this time
+
+
+def rule_table(rules: Sequence[Rule]) -> Ints:
+    """`[channels, RULE_SIZE]`, each row as the firmware indexes it."""
+    table = np.zeros((len(rules), firmware.RULE_SIZE), np.int32)
+    for field in Rule.__struct_fields__:
+        table[:, getattr(firmware, field.upper())] = [getattr(rule, field) for rule in rules]
+    return table
+
+
+class NodeChannel(Struct, frozen=True):
+    name: str
+    resolution: float
+    rule: list[int]
+
+
+class NodeRules(Struct, frozen=True):
+    """What one node needs from a bundle. Its JSON is the payload of the node's `rules` topic."""
+
+    format: int
+    id: int  # 24 bits of a hash of the rest, repeated in each report
+    period_ms: int
+    heartbeat_ticks: int
+    channels: list[NodeChannel]
+
+
+def node_rules(site: Site, rules: Sequence[Rule]) -> dict[str, NodeRules]:
+    channels = [
+        NodeChannel(name, channel.resolution, row)
+        for (name, channel), row in zip(site.channels.items(), rule_table(rules).tolist(), strict=True)
+    ]
+    by_node = {}
+    for node, positions in site.node_channels().items():
+        content = (
+            round(site.period_seconds * 1000),
+            site.node_heartbeat_ticks(node),
+            [channels[position] for position in positions],
+        )
+        digest = hashlib.sha256(msgspec.json.encode(content)).digest()
+        by_node[node] = NodeRules(NODE_RULES_FORMAT, int.from_bytes(digest[:3]), *content)
+    return by_node
