@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import polars as pl
+
 from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.errors import MotefuseError, suggest
 
@@ -39,3 +41,11 @@ class Log:
         if channel not in self.channels:
             raise MotefuseError(f"{self.name} has no channel {channel!r}. {suggest(channel, self.channels)}")
         return self.channels[channel]
+
+    def time_column(self) -> pl.Series:
+        """Dates, in the log's zone if it has one, or else seconds."""
+        times = pl.Series("time", self.times)
+        if not self.dated:
+            return times / MICROSECONDS if (self.times % MICROSECONDS).any() else times // MICROSECONDS
+        dates = times.cast(pl.Datetime("us"))
+        return dates.dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone) if self.zone else dates

@@ -1,0 +1,108 @@
+"""A study as the one-bit searches see it: weighted samples, and each channel's views of them."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.arrays import Flags, Floats, Ints, Longs
+from motefuse.rules import Rule
+from motefuse_trainer.bits.sensor import Bins, Sensor, View, flanks
+from motefuse_trainer.features import feature, with_baseline
+from motefuse_trainer.recipe import Job
+from motefuse_trainer.study import Study
+from motefuse_trainer.windows import trailing_max, trailing_min
+
+_BASELINE_SHIFTS = (6, 9)
+_TIMINGS = ((3, 0), (1, 10), (3, 10), (1, 30))  # rise and hold ticks
+_HANDICAP = 0.99  # for each way in which a view is less plain
+_BULK = np.linspace(0, 1, 33)[:-1]
+_TAILS = 0.5 ** np.arange(6, 15)
+_MOST_EDGE_SAMPLES = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    sensors: list[Sensor]
+    normal: Floats  # how much each sample stands for normal time, and for events; together they sum to 1
+    event: Floats
+
+
+def study_samples(job: Job, baselines: bool) -> Samples:
+    study = job.study.thinned
+    weights = study.weights / study.weights.sum()
+    normal, event = weights * study.normal, weights * study.event
+    sensors = []
+    for channel, checks in enumerate(job.checks):
+        level, known = feature(study, channel, checks)
+        views = [instant_view(checks, level, normal * known, event * known)]
+        if job.study.persistent:
+            views = [dataclasses.replace(views[0], hysteresis=_noise(level[known]))]
+            views += _timed_views(views[0], known)
+            for shift in _BASELINE_SHIFTS if baselines else ():
+                views += _baseline_views(study, channel, checks, shift, normal, event)
+        sensors.append(Sensor(views, known))
+    return Samples(sensors, normal, event)
+
+
+def instant_view(rule: Rule, values: Ints, normal: Floats, event: Floats) -> View:
+    """The values as they are, open to any interval."""
+    edges = _edges(values, normal, event)
+    bins: Bins = np.searchsorted(edges, values).astype(np.uint8)
+    return View(rule, bins, edges, flanks(bins, normal))
+
+
+def _noise(values: Ints) -> int:
+    """The usual move between ticks. Hysteresis of this size keeps noise at a threshold off the air."""
+    return int(np.median(np.abs(np.diff(values)))) if len(values) > 1 else 0
+
+
+def _edges(values: Ints, normal: Floats, event: Floats) -> Longs:
+    """Quantiles of each class and of the normal tails, each moved to the middle of the gap above it."""
+    chosen = np.flatnonzero(normal + event)
+    if not chosen.size:
+        return np.zeros(1, np.int64)
+    stride = len(chosen) // _MOST_EDGE_SAMPLES + 1
+    quantiles = []
+    for weights, shares in ((normal, np.concatenate([_BULK, _TAILS, 1 - _TAILS, [1]])), (event, _BULK)):
+        members = np.sort(
+            values[weights > 0][:: stride if 2 * np.count_nonzero(weights) > len(chosen) else 1]
+        )
+        if members.size:
+            quantiles += [members[(shares * (len(members) - 1)).astype(int)], members[:1] - 1]
+    distinct = np.unique(values[chosen]).astype(np.int64)
+    places = np.unique(np.searchsorted(distinct, np.concatenate(quantiles), side="right"))
+    places = places[(places > 0) & (places < len(distinct))]
+    return (distinct[places - 1] + distinct[places] - 1) // 2 if places.size else distinct[-1:]
+
+
+def _timed_views(instant: View, known: Flags, signs: tuple[int, ...] = (1, -1)) -> Iterator[View]:
+    """A bit that waits to rise and to fall is a plain threshold on a trailing minimum, then maximum."""
+    for sign in signs:
+        bins, edges = instant.bins, instant.edges
+        if sign < 0:
+            bins, edges = len(edges) - bins, -edges[::-1] - 1
+        for rise_ticks, hold_ticks in _TIMINGS:
+            yield View(
+                replace(instant.rule, rise_ticks=rise_ticks, hold_ticks=hold_ticks),
+                trailing_max(trailing_min(bins * known, rise_ticks), hold_ticks + 1),
+                edges,
+                None,
+                sign,
+                instant.handicap * _HANDICAP,
+            )
+
+
+def _baseline_views(
+    study: Study, channel: int, checks: Rule, shift: int, normal: Floats, event: Floats
+) -> Iterator[View]:
+    rule = with_baseline(study, channel, checks, shift)
+    distance, known = feature(study, channel, rule)
+    # Both sides at once is the plainer rule here: the next event need not move the way the last one did.
+    for values, signs, handicap in ((np.abs(distance), (0,), _HANDICAP), (distance, (1, -1), _HANDICAP**3)):
+        view = instant_view(rule, values, normal * known, event * known)
+        view = View(rule, view.bins, view.edges, view.flanks if signs[0] else None, signs[0], handicap)
+        yield view
+        yield from _timed_views(view, known, signs)

@@ -1,0 +1,51 @@
+"""Gauss-Seidel search: each sensor in turn takes its best rule, given the others and the fusion rule."""
+
+from typing import Protocol
+
+import numpy as np
+
+from motefuse.arrays import Flags, Floats
+from motefuse_trainer.bits.samples import Samples
+from motefuse_trainer.bits.sensor import Cut
+
+
+class Fusion(Protocol):
+    """A fusion rule that is being fitted, holding what it needs of the sensors' current bits."""
+
+    def refit(self, bits: Flags) -> None:
+        """The fusion step, from `[sensors, samples]`."""
+
+    def withdraw(self, sensor: int, bits: Flags) -> Floats:
+        """Take a sensor's bits out, and return what each sample gains if it sends 1 and not 0."""
+
+    def restore(self, sensor: int, bits: Flags) -> None:
+        """Put its new bits in."""
+
+
+def own_best_cuts(samples: Samples, miss_cost: float | None = None) -> list[Cut]:
+    """Each sensor's best rule were it alone. With no cost, the two classes count alike."""
+    if miss_cost is None:
+        miss_cost = samples.normal.sum() / samples.event.sum()
+    gain = miss_cost * samples.event - samples.normal
+    return [sensor.best_cut(gain) for sensor in samples.sensors]
+
+
+def all_bits(samples: Samples, cuts: list[Cut]) -> Flags:
+    return np.array([sensor.bits(cut) for sensor, cut in zip(samples.sensors, cuts, strict=True)])
+
+
+def sweep(samples: Samples, start: list[Cut], fusion: Fusion, most_sweeps: int) -> list[Cut]:
+    """Sweep until no rule changes. `fusion` is left fitted to the cuts that are returned."""
+    cuts = list(start)
+    bits = all_bits(samples, cuts)
+    fusion.refit(bits)
+    for _ in range(most_sweeps):
+        before = list(cuts)
+        for position, sensor in enumerate(samples.sensors):
+            cuts[position] = sensor.best_cut(fusion.withdraw(position, bits[position]), cuts[position])
+            bits[position] = sensor.bits(cuts[position])
+            fusion.restore(position, bits[position])
+        fusion.refit(bits)
+        if cuts == before:
+            break
+    return cuts

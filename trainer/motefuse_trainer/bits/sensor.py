@@ -1,0 +1,116 @@
+"""The one-bit rules open to a channel, and the best of them for a given gain on each sample."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from motefuse.arrays import Flags, Floats, Longs
+from motefuse.compiled import kernel
+from motefuse.rules import NEVER, Rule
+
+Bins = NDArray[np.uint8]
+
+_SECOND_SIDE_GAIN = 1.02  # a second threshold must add this much, or it is fitted to a few samples in a tail
+_LEAST_FLANK = (
+    0.1  # of normal samples on each side of a closed interval, so that an extreme is never inside-out
+)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One feature of a channel, in bins. Bin b holds the values above `edges[b - 1]`, up to `edges[b]`."""
+
+    rule: Rule  # all but the thresholds
+    bins: Bins  # of each sample
+    edges: Longs
+    flanks: tuple[int, int] | None  # the bins within which an interval may lie; None for one threshold only
+    sign: int = 1  # the values are the feature times this, or with 0 its size
+    handicap: float = 1.0  # multiplies its gain, so that a plainer view wins a near tie
+    hysteresis: int = 0
+
+
+class Cut(NamedTuple):
+    """Send 1 on the view's bins from `first` up to but not `end`, or on all the others."""
+
+    view: int
+    first: int
+    end: int
+    inside: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Sensor:
+    views: list[View]
+    known: Flags
+
+    def bits(self, cut: Cut) -> Flags:
+        bins = self.views[cut.view].bins
+        return np.asarray((((bins >= cut.first) & (bins < cut.end)) == cut.inside) & self.known)
+
+    def best_cut(self, gain: Floats, current: Cut | None = None) -> Cut:
+        """The cut whose ones collect the most gain. A tie keeps `current`."""
+        best, best_gain = Cut(0, 0, 0, True), 0.0
+        current_gain = -np.inf
+        for position, view in enumerate(self.views):
+            below = np.zeros(len(view.edges) + 2)
+            _sum_below(view.bins, self.known, gain, below)
+            first, end, inside, collected = _best_interval(below, *(view.flanks or (-1, -1)))
+            if collected * view.handicap > best_gain:
+                best, best_gain = Cut(position, first, end, inside), collected * view.handicap
+            if current is not None and current.view == position:
+                within = below[current.end] - below[current.first]
+                current_gain = (within if current.inside else below[-1] - within) * view.handicap
+        return current if current is not None and current_gain >= best_gain * (1 - 1e-9) else best
+
+    def rule(self, cut: Cut) -> Rule:
+        view = self.views[cut.view]
+        bounds = [-NEVER - 1, *view.edges.tolist(), NEVER]
+        low, high = bounds[cut.first] + 1, bounds[cut.end]
+        if cut.first == cut.end:
+            return replace(view.rule, low=-NEVER, high=NEVER, inside=not cut.inside)
+        if view.sign != 1:
+            low, high = -high, -low if view.sign else high
+        hysteresis = view.hysteresis if cut.inside else min(view.hysteresis, (high - low) // 4)
+        return replace(view.rule, low=low, high=high, inside=cut.inside, hysteresis=hysteresis)
+
+
+def flanks(bins: Bins, normal_weights: Floats) -> tuple[int, int]:
+    share = np.cumsum(np.bincount(bins, normal_weights)) / max(normal_weights.sum(), 1e-300)
+    return int(np.searchsorted(share, _LEAST_FLANK)) + 1, int(np.searchsorted(share, 1 - _LEAST_FLANK))
+
+
+@kernel
+def _sum_below(bins: Bins, known: Flags, gain: Floats, below: Floats) -> None:
+    for sample in range(len(bins)):
+        below[bins[sample] + 1] += gain[sample] * known[sample]
+    for place in range(1, len(below)):
+        below[place] += below[place - 1]
+
+
+@kernel
+def _best_interval(below: Floats, lowest: int, highest: int) -> tuple[int, int, bool, float]:
+    count, total = len(below) - 1, below[-1]
+    # One threshold, in the middle of the places that tie for it, which leaves a margin on both sides.
+    least = below[1:].min()
+    ties = np.flatnonzero(below[1:] <= least + 1e-12 * abs(least)) + 1
+    best = (0, int(ties[len(ties) // 2]), False, total - least)
+    if lowest < 0:
+        return best
+    most = below[:-1].max()
+    if most > best[3]:
+        ties = np.flatnonzero(below[:-1] >= most - 1e-12 * abs(most))
+        best = (int(ties[len(ties) // 2]), count, False, most)
+    needed = best[3] * _SECOND_SIDE_GAIN
+    for first in range(1, count - 1):
+        for end in range(first + 1, count):
+            within = below[end] - below[first]
+            if total - within > needed:
+                needed = total - within
+                best = (first, end, False, needed)
+            if within > needed and first >= lowest and end <= highest:
+                needed = within
+                best = (first, end, True, needed)
+    return best

@@ -1,0 +1,85 @@
+"""Fitting the three checks that run under every model: hard limits, the guard and validity."""
+
+import math
+
+import numpy as np
+
+from motefuse.arrays import Flags, Ints
+from motefuse.rules import Rule
+from motefuse.site import MAX_TICKS, Channel, Site
+from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT
+from motefuse_trainer.study import Study, runs
+from motefuse_trainer.windows import trailing_max, trailing_min
+
+GUARD_TICKS = 15
+_GUARD_FACTOR = 4  # times the largest lasting move in normal data
+_FLAT_FACTOR = 4  # times the longest flat stretch
+_RECOVERY_TICKS = 120  # either side of an event, when readings are labelled normal but seldom are
+_SETTLED_DAYS = 14  # a shorter log has not seen how far its channels wander
+_DRIFT_DAYS = 30  # the anchor moves by at most the guard's width in this time
+_DAY = 86_400
+
+
+def fit_checks(study: Study) -> tuple[Rule, ...]:
+    """A rule for each channel that has its checks and nothing else."""
+    near_event = trailing_max(study.event, _RECOVERY_TICKS)
+    near_event |= trailing_max(study.event[::-1], _RECOVERY_TICKS)[::-1]
+    calm = study.normal & ~near_event
+    if 2 * calm.sum() < study.normal.sum():
+        calm = study.normal
+    return tuple(
+        _fit_channel(study.site, channel, counts, calm)
+        for channel, counts in zip(study.site.channels.values(), study.counts, strict=True)
+    )
+
+
+def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rule:
+    valid_low, valid_high = _counts_range(channel.valid_min, channel.valid_max, channel.resolution)
+    limit_low, limit_high = _counts_range(channel.alarm_below, channel.alarm_above, channel.resolution)
+    valid = (counts >= valid_low) & (counts <= valid_high)
+    home, width = _fit_guard(site, counts[valid], calm[valid])
+    counts_a_tick = width * site.period_seconds / (_DRIFT_DAYS * _DAY)
+    drift_counts = min(FEATURE_LIMIT, math.ceil(counts_a_tick))
+    return Rule(
+        valid_low=valid_low,
+        valid_high=valid_high,
+        limit_low=limit_low,
+        limit_high=limit_high,
+        flat_ticks=0 if channel.on_change else _flat_ticks(site, counts[valid]),
+        guard_home=home,
+        guard_width=width,
+        guard_ticks=GUARD_TICKS,
+        drift_counts=drift_counts,
+        drift_ticks=min(MAX_TICKS, math.ceil(drift_counts / counts_a_tick)),
+    )
+
+
+def _counts_range(low: float | None, high: float | None, resolution: float) -> tuple[int, int]:
+    """The counts from `low` to `high`, both included."""
+    slack = 1e-6  # 8.5 / 0.01 is not quite 850 in floating point
+    bounds = (
+        -COUNT_LIMIT if low is None else math.ceil(low / resolution - slack),
+        COUNT_LIMIT if high is None else math.floor(high / resolution + slack),
+    )
+    first, last = (max(-COUNT_LIMIT, min(COUNT_LIMIT, bound)) for bound in bounds)
+    return first, last
+
+
+def _fit_guard(site: Site, counts: Ints, calm: Flags) -> tuple[int, int]:
+    if not calm.any():
+        return 0, FEATURE_LIMIT
+    home = int(np.median(counts[calm]))
+    moves = np.abs(counts - home)
+    move = max(trailing_min(moves, GUARD_TICKS)[calm].max(), np.quantile(moves[calm], 0.9), 2)
+    # Levels wander like a random walk, by the square root of the time.
+    unseen = math.sqrt(max(1.0, _SETTLED_DAYS * _DAY / (calm.sum() * site.period_seconds)))
+    return home, min(FEATURE_LIMIT, math.ceil(_GUARD_FACTOR * unseen * move))
+
+
+def _flat_ticks(site: Site, counts: Ints) -> int:
+    flat = runs(counts[1:] == counts[:-1])
+    longest = int((flat[:, 1] - flat[:, 0]).max(initial=0))
+    if 10 * longest >= len(counts):
+        # It rests, as a motion sensor does in an empty room, and may do so through a long holiday.
+        longest = max(longest, site.ticks(7 * _DAY))
+    return min(MAX_TICKS, max(_FLAT_FACTOR * longest, site.heartbeat_ticks, site.ticks(3600)))

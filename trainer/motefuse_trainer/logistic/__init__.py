@@ -1,0 +1,1 @@
+"""Logistic fusion of one-bit reports."""

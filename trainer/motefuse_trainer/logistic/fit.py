@@ -1,0 +1,67 @@
+"""From a study to a logistic network."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import expit, logit
+
+from motefuse.arrays import Floats, Tables
+from motefuse.models.bits import WEIGHT_LIMIT
+from motefuse.models.logistic import SCORE_SHIFT
+from motefuse.network import Network
+from motefuse.policy import Policy
+from motefuse.words import CERTAIN
+from motefuse_trainer.bits.reliance import reliance
+from motefuse_trainer.bits.samples import study_samples
+from motefuse_trainer.bits.search import own_best_cuts, sweep
+from motefuse_trainer.logistic.fusion import LogisticFusion, Penalty
+from motefuse_trainer.recipe import Job, Recipe
+
+_SCORES_PER_NAT = 2048
+_REACH_NATS = 10  # beyond this the probability rounds to 0 or 1
+_STRENGTH = 1e-3
+_SWEEPS = 3
+
+
+def recipes(job: Job) -> list[Recipe]:
+    penalties: tuple[Penalty, ...] = ("L2", "L1")
+    return [
+        Recipe(
+            "logistic",
+            f"{'levels or baselines' if baselines else 'levels'}, {'joint' if sweeps else 'separate'} rules, {penalty}",
+            partial(_fit, baselines=baselines, sweeps=sweeps, penalty=penalty),
+        )
+        for baselines in ((False, True) if job.study.persistent else (False,))
+        for sweeps in (0, _SWEEPS)
+        for penalty in penalties
+    ]
+
+
+def _fit(job: Job, baselines: bool, sweeps: int, penalty: Penalty) -> Network:
+    samples = job.shared(study_samples, baselines)
+    fusion = LogisticFusion(samples, penalty, _STRENGTH)
+    cuts = sweep(samples, own_best_cuts(samples), fusion, sweeps)
+    sways = fusion.weights[:, 1] - fusion.weights[:, 0]
+    # A channel that the head would ignore keeps its checks and sends nothing else.
+    rules = tuple(
+        sensor.rule(cut) if sway > 0 else checks
+        for sensor, cut, sway, checks in zip(samples.sensors, cuts, sways, job.checks, strict=True)
+    )
+    threshold = 1 / (1 + (job.goal.miss_cost or 1))
+    margin = logit(threshold) - fusion.bias - fusion.weights[:, 0].sum()
+    high = int(np.clip(round(threshold * CERTAIN), 1, CERTAIN))
+    policy = Policy(high=high, low=high - 1, reliance=reliance(job.study.site, sways, margin))
+    return Network(
+        job.study.site, rules, "logistic", tables(fusion.weights, fusion.bias), policy, job.study.classes
+    )
+
+
+def tables(weights: Floats, bias: float) -> Tables:
+    entry = 1 << SCORE_SHIFT
+    reach = _REACH_NATS * _SCORES_PER_NAT
+    middles = np.arange(-reach, reach, entry) + entry / 2
+    return {
+        "weights": np.clip(np.round(weights * _SCORES_PER_NAT), -WEIGHT_LIMIT, WEIGHT_LIMIT).astype(np.int32),
+        "bias": np.array([round(bias * _SCORES_PER_NAT) + reach], np.int32),
+        "sigmoid": np.round(CERTAIN * expit(middles / _SCORES_PER_NAT)).astype(np.int32),
+    }

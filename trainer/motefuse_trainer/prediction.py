@@ -1,0 +1,26 @@
+"""A network's decision at each time in a log."""
+
+import numpy as np
+import polars as pl
+
+from motefuse.network import Network
+from motefuse.words import CERTAIN, DECISION_NAMES, UNKNOWN
+from motefuse_trainer.logs.log import Log
+from motefuse_trainer.replay import replay
+from motefuse_trainer.timeline import lay_out
+
+
+def predict_on_log(network: Network, log: Log) -> pl.DataFrame:
+    """`time`, `decision`, `probability` (empty when unknown), and `messages` since the row before."""
+    timeline = lay_out(log, network.site)
+    result = replay(network, timeline.counts)
+    decisions = result.decisions[timeline.row_ticks]
+    probability = np.where(decisions == UNKNOWN, np.nan, result.probability[timeline.row_ticks] / CERTAIN)
+    return pl.DataFrame(
+        {
+            "time": log.time_column(),
+            "decision": pl.Series(DECISION_NAMES, dtype=pl.Enum(DECISION_NAMES)).gather(decisions),
+            "probability": pl.Series(probability, nan_to_null=True),
+            "messages": np.diff(result.messages.cumsum()[timeline.row_ticks], prepend=0),
+        }
+    )
