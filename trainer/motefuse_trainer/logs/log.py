@@ -6,23 +6,44 @@ import polars as pl
 
 from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.errors import MotefuseError, suggest
+from motefuse_trainer.logs.table import match_name
 
 MICROSECONDS = 1_000_000
+UNLABELLED = -1
+NORMAL_LABELS = frozenset(
+    {
+        "0",
+        "normal",
+        "ok",
+        "okay",
+        "none",
+        "good",
+        "safe",
+        "healthy",
+        "nominal",
+        "background",
+        "baseline",
+        "benign",
+    }
+    | {"idle", "empty", "vacant", "negative", "quiet", "n", "f", "no event", "no_event", "no fire", "no_fire"}
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
     """One channel's column."""
 
-    readings: Floats  # one for each row; NaN is a failed read
+    readings: Floats  # one for each row; NaN is a failed read, or a row that is not this channel's
     logged: Flags | None = None  # where rows belong to single channels, those that are this one's
     unit: str = ""
+    node: str = ""  # the file that it came from, where each node had its own
+    on_change: bool = False  # the export says that it has a row only for each change
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
     names: tuple[str, ...]
-    codes: Ints  # for each row, a position in `names`, or -1 where the row has no label
+    codes: Ints  # for each row, a position in `names`, or UNLABELLED
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +59,29 @@ class Log:
     notes: tuple[str, ...] = ()  # what was left out or assumed
 
     def series(self, channel: str) -> Series:
-        if channel not in self.channels:
+        if (found := channel if channel in self.channels else match_name(channel, self.channels)) is None:
             raise MotefuseError(f"{self.name} has no channel {channel!r}. {suggest(channel, self.channels)}")
-        return self.channels[channel]
+        return self.channels[found]
 
-    def time_column(self) -> pl.Series:
-        """Dates, in the log's zone if it has one, or else seconds."""
-        times = pl.Series("time", self.times)
+    def own_rows(self, channel: str) -> tuple[Longs, Floats]:
+        """The times at which a channel was logged, and its readings then."""
+        series = self.series(channel)
+        rows = slice(None) if series.logged is None else series.logged
+        return self.times[rows], series.readings[rows]
+
+    def time_column(self, times: Longs | None = None) -> pl.Series:
+        """The log's times, or others, as dates in the log's zone if it has one, or else as seconds."""
+        times = self.times if times is None else times
+        column = pl.Series("time", times)
         if not self.dated:
-            return times / MICROSECONDS if (self.times % MICROSECONDS).any() else times // MICROSECONDS
-        dates = times.cast(pl.Datetime("us"))
+            return column / MICROSECONDS if (times % MICROSECONDS).any() else column // MICROSECONDS
+        dates = column.cast(pl.Datetime("us"))
         return dates.dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone) if self.zone else dates
+
+
+def time_text(column: pl.Series) -> pl.Series:
+    """A time column as it is written to files: ISO 8601, with a fraction and an offset where it has them."""
+    if not isinstance(column.dtype, pl.Datetime):
+        return column
+    fraction = "%.f" if (column.cast(pl.Int64) % MICROSECONDS != 0).any() else ""
+    return column.dt.to_string(f"%Y-%m-%d %H:%M:%S{fraction}{'%:z' if column.dtype.time_zone else ''}")

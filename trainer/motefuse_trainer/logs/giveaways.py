@@ -1,0 +1,45 @@
+"""Spotting a channel that is the label under another name."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from motefuse.arrays import Floats
+from motefuse_trainer.logs.log import Labels, Log
+
+_SPARE_STATES = 4  # beyond the number of classes; a channel with more is measuring something
+_AGREEMENT = 0.95
+_MOST_ROWS = 100_000
+
+
+def giveaway_notes(logs: Sequence[Log]) -> list[str]:
+    telling = [
+        [name for name, series in log.channels.items() if _tells(series.readings, log.labels)]
+        for log in logs
+        if log.labels and len(log.labels.names) > 1
+    ]
+    return [
+        f"{name!r} gives the label away: its state alone tells it. If it is not a sensor that the network "
+        "will have, leave it out with --ignore."
+        for name in (telling[0] if telling else [])
+        if all(name in names for names in telling)
+    ]
+
+
+def _tells(readings: Floats, labels: Labels) -> bool:
+    every = len(readings) // _MOST_ROWS + 1
+    readings, codes = readings[::every], labels.codes[::every]
+    both = ~np.isnan(readings) & (codes >= 0)
+    states, members = np.unique(readings[both], return_inverse=True)
+    if not 1 < len(states) <= len(labels.names) + _SPARE_STATES:
+        return False
+    inside = np.zeros((len(states), len(labels.names)))
+    np.add.at(inside, (members, codes[both]), 1)
+    outside = inside.sum(axis=1, keepdims=True) - inside
+    # For each class, the share of its rows and of all other rows that the state tells right.
+    says = inside > outside
+    right = np.minimum(
+        (inside * says).sum(axis=0) / np.maximum(inside.sum(axis=0), 1),
+        (outside * ~says).sum(axis=0) / np.maximum(outside.sum(axis=0), 1),
+    )
+    return bool(right.max() >= _AGREEMENT)

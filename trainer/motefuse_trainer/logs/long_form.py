@@ -1,0 +1,114 @@
+"""Splitting a long table, whose rows each belong to one sensor or node, into its parts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from motefuse.errors import MotefuseError
+from motefuse.site import MAX_CHANNELS
+from motefuse.states import STATES
+from motefuse_trainer.logs.cells import words
+from motefuse_trainer.logs.columns import is_id
+from motefuse_trainer.logs.table import Table, fold, name_words, sample
+from motefuse_trainer.logs.time_column import time_kind
+
+_VALUE_NAMES = ("value", "state", "reading", "val")
+_UNIT_NAMES = ("unit", "units", "unitofmeasurement", "uom")
+_QUALITY_NAMES = ("quality", "status")
+_CHANNEL_WORDS = {"entity", "field", "tag", "tagname", "channel", "variable", "parameter", "metric", "sensor"}
+_CHANNEL_WORDS |= {"name", "signal", "point", "topic", "key", "measurement"}
+_SOURCE_WORDS = {"node", "device", "station", "location", "room", "mote", "moteid", "host", "site", "id"}
+
+
+def split_long(table: Table, times: pl.Series, label: str | None) -> Iterator[tuple[Table, pl.Series]]:
+    """A table with its times for each sensor or node, with columns named as channels. A wide one is whole."""
+    columns = {fold(name): name for name in table.frame.columns if name != label}
+    value = next((columns[name] for name in _VALUE_NAMES if name in columns), None)
+    unit = next((columns[name] for name in _UNIT_NAMES if name in columns), None)
+    others = [name for name in columns.values() if name not in (value, unit)]
+    named = [name for name in others if _is_named(name, _CHANNEL_WORDS) and _holds_names(table.column(name))]
+    if value is None or not named:
+        value, named = None, []
+    keys = _keys(table, times, named, [name for name in others if fold(name) not in _QUALITY_NAMES])
+    if not keys:
+        yield table, times
+        return
+
+    if value and (quality := next((columns[name] for name in _QUALITY_NAMES if name in columns), None)):
+        bad = words(table.column(quality)).str.contains("^(bad|fail|error|invalid)").fill_null(False)
+        table = replace(table, frame=table.frame.with_columns(table.column(value).set(bad, None)))
+        table.notes.extend([f"Took {bad.sum():,} row(s) of bad {quality!r} as failed reads."] * bad.any())
+    frame = table.frame.select(_key_text(table.column(key)) for key in keys)
+    if (count := frame.n_unique()) > MAX_CHANNELS:
+        raise MotefuseError(
+            f"{table.name} names {count:,} sensors in {keys[0]!r}; the limit is {MAX_CHANNELS:,}."
+        )
+    kept = [value, *filter(None, [label])] if value else [n for n in table.frame.columns if n not in keys]
+    table.notes.append(f"Read as long form, split by {', '.join(map(repr, keys))}.")
+    if unused := [name for name in table.frame.columns if name not in (*kept, *keys, unit)]:
+        table.notes.append(f"Left out the long form's other columns: {', '.join(map(repr, unused))}.")
+    groups = frame.with_row_index("\0").group_by(keys, maintain_order=True).agg("\0")
+    for *key, rows in zip(*groups, strict=True):
+        prefix = ".".join(part for part in key if part) or "unnamed"
+        names = {name: name if name == label else prefix if value else f"{prefix}.{name}" for name in kept}
+        units = {names[name]: table.units[name] for name in kept if name in table.units}
+        if value and unit and (written := table.column(unit)[rows[0]]):
+            units[prefix] = str(written)
+        part = pl.DataFrame([table.column(name).gather(rows).alias(names[name]) for name in kept])
+        yield replace(table, frame=part, lines=table.lines.gather(rows), units=units), times.gather(rows)
+
+
+def _keys(table: Table, times: pl.Series, named: list[str], others: list[str]) -> list[str]:
+    """The columns that say whose a row is: the sensor's name, and any tag that tells its rows apart."""
+    keys = sorted(named, key=lambda name: _is_named(name, {"name", "topic", "measurement"}))[:1]
+    for name in sorted(others, key=lambda name: not _is_named(name, _SOURCE_WORDS | _CHANNEL_WORDS)):
+        column = table.column(name)
+        suggestive = _is_named(name, _SOURCE_WORDS | _CHANNEL_WORDS) or "_field" in keys
+        names = _holds_names(column)
+        if name in keys or not (
+            names or (suggestive and name != "table" and _holds_few_whole_numbers(column))
+        ):
+            continue
+        owner = table.frame.select(pl.selectors.by_name(keys)).hash_rows() if keys else pl.lit(0)
+        rows = pl.DataFrame({"time": times, "tag": column}).with_columns(key=owner)
+        if rows.select("key", "tag").n_unique() == rows.select("key").n_unique():
+            continue
+        resolves = 10 * (rows.n_unique() - rows.select("time", "key").n_unique()) > len(rows)
+        # Whole numbers under a name such as `sensor` or `room` may well be readings.
+        numbered = is_id(name) or fold(name) in ("node", "device", "mote")
+        if resolves or (suggestive and (bool(named) or ((names or numbered) and _take_turns(rows)))):
+            keys.append(name)
+    return keys
+
+
+def _take_turns(rows: pl.DataFrame) -> bool:
+    tags = rows.sort("time").get_column("tag")
+    return bool(5 * (tags != tags.shift()).sum() > len(rows) and 3 * tags.n_unique() < len(rows))
+
+
+def _is_named(name: str, vocabulary: set[str]) -> bool:
+    words = [] if any(map(str.isdigit, name)) else name_words(name)
+    return (
+        bool(words)
+        and vocabulary.issuperset(words[:1])
+        and {"id", "name", "no", "type"}.issuperset(words[1:])
+    )
+
+
+def _holds_names(column: pl.Series) -> bool:
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum) or time_kind(column):
+        return False
+    cells = words(sample(column)).drop_nulls()
+    return 2 * (cells.str.contains(r"^[^\d<>+.,-]|[a-z].*\d") & ~cells.is_in(list(STATES))).sum() > len(cells)
+
+
+def _holds_few_whole_numbers(column: pl.Series) -> bool:
+    numbers = sample(column).cast(pl.Float64, strict=False)
+    return bool(numbers.count() and (numbers == numbers.round()).all()) and 2 * column.n_unique() <= len(
+        column
+    )
+
+
+def _key_text(column: pl.Series) -> pl.Series:
+    return column.cast(pl.Int64 if column.dtype.is_float() else pl.String).cast(pl.String).str.strip_chars()

@@ -1,0 +1,159 @@
+"""Reading logs: from files or dataframes to recordings."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from motefuse.arrays import Flags, Floats
+from motefuse.errors import MotefuseError, suggest
+from motefuse.site import MAX_CHANNELS
+from motefuse_trainer.logs.cells import Decimal, file_decimal
+from motefuse_trainer.logs.columns import channel_readings
+from motefuse_trainer.logs.label_column import to_labels
+from motefuse_trainer.logs.log import Labels, Log, Series
+from motefuse_trainer.logs.long_form import split_long
+from motefuse_trainer.logs.merging import merge
+from motefuse_trainer.logs.options import LogOptions
+from motefuse_trainer.logs.ordering import in_time_order
+from motefuse_trainer.logs.sources import open_table
+from motefuse_trainer.logs.spans import leave_out, mark_events, read_spans
+from motefuse_trainer.logs.table import Table, fold, match_name
+from motefuse_trainer.logs.time_column import split_times
+from motefuse_trainer.logs.times import Times
+
+
+def read_logs(sources: Sequence[Any], options: LogOptions, wanted: Collection[str] = ()) -> list[Log]:
+    """The recordings in some files or dataframes. If channels are `wanted`, other columns may be anything."""
+    if not sources:
+        raise MotefuseError("Give at least one log.")
+    reader = _Reader(options, wanted)
+    logs = [reader.read(source) for source in sources]
+    for column in (*options.ignore, *filter(None, [options.label])):
+        if not match_name(column, reader.seen):
+            raise MotefuseError(f"{logs[0].name} has no column {column!r}. {suggest(column, reader.seen)}")
+    if options.merge or _are_nodes(logs):
+        logs = [_merge_nodes(logs)]
+    for log in logs:
+        _check(log, options)
+        if missing := [
+            name for name in wanted if name not in log.channels and not match_name(name, log.channels)
+        ]:
+            why = "".join(f" {note}" for note in log.notes if repr(missing[0]) in note)
+            others = [name for name in reader.seen if name not in wanted] or reader.seen
+            raise MotefuseError(
+                f"{log.name} has no channel {missing[0]!r}.{why or ' ' + suggest(missing[0], others)}"
+            )
+        if not log.channels:
+            raise MotefuseError(f"{log.name} has no column of readings. {' '.join(log.notes)}".strip())
+    if options.events:
+        events = read_spans(options.events, logs, options)
+        logs = [mark_events(log, events) for log in logs]
+    if options.exclude:
+        excluded = read_spans(options.exclude, logs, options)
+        logs = [leave_out(log, excluded) for log in logs]
+    return logs
+
+
+class _Reader:
+    def __init__(self, options: LogOptions, wanted: Collection[str]) -> None:
+        self._options = options
+        # A channel of merged files may have its file's name in front.
+        self._wanted = {fold(form) for name in wanted for form in (name, name.partition(".")[2]) if form}
+        self.seen: dict[str, None] = {}  # every column and entity, in order
+
+    def read(self, source: Any) -> Log:
+        table = open_table(source, self._options.sheet)
+        on_change = "lastchanged" in map(fold, table.frame.columns)
+        table, times = split_times(table, self._options)
+        table = self._without_ignored(table)
+        decimal = self._options.decimal or file_decimal(table)
+        parts = [
+            self._read_part(self._without_ignored(part), replace(times, microseconds=own), decimal, on_change)
+            for part, own in split_long(table, times.microseconds, self._label_in(table))
+        ]
+        used = [part for part in parts if part.channels or part.labels] or parts
+        return replace(merge(table.name, used), notes=tuple(dict.fromkeys(table.notes)))
+
+    def _label_in(self, table: Table) -> str | None:
+        return match_name(self._options.label, table.frame.columns) if self._options.label else None
+
+    def _without_ignored(self, table: Table) -> Table:
+        self.seen |= dict.fromkeys(table.frame.columns)
+        ignored = [found for name in self._options.ignore if (found := match_name(name, table.frame.columns))]
+        return replace(table, frame=table.frame.drop(pl.selectors.by_name(ignored)))
+
+    def _read_part(self, table: Table, times: Times, decimal: Decimal | None, on_change: bool) -> Log:
+        stamps = times.microseconds.to_numpy()
+        label = self._label_in(table)
+        if table.frame.width > MAX_CHANNELS + 1 and not self._wanted:
+            raise MotefuseError(
+                f"{table.name} has {table.frame.width:,} columns; the limit is {MAX_CHANNELS:,}."
+            )
+        found = {}
+        for column in table.frame:
+            if column.name != label and (not self._wanted or fold(column.name) in self._wanted):
+                readings = channel_readings(table, column, stamps, decimal, bool(self._wanted))
+                if readings is not None:
+                    found[column.name] = readings
+        labels = to_labels(table.column(label)) if label else None
+        columns = list(found.values()) + ([labels.codes.astype(float)] if labels else [])
+        stamps, columns = in_time_order(table, stamps, columns, self._options, times.dated and not times.zone)
+        channels = {
+            name: Series(readings, _sparse_rows(readings), table.units.get(name, ""), on_change=on_change)
+            for name, readings in zip(found, columns, strict=False)
+        }
+        labels = labels and Labels(labels.names, columns[-1].astype(np.int32))
+        return Log(table.name, stamps, channels, labels, times.dated, times.zone)
+
+
+def _sparse_rows(readings: Floats) -> Flags | None:
+    """A column that is mostly empty, all the way along, is logged at its own pace and has not failed."""
+    filled = ~np.isnan(readings)
+    count = np.count_nonzero(filled)
+    if 0 < count <= 0.6 * len(filled) and 2 * np.count_nonzero(filled[1:] & ~filled[:-1]) > count:
+        return filled
+    return None
+
+
+def _are_nodes(logs: Sequence[Log]) -> bool:
+    """Files with different channels are a site's nodes. Files with the same are separate recordings."""
+    kinds = {frozenset(map(fold, log.channels)) for log in logs}
+    return any(not one & other or not (one < other or other < one) for one, other in combinations(kinds, 2))
+
+
+def _merge_nodes(logs: Sequence[Log]) -> Log:
+    """A name that two files use over the same time gets its file's name in front."""
+    clashing = {
+        channel
+        for one, other in combinations(logs, 2)
+        if one.times[0] < other.times[-1] and other.times[0] < one.times[-1]
+        for channel in one.channels.keys() & other.channels.keys()
+    }
+    paths = [Path(log.name) for log in logs]
+    stems = [path.name.split(".")[0] for path in paths]
+    nodes = stems if max(Counter(stems).values()) == 1 else [f"node{n + 1}" for n in range(len(logs))]
+    renamed = [
+        replace(
+            log,
+            channels={
+                f"{node}.{name}" if name in clashing else name: replace(series, node=node)
+                for name, series in log.channels.items()
+            },
+        )
+        for node, log in zip(nodes, logs, strict=True)
+    ]
+    merged = merge(" + ".join(log.name for log in logs), renamed)
+    return replace(merged, notes=(*merged.notes, f"Merged {len(logs)} files on time, as one recording."))
+
+
+def _check(log: Log, options: LogOptions) -> None:
+    if options.label and log.labels is None:
+        raise MotefuseError(f"{log.name} has no column {options.label!r}, though another of the logs does.")
+    if len(log.channels) > MAX_CHANNELS:
+        raise MotefuseError(f"{log.name} has {len(log.channels):,} channels; the limit is {MAX_CHANNELS:,}.")

@@ -1,0 +1,76 @@
+"""Columns as they stand in a file, before their meaning is known."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from motefuse.errors import MotefuseError, suggest
+from motefuse_trainer.logs.limits import MAX_CELLS, MAX_ROWS
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    frame: pl.DataFrame
+    lines: pl.Series  # each row's line in the file, for messages
+    units: dict[str, str] = field(default_factory=dict)
+    separator: str = ""
+    notes: list[str] = field(default_factory=list)  # added to as the table is understood
+
+    @classmethod
+    def of(cls, name: str, frame: pl.DataFrame, first_line: int = 1) -> "Table":
+        check_size(name, *frame.shape)
+        return cls(
+            name, frame, pl.int_range(first_line, first_line + len(frame), dtype=pl.UInt32, eager=True)
+        )
+
+    def column(self, wanted: str) -> pl.Series:
+        if (found := match_name(wanted, self.frame.columns)) is None:
+            raise MotefuseError(
+                f"{self.name} has no column {wanted!r}. {suggest(wanted, self.frame.columns)}"
+            )
+        return self.frame.get_column(found)
+
+    def keep(self, rows: pl.Series) -> "Table":
+        return (
+            self
+            if rows.all()
+            else replace(self, frame=self.frame.filter(rows), lines=self.lines.filter(rows))
+        )
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, line {self.lines[int(row)]}"
+
+
+def check_size(name: str, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or rows * columns > MAX_CELLS:
+        raise MotefuseError(
+            f"{name} has {rows:,} rows of {columns:,} columns. The limits are {MAX_ROWS:,} rows and "
+            f"{MAX_CELLS:,} cells, so split it."
+        )
+
+
+def match_name(wanted: str, names: Iterable[str]) -> str | None:
+    """The name itself, or the only one that differs from it just in case and spacing."""
+    names = list(names)
+    if wanted in names:
+        return wanted
+    alike = [name for name in names if fold(name) == fold(wanted)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def fold(name: str) -> str:
+    return re.sub(r"[\s_]+", "", name.casefold())
+
+
+def name_words(name: str) -> list[str]:
+    """`TagName (raw)` is tag, name, raw."""
+    return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).casefold())
+
+
+def sample(column: pl.Series, size: int = 200) -> pl.Series:
+    """Some cells that are not null, from all along a column."""
+    present = column.drop_nulls()
+    return present.gather_every(len(present) // size + 1)
