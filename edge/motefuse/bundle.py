@@ -91,6 +91,15 @@ class Bundle:
         write_atomically(Path(path), content.getvalue())
 
 
+def is_bundle(path: Path) -> bool:
+    """Whether a file is meant as a bundle, even a damaged one. Spreadsheets are zips too."""
+    if path.suffix == ".mfb" or not path.is_file():
+        return path.suffix == ".mfb"
+    with path.open("rb") as file:
+        start = file.read(64)
+    return start.startswith(b"PK") and _MANIFEST.encode() in start
+
+
 def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
     if name not in archive.namelist():
         raise ValueError(f"it has no {name}")

@@ -31,7 +31,7 @@ class Engine:
         site = network.site
         self._names = list(site.channels)
         self._timeouts = np.array([site.report_timeout_ticks(c) for c in site.channels.values()], np.int32)
-        self._alarm_classes = list(network.classes.alarms)
+        self._alarm_classes = list(network.outputs.alarms)
         self._model = model or network.build_model()
         self._model_state = self._model.new_state(clusters)
         self._decider = Decider(network.policy, clusters)

@@ -12,7 +12,7 @@ from motefuse.site import Site
 
 @dataclass(frozen=True)
 class Classes:
-    names: tuple[str, ...] = ("normal", "event")
+    names: tuple[str, ...] = ("0", "1")
     alarms: tuple[int, ...] = (1,)  # positions in `names`
 
     def __post_init__(self) -> None:
@@ -42,5 +42,10 @@ class Network:
         if any(rule.sends_value != MODELS[self.model].takes_values for rule in self.rules):
             raise ValueError("the rules do not send what the model takes")
 
+    @property
+    def outputs(self) -> Classes:
+        """What the model gives probabilities for. From bits it tells only events from normal time."""
+        return self.classes if MODELS[self.model].takes_values else Classes()
+
     def build_model(self) -> Model:
-        return MODELS[self.model](self.tables, len(self.rules), len(self.classes.names))
+        return MODELS[self.model](self.tables, len(self.rules), len(self.outputs.names))

@@ -31,7 +31,7 @@ class Channel(Section, frozen=True):
     valid_max: Number | None = None
     alarm_below: Number | None = None
     alarm_above: Number | None = None
-    on_change: bool = False
+    on_change: bool | None = None
     timeout_seconds: Annotated[float, Meta(gt=0, le=1e9)] = 0.0
 
     def __post_init__(self) -> None:
@@ -82,6 +82,10 @@ class Site(Section, frozen=True):
             return max(1, self.ticks(channel.timeout_seconds))
         usual = self.report_timeout_ticks(channel)
         return max(usual, self.ticks(7 * 86_400)) if channel.on_change else usual
+
+    def dead_node_seconds(self) -> float:
+        """The longest that the head takes to notice a node that falls silent with no last will."""
+        return max(map(self.report_timeout_ticks, self.channels.values())) * self.period_seconds
 
     def ticks(self, seconds: float) -> int:
         return min(MAX_TICKS, round(seconds / self.period_seconds))

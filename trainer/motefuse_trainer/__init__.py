@@ -1,1 +1,20 @@
-"""x"""
+"""The workstation: reading logs, fitting networks and scoring them. These names are its public API."""
+
+from motefuse.bundle import Bundle
+from motefuse.errors import MotefuseError
+from motefuse.site import Channel, Site
+from motefuse_trainer.api import evaluate, init, inspect, predict, train
+from motefuse_trainer.logs.options import LogOptions
+
+__all__ = [
+    "Bundle",
+    "Channel",
+    "LogOptions",
+    "MotefuseError",
+    "Site",
+    "evaluate",
+    "init",
+    "inspect",
+    "predict",
+    "train",
+]

@@ -8,8 +8,8 @@ import numpy as np
 from motefuse.errors import MotefuseError
 from motefuse.network import Network
 from motefuse_node.rule import FAILED
-from motefuse_trainer.labels import UNLABELLED, tick_classes
-from motefuse_trainer.logs.log import Log
+from motefuse_trainer.labels import tick_classes
+from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.replay import replay
 from motefuse_trainer.scoring import EPISODE_GAP_TICKS, MESSAGES, TALLY_SIZE, TICKS, Score, tally
 from motefuse_trainer.timeline import lay_out
@@ -45,6 +45,6 @@ def evaluate_on_logs(network: Network, logs: Sequence[Log]) -> Evaluation:
         **asdict(Score.of(total, site.period_seconds)),
         readings=readings,
         fewer_messages=float(readings / max(1, total[MESSAGES])),
-        dead_node_seconds=max(map(site.report_timeout_ticks, site.channels.values())) * site.period_seconds,
+        dead_node_seconds=site.dead_node_seconds(),
         episode_gap_seconds=EPISODE_GAP_TICKS * site.period_seconds,
     )

@@ -11,6 +11,9 @@ from motefuse_node.rule import COUNT_LIMIT, FLAG_BITS, KNOWN, STATE_SIZE, WORD, 
 from motefuse_trainer.study import Study
 
 _CLIP_FACTOR = 2  # times the usual distance from the baseline
+_DRIFT_FACTOR = 2  # times the spread of the usual level between parts of the log
+_DRIFT_PARTS = 6
+_DRIFT_TICKS = 50  # for which each offset lasts
 
 
 def channel_words(study: Study, channel: int, rule: Rule) -> Ints:
@@ -34,6 +37,19 @@ def with_baseline(study: Study, channel: int, rule: Rule, shift: int) -> Rule:
     usual = np.abs(distance[known & ~study.event])
     clip = _CLIP_FACTOR * np.quantile(usual, 0.9) if usual.size else 0
     return replace(rule, baseline_clip=int(np.clip(clip, 2, COUNT_LIMIT)))
+
+
+def unseen_drift(level: Ints, normal: Flags, random: np.random.Generator) -> Ints:
+    """Offsets to train on, as a channel's usual level will move further than one log has shown.
+
+    They make a threshold that only works at this month's level look as poor as it will turn out.
+    """
+    usual = level[normal]
+    if len(usual) < 2 * _DRIFT_PARTS:
+        return np.zeros_like(level)
+    spread = _DRIFT_FACTOR * np.std([np.median(part) for part in np.array_split(usual, _DRIFT_PARTS)])
+    offsets = random.normal(0, spread, len(level) // _DRIFT_TICKS + 1).round().clip(-COUNT_LIMIT, COUNT_LIMIT)
+    return np.repeat(offsets.astype(np.int32), _DRIFT_TICKS)[: len(level)]
 
 
 @kernel

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
+
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse_trainer.checks import fit_checks
@@ -26,6 +28,9 @@ class Job:
     @cached_property
     def checks(self) -> tuple[Rule, ...]:
         return fit_checks(self.study)
+
+    def random(self, purpose: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.seed, purpose])
 
     def shared(self, work: Callable[..., Result], *settings: object) -> Result:
         """`work(self, *settings)`, done once."""

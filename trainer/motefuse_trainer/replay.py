@@ -34,7 +34,7 @@ def replay(network: Network, counts: Ints, model: Model | None = None) -> Replay
     nodes = Nodes(network.site, network.rules)
     engine = Engine(network, model=model)
     decisions, probability = np.empty(ticks, np.int8), np.empty(ticks, np.int32)
-    class_probabilities = np.empty((ticks, len(network.classes.names)), np.int32)
+    class_probabilities = np.empty((ticks, len(network.outputs.names)), np.int32)
     messages = np.empty(ticks, np.int32)
     for block, reports, sent in nodes.run(counts):
         outcome = engine.advance(reports[:, None])

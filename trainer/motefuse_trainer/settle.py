@@ -12,51 +12,61 @@ from motefuse.arrays import Floats
 from motefuse.errors import MotefuseError
 from motefuse.site import Channel, Site
 from motefuse_node.rule import COUNT_LIMIT
-from motefuse_trainer.logs.log import MICROSECONDS, Log
+from motefuse_trainer.logs.log import Log
+from motefuse_trainer.logs.pace import channel_period, is_on_change, shortest_period
+from motefuse_trainer.logs.table import match_name
 
 _HEADROOM = 16  # readings this many times the usual largest still fit in counts
 _FINEST_STEPS = 4000  # across a channel's usual range: finer counts would only follow noise
 _MOST_SAMPLES = 100_000
+_MISSED_READINGS = 3
 
 
 def settle_site(logs: Sequence[Log], site: Site | None = None) -> Site:
     """A site that names channels limits the network to them. Otherwise every channel is used."""
     site = site or Site()
-    given = site.channels or {name: Channel() for log in logs for name in log.channels}
+    given = site.channels or _all_channels(logs)
     taken = {channel.node for channel in given.values()}
+    nodes: dict[str, str] = {}
     channels = {}
     for name, channel in given.items():
         series = [log.series(name) for log in logs]
-        node = channel.node or _node_name(name, taken)
-        taken.add(node)
+        if not channel.node and (source := series[0].node or name) not in nodes:
+            nodes[source] = _node_name(source, taken)
+            taken.add(nodes[source])
+        readings = _usual_readings(channel, [one.readings for one in series])
         channels[name] = replace(
             channel,
-            node=node,
+            node=channel.node or nodes[source],
             unit=channel.unit or series[0].unit,
-            resolution=channel.resolution or _resolution(channel, [one.readings for one in series]),
+            resolution=channel.resolution or _resolution(channel, readings),
+            on_change=any(is_on_change(log, name) for log in logs)
+            if channel.on_change is None
+            else channel.on_change,
         )
-        _check_range(name, channels[name], [one.readings for one in series])
-    return replace(site, period_seconds=site.period_seconds or shortest_period(logs), channels=channels)
+        _check_range(name, channels[name], readings)
+    period_seconds = site.period_seconds or shortest_period(logs, channels)
+    if period_seconds is None:
+        raise MotefuseError(f"{logs[0].name} has too few rows to show its period. Give it with --period.")
+    site = replace(site, period_seconds=period_seconds, channels=channels)
+    return replace(site, channels={name: _with_timeout(logs, site, name) for name in channels})
 
 
-def shortest_period(logs: Sequence[Log]) -> float:
-    periods = [period for log in logs if (period := infer_period(log))]
-    if not periods:
-        raise MotefuseError(f"{logs[0].name} has one row, which is too few to show its period.")
-    return max(0.001, min(periods))
+def _all_channels(logs: Sequence[Log]) -> dict[str, Channel]:
+    names: dict[str, Channel] = dict.fromkeys(logs[0].channels, Channel())
+    for log in logs[1:]:
+        names |= {name: Channel() for name in log.channels if not match_name(name, names)}
+    return names
 
 
-def infer_period(log: Log) -> float | None:
-    """The usual time between rows, with the clock's jitter averaged out."""
-    gaps = np.diff(log.times) / MICROSECONDS
-    if not gaps.size:
-        return None
-    middle = np.quantile(gaps, 0.5, method="lower")
-    mean = float(gaps[np.abs(gaps - middle) <= 0.4 * middle].mean())
-    for unit in (3600, 60, 1):
-        if mean >= 0.99 * unit and math.isclose(mean, round(mean / unit) * unit, rel_tol=0.003):
-            return float(round(mean / unit) * unit)
-    return float(f"{mean:.3g}")
+def _with_timeout(logs: Sequence[Log], site: Site, name: str) -> Channel:
+    """A channel logged far more slowly than the site ticks is not dead between its readings."""
+    channel = site.channels[name]
+    if channel.timeout_seconds or channel.on_change:
+        return channel
+    needed = _MISSED_READINGS * max(channel_period(log, name, False) or 0 for log in logs)
+    slow = needed > site.reading_timeout_ticks(channel) * site.period_seconds
+    return replace(channel, timeout_seconds=needed) if slow else channel
 
 
 def _node_name(channel: str, taken: set[str]) -> str:
@@ -79,9 +89,8 @@ def _usual_readings(channel: Channel, columns: list[Floats]) -> Floats:
     return readings
 
 
-def _resolution(channel: Channel, columns: list[Floats]) -> float:
+def _resolution(channel: Channel, readings: Floats) -> float:
     """The power of ten that the log is written in, unless that is too fine to be useful or to fit."""
-    readings = _usual_readings(channel, columns)
     if not readings.size:
         return 0.01
     low, high = np.quantile(readings, [0.005, 0.995], method="nearest")
@@ -100,8 +109,7 @@ def _resolution(channel: Channel, columns: list[Floats]) -> float:
     return float(f"1e{finest}")
 
 
-def _check_range(name: str, channel: Channel, columns: list[Floats]) -> None:
-    readings = _usual_readings(channel, columns)
+def _check_range(name: str, channel: Channel, readings: Floats) -> None:
     sizes = [abs(limit) for limit in (channel.alarm_below, channel.alarm_above) if limit is not None]
     if readings.size:
         sizes.append(float(np.median(np.abs(readings))))

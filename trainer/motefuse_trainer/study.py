@@ -10,8 +10,8 @@ import numpy as np
 from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.network import Classes
 from motefuse.site import Site
-from motefuse_trainer.labels import UNLABELLED, tick_classes
-from motefuse_trainer.logs.log import Log
+from motefuse_trainer.labels import tick_classes
+from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.timeline import lay_out
 
 _STRETCH_TICKS = 4096
@@ -49,13 +49,13 @@ class Study:
 
     @cached_property
     def normal(self) -> Flags:
-        return (self.labels != UNLABELLED) & ~self.event
+        return np.isin(self.labels, [*self.classes.alarms, UNLABELLED], invert=True)
 
     @cached_property
     def weights(self) -> Floats:
         """Each tick's, and 0 where it has no label."""
         lengths = np.diff(self.starts, append=self.ticks)
-        return np.repeat(self.recording_weights, lengths) * (self.labels != UNLABELLED)
+        return np.where(self.labels == UNLABELLED, 0.0, np.repeat(self.recording_weights, lengths))
 
     @cached_property
     def persistent(self) -> bool:

@@ -10,9 +10,8 @@ from motefuse.errors import MotefuseError
 from motefuse.site import Site
 from motefuse.words import OFF
 from motefuse_node.rule import to_counts
+from motefuse_trainer.logs.limits import MAX_CELLS
 from motefuse_trainer.logs.log import MICROSECONDS, Log
-
-MAX_CELLS = 1_000_000_000  # ticks times channels, at four bytes each
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +42,8 @@ def lay_out(log: Log, site: Site) -> Timeline:
     for position, (name, channel) in enumerate(site.channels.items()):
         series = log.series(name)
         logged = np.ones(len(row_ticks), np.bool_) if series.logged is None else series.logged
-        _fill(
-            row_ticks, series.readings, logged, channel.resolution, timeouts[position], channel.on_change,
-            counts[position],
-        )  # fmt: skip
+        holding = (timeouts[position], bool(channel.on_change))
+        _fill(row_ticks, series.readings, logged, channel.resolution, *holding, counts[position])
     return Timeline(counts, row_ticks)
 
 

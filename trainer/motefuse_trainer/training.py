@@ -31,11 +31,17 @@ class Training:
 
 
 def train_on_logs(
-    logs: Sequence[Log], site: Site | None, model: str, goal: Goal, seed: int, progress: Callable[[str], None]
+    logs: Sequence[Log],
+    site: Site | None,
+    model: str,
+    goal: Goal,
+    alarms: Sequence[str],
+    seed: int,
+    progress: Callable[[str], None],
 ) -> Training:
     if model != "auto" and model not in METHODS:
         raise MotefuseError(f"There is no model called {model!r}. {suggest(model, ['auto', *METHODS])}")
-    classes = find_classes(logs)
+    classes = find_classes(logs, alarms)
     site = settle_site(logs, site)
     job = Job(Study.of(logs, site, classes), goal, seed)
     recipes = [

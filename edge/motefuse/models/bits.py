@@ -16,8 +16,6 @@ class BitModel(Model):
     takes_values = False
 
     def __init__(self, tables: Tables, channels: int, classes: int) -> None:
-        if classes != 2:
-            raise ValueError("a one-bit model has two classes")
         self._weights = checked(tables, "weights", (channels, 2), -WEIGHT_LIMIT, WEIGHT_LIMIT)
 
     def scores(self, held: Ints) -> Ints:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.rules import Rule
 from motefuse_trainer.bits.sensor import Bins, Sensor, View, flanks
-from motefuse_trainer.features import feature, with_baseline
+from motefuse_trainer.features import feature, unseen_drift, with_baseline
 from motefuse_trainer.recipe import Job
 from motefuse_trainer.study import Study
 from motefuse_trainer.windows import trailing_max, trailing_min
@@ -30,18 +30,21 @@ class Samples:
     event: Floats
 
 
-def study_samples(job: Job, baselines: bool) -> Samples:
+def study_samples(job: Job, drifting: bool) -> Samples:
+    """With `drifting`, levels are made to wander further than they did, and baselines are on offer."""
     study = job.study.thinned
     weights = study.weights / study.weights.sum()
     normal, event = weights * study.normal, weights * study.event
     sensors = []
     for channel, checks in enumerate(job.checks):
         level, known = feature(study, channel, checks)
+        if drifting:
+            level = level + unseen_drift(level, study.normal & known, job.random(channel))
         views = [instant_view(checks, level, normal * known, event * known)]
         if job.study.persistent:
             views = [dataclasses.replace(views[0], hysteresis=_noise(level[known]))]
             views += _timed_views(views[0], known)
-            for shift in _BASELINE_SHIFTS if baselines else ():
+            for shift in _BASELINE_SHIFTS if drifting else ():
                 views += _baseline_views(study, channel, checks, shift, normal, event)
         sensors.append(Sensor(views, known))
     return Samples(sensors, normal, event)

@@ -28,17 +28,17 @@ def recipes(job: Job) -> list[Recipe]:
     return [
         Recipe(
             "logistic",
-            f"{'levels or baselines' if baselines else 'levels'}, {'joint' if sweeps else 'separate'} rules, {penalty}",
-            partial(_fit, baselines=baselines, sweeps=sweeps, penalty=penalty),
+            f"{'joint' if sweeps else 'separate'} rules on {'drifting' if drifting else 'steady'} levels, {penalty}",
+            partial(_fit, drifting=drifting, sweeps=sweeps, penalty=penalty),
         )
-        for baselines in ((False, True) if job.study.persistent else (False,))
+        for drifting in ((True, False) if job.study.persistent else (False,))
         for sweeps in (0, _SWEEPS)
         for penalty in penalties
     ]
 
 
-def _fit(job: Job, baselines: bool, sweeps: int, penalty: Penalty) -> Network:
-    samples = job.shared(study_samples, baselines)
+def _fit(job: Job, drifting: bool, sweeps: int, penalty: Penalty) -> Network:
+    samples = job.shared(study_samples, drifting)
     fusion = LogisticFusion(samples, penalty, _STRENGTH)
     cuts = sweep(samples, own_best_cuts(samples), fusion, sweeps)
     sways = fusion.weights[:, 1] - fusion.weights[:, 0]

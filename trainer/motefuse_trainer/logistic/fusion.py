@@ -35,9 +35,10 @@ class LogisticFusion:
         # Centred bits make an unknown channel, which is left out of the sum, count as its average.
         patterns, first, members = _distinct(bits, self._known)
         inputs = (bits[:, first] - rates[:, None]) * self._known[:, first]
-        sways, self.bias = self._solve(
-            inputs, np.bincount(members, self._normal, patterns), np.bincount(members, self._event, patterns)
+        normal, event = (
+            np.bincount(members, each, patterns).astype(float) for each in (self._normal, self._event)
         )
+        sways, self.bias = self._solve(inputs, normal, event)
         self.weights = np.stack([-rates * sways, (1 - rates) * sways], axis=1)
         self._scores = (sways @ inputs + self.bias)[members]
 

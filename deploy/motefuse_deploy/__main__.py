@@ -1,0 +1,3 @@
+from motefuse_deploy.cli import main
+
+main()

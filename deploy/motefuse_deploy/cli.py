@@ -1,0 +1,40 @@
+"""The `motefuse` command."""
+
+import sys
+
+import click
+
+from motefuse.errors import MotefuseError
+from motefuse_deploy.commands import operating, scoring, training, trying
+
+
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    commands=[
+        trying.demo,
+        training.inspect,
+        training.init,
+        training.train,
+        scoring.evaluate,
+        scoring.predict,
+        trying.rehearse,
+        operating.run,
+    ],
+)
+@click.version_option(package_name="motefuse")
+def motefuse() -> None:
+    """Turn sensor logs into a detection network whose nodes are almost silent."""
+
+
+def main() -> None:
+    try:
+        motefuse()
+    except MotefuseError as error:
+        sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"Error: this command needs the workstation extra ({error.name} is not installed). "
+            "Install motefuse again with it, as in: pip install '.[workstation]'"
+        )
+    except OSError as error:
+        sys.exit(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")

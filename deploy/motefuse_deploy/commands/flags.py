@@ -1,0 +1,77 @@
+"""The arguments and flags that several commands share."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., None]
+
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+_UNIT_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+
+
+class Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        match = re.fullmatch(r"(\d*\.?\d+)\s*([a-z]*)", str(value).strip().lower())
+        if not match or match[2] not in _UNIT_SECONDS:
+            self.fail(f"{value!r} is not a duration. Write it as 30, 30s, 5m, 2h or 1d.", param, ctx)
+        return float(match[1]) * _UNIT_SECONDS[match[2]]
+
+
+bundle_argument = click.argument("bundle", type=INPUT)
+logs_argument = click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=INPUT)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+period_flag = click.option("--period", type=Duration(), help="The time between ticks.  [default: the log's]")
+seed_flag = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True)
+
+_LOG_FLAGS: dict[str, dict[str, Any]] = {
+    "label": {"metavar": "COLUMN", "help": "The column or entity that marks events."},
+    "events": {"type": INPUT, "help": "A file of events' start and end times, in place of --label."},
+    "ignore": {"metavar": "COLUMN", "multiple": True, "help": "Leave a column out. Repeat for more."},
+    "exclude": {"type": INPUT, "help": "A file of start and end times to leave out."},
+    "time": {"metavar": "COLUMN", "help": "The column of times, if it is not found."},
+    "timezone": {"metavar": "ZONE", "help": "The zone of times that give none, as in Europe/Berlin."},
+    "date_order": {
+        "type": click.Choice(["ymd", "dmy", "mdy"]),
+        "help": "How to read a date such as 01/02/03.",
+    },
+    "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark, if 1,234 could be either."},
+    "repeats": {"type": click.Choice(["first", "last"]), "help": "Which row to keep where a time repeats."},
+    "sheet": {"metavar": "NAME", "help": "The sheet of a spreadsheet."},
+    "merge": {"is_flag": True, "help": "Join the files on time, as the nodes of one recording."},
+}
+
+
+def log_flags(command: Command) -> Command:
+    """Add the flags for reading logs, which reach the command as one `options`."""
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in _LOG_FLAGS}
+        from motefuse_trainer.logs.options import LogOptions
+
+        command(options=LogOptions(**given), **arguments)
+
+    return declare_log_flags(with_options)
+
+
+def declare_log_flags(command: Command) -> Command:
+    for name, settings in reversed(_LOG_FLAGS.items()):
+        command = click.option(f"--{name.replace('_', '-')}", **settings)(command)
+    return command
+
+
+def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
+    if not output.parent.is_dir():
+        raise click.ClickException(f"Cannot write {output}: the folder {output.parent} does not exist.")
+    if output.is_file() and any(given and output.samefile(given) for given in inputs):
+        raise click.ClickException(f"{output} is one of the inputs, and would be lost. Choose another name.")

@@ -1,0 +1,21 @@
+"""`run`."""
+
+from pathlib import Path
+
+import click
+
+from motefuse_deploy.commands import flags
+
+
+@click.command()
+@flags.bundle_argument
+@click.option("--broker", metavar="URL", required=True, help="mqtt://HOST:PORT or mqtts://HOST:PORT.")
+@click.option("--cluster", "clusters", metavar="NAME", multiple=True, default=["main"], show_default=True)
+@click.option("--name", help="This head's name in its status topic.  [default: the host's]")
+def run(bundle: Path, broker: str, clusters: tuple[str, ...], name: str | None) -> None:
+    """Run the head: fuse the nodes' reports, and publish decisions."""
+    from motefuse.head.daemon import run_head
+
+    from motefuse.bundle import Bundle
+
+    run_head(Bundle.load(bundle), broker, clusters, name=name)

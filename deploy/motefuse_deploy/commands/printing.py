@@ -1,0 +1,75 @@
+"""Results for standard output, and progress for standard error."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from motefuse_deploy.rehearsal import Rehearsal
+    from motefuse_trainer.evaluation import Evaluation
+    from motefuse_trainer.scoring import Score
+
+
+def say(text: str) -> None:
+    click.echo(_printable(text), err=True)
+
+
+def print_json(result: object) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.format(msgspec.json.encode(result)).decode())
+
+
+def print_rows(rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns."""
+    cells = [[_printable("" if cell is None else str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def score_rows(score: "Score") -> list[tuple[str, str]]:
+    from motefuse.description import duration
+
+    delay = (
+        "" if score.mean_delay_seconds is None else f", after {duration(score.mean_delay_seconds)} on average"
+    )
+    return [
+        ("Events caught", f"{score.caught} of {score.events}{delay}"),
+        ("False alarms", f"{score.false_alarms} in {duration(score.days * 86_400)}"),
+        ("F1 by row", f"{score.f1:.3f} (precision {score.precision:.3f}, recall {score.recall:.3f})"),
+    ]
+
+
+def print_evaluation(evaluation: "Evaluation") -> None:
+    from motefuse.description import duration
+
+    saved = f"{evaluation.fewer_messages:.1f} times fewer than the {evaluation.readings:,} readings"
+    print_rows(
+        [
+            *score_rows(evaluation),
+            ("Time unknown", f"{evaluation.unknown_share:.1%}"),
+            ("Messages", f"{evaluation.messages:,}, {saved}"),
+            ("Dead node", f"noticed within {duration(evaluation.dead_node_seconds)}"),
+            ("Episodes", f"alarms up to {duration(evaluation.episode_gap_seconds)} apart count as one"),
+        ]
+    )
+
+
+def print_rehearsal(rehearsal: "Rehearsal") -> None:
+    print_rows(
+        [
+            ("Ticks", f"{rehearsal.ticks:,} in {rehearsal.seconds:.1f} s"),
+            ("Mismatches", f"{rehearsal.mismatches:,} between the live network and `predict`"),
+            (
+                "At the broker",
+                f"{rehearsal.messages:,} reports, where `predict` has {rehearsal.expected_messages:,}",
+            ),
+        ]
+    )
+
+
+def _printable(text: str) -> str:
+    """A name from a user's file must not steer the terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)

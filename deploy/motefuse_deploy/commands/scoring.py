@@ -1,0 +1,39 @@
+"""`evaluate` and `predict`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from motefuse_deploy.commands import flags
+from motefuse_deploy.commands.printing import print_evaluation, print_json, say
+
+if TYPE_CHECKING:
+    from motefuse_trainer.logs.options import LogOptions
+
+
+@click.command()
+@flags.bundle_argument
+@flags.logs_argument
+@flags.json_flag
+@flags.log_flags
+def evaluate(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogOptions") -> None:
+    """Score a bundle on labelled logs."""
+    import motefuse_trainer as trainer
+
+    evaluation = trainer.evaluate(bundle, logs, options=options, say=say)
+    (print_json if as_json else print_evaluation)(evaluation)
+
+
+@click.command()
+@flags.bundle_argument
+@flags.logs_argument
+@click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The CSV file to write.")
+@flags.log_flags
+def predict(bundle: Path, logs: tuple[Path, ...], output: Path, options: "LogOptions") -> None:
+    """Write the decision for each time in a log."""
+    import motefuse_trainer as trainer
+    from motefuse_trainer.logs.writing import write_csv
+
+    flags.check_output(output, [bundle, *logs, options.events, options.exclude])
+    write_csv(trainer.predict(bundle, logs, options=options, say=say), output)

@@ -1,0 +1,40 @@
+"""`demo` and `rehearse`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from motefuse_deploy.commands import flags
+from motefuse_deploy.commands.printing import print_json, print_rehearsal, say
+
+if TYPE_CHECKING:
+    from motefuse_trainer.logs.options import LogOptions
+
+
+@click.command()
+@click.argument("scenario", type=click.Choice(["water"]), default="water")
+def demo(scenario: str) -> None:
+    """Train and rehearse a network on a simulated log."""
+    from motefuse_deploy.demo import run_demo
+
+    run_demo(scenario)
+
+
+@click.command()
+@flags.bundle_argument
+@flags.logs_argument
+@flags.json_flag
+@flags.log_flags
+def rehearse(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogOptions") -> None:
+    """Play a log through real nodes, broker and head, and compare with `predict`."""
+    from motefuse.bundle import Bundle
+    from motefuse_deploy import rehearsal
+    from motefuse_trainer.api import read_recording
+    from motefuse_trainer.timeline import lay_out
+
+    loaded = Bundle.load(bundle)
+    site = loaded.network.site
+    result = rehearsal.rehearse(loaded, lay_out(read_recording(logs, options, site.channels, say), site))
+    (print_json if as_json else print_rehearsal)(result)
+    result.require_agreement()

@@ -1,0 +1,22 @@
+"""Bundles that several tests use, each trained once."""
+
+from functools import cache
+
+import motefuse_trainer as trainer
+from motefuse_trainer.goal import Goal
+from motefuse_trainer.labels import find_classes
+from motefuse_trainer.logs.reading import read_logs
+from motefuse_trainer.recipe import Job
+from motefuse_trainer.scenarios.water import water
+from motefuse_trainer.settle import settle_site
+from motefuse_trainer.study import Study
+
+
+@cache
+def water_bundle(model="logistic"):
+    return trainer.train(water(rows=8 * 1440, seed=1), "event", model=model).bundle
+
+
+def job_for(frame, label="event"):
+    logs = read_logs([frame], trainer.LogOptions(label=label))
+    return Job(Study.of(logs, settle_site(logs), find_classes(logs)), Goal(), 0)

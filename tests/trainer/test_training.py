@@ -1,0 +1,70 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import motefuse_trainer as trainer
+from motefuse_trainer.recipe import Recipe
+from motefuse_trainer.scenarios.water import water
+from motefuse_trainer.validation import validate
+from trained import job_for, water_bundle
+
+
+def test_a_trained_network_catches_later_events_with_few_messages():
+    result = trainer.evaluate(water_bundle(), water(rows=9 * 1440, seed=2), "event")
+    assert result.caught == result.events == 9
+    assert result.f1 > 0.8
+    assert result.fewer_messages > 30
+
+
+def test_the_same_data_and_seed_give_the_same_bundle_from_pandas_too():
+    frame = water(rows=8 * 1440, seed=1).to_pandas().set_index("time")
+    assert trainer.train(frame, "event", model="logistic").bundle.id == water_bundle().id
+
+
+def test_evaluate_counts_what_predict_writes():
+    log = water(rows=5000, seed=3)
+    rows, result = trainer.predict(water_bundle(), log), trainer.evaluate(water_bundle(), log, "event")
+    alarm, event = rows["decision"] == "alarm", log["event"] == 1
+    assert result.f1 == pytest.approx(2 * (alarm & event).sum() / (alarm.sum() + event.sum()))
+    assert result.messages == rows["messages"].sum()
+    assert rows["time"].equals(log["time"])
+
+
+def test_rows_with_no_readings_are_unknown():
+    log = water(rows=500, seed=3).with_columns(
+        pl.when(pl.int_range(500) < 300).then(pl.exclude("time", "event")).name.keep()
+    )
+    rows = trainer.predict(water_bundle(), log).slice(300)
+    assert set(rows["decision"]) == {"unknown"}
+    assert rows["probability"].null_count() == 200
+
+
+def test_validation_fits_only_to_the_past_and_splits_no_event():
+    job, seen = job_for(water(rows=10 * 1440, seed=4)), []
+
+    def fit(earlier):
+        seen.append(earlier.study.ticks)
+        return water_bundle().network
+
+    trials = validate(job, [Recipe("logistic", "spy", fit)], lambda _: None)
+    assert len(seen) == 4
+    assert not job.study.event[seen].any()
+    ticks = [trials.tallies[0, trials.blocks == block, 3].sum() for block in range(4)]
+    assert ticks == np.diff([*seen, job.study.ticks]).tolist()
+
+
+def test_a_long_study_is_thinned_to_stretches_that_stand_for_it():
+    study = job_for(water(rows=700_000, seed=5)).study
+    assert study.thinned.ticks < 320_000
+    assert study.thinned.weights.sum() == pytest.approx(study.ticks)
+    assert study.thinned.weights @ study.thinned.event == pytest.approx(study.event.sum(), rel=0.1)
+
+
+def test_a_hard_limit_alarms_from_the_first_reading_past_it():
+    log = water(rows=3000, seed=1)
+    site = trainer.Site(
+        channels={"temperature": trainer.Channel(alarm_above=12.35), "chlorine": trainer.Channel()}
+    )
+    bundle = trainer.train(log, "event", site=site).bundle
+    later = log.head(200).with_columns(temperature=pl.Series([9.0, 9.1] * 99 + [12.35, 12.36]))
+    assert trainer.predict(bundle, later)["decision"].tail(2).to_list() == ["clear", "alarm"]

@@ -1,0 +1,152 @@
+"""The functions behind the commands, for notebooks and scripts.
+
+A log is a path, or a pandas or polars dataframe. `label` and `ignore` are short for the same `options`.
+"""
+
+import logging
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import msgspec
+import polars as pl
+
+from motefuse.bundle import Bundle
+from motefuse.errors import MotefuseError
+from motefuse.site import Site, load_site
+from motefuse_trainer.evaluation import Evaluation, evaluate_on_logs
+from motefuse_trainer.goal import Goal, parse_rate
+from motefuse_trainer.inspection import LogSummary, summarise
+from motefuse_trainer.logs.giveaways import giveaway_notes
+from motefuse_trainer.logs.log import Log
+from motefuse_trainer.logs.options import LogOptions
+from motefuse_trainer.logs.reading import read_logs
+from motefuse_trainer.prediction import predict_on_log
+from motefuse_trainer.settle import settle_site
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from motefuse_trainer.training import Training
+
+AnyPath: TypeAlias = str | PathLike[str]
+Source: TypeAlias = "AnyPath | pl.DataFrame | pd.DataFrame"
+Sources: TypeAlias = "Source | Sequence[Source]"
+Say: TypeAlias = Callable[[str], None]
+
+_PLAIN = LogOptions()
+
+
+def _warn(note: str) -> None:
+    logging.getLogger("motefuse").warning(note)
+
+
+def train(
+    logs: Sources,
+    label: str | None = None,
+    *,
+    ignore: Sequence[str] = (),
+    site: Site | AnyPath | None = None,
+    period_seconds: float | None = None,
+    model: str = "auto",
+    false_alarms: str | None = None,
+    miss_cost: float | None = None,
+    alarms: Sequence[str] = (),
+    seed: int = 0,
+    options: LogOptions = _PLAIN,
+    say: Say = _warn,
+    progress: Say = lambda step: None,
+) -> "Training":
+    """Fit a network. The result's `bundle` is what to `save`, and `held_out` is how it scored."""
+    from motefuse_trainer.training import train_on_logs
+
+    goal = Goal(None if false_alarms is None else parse_rate(false_alarms), miss_cost)
+    given = _given_site(site, period_seconds)
+    read = _read(logs, _with(options, label, ignore), given.channels, say)
+    for note in giveaway_notes(read):
+        say(note)
+    return train_on_logs(read, given, model, goal, alarms, seed, progress)
+
+
+def evaluate(
+    bundle: Bundle | AnyPath,
+    logs: Sources,
+    label: str | None = None,
+    *,
+    options: LogOptions = _PLAIN,
+    say: Say = _warn,
+) -> Evaluation:
+    """Score a bundle on labelled logs, each a separate recording."""
+    network = _bundle(bundle).network
+    return evaluate_on_logs(network, _read(logs, _with(options, label), network.site.channels, say))
+
+
+def predict(
+    bundle: Bundle | AnyPath, log: Sources, *, options: LogOptions = _PLAIN, say: Say = _warn
+) -> pl.DataFrame:
+    """A row for each distinct time: `time`, `decision`, `probability` and `messages`."""
+    network = _bundle(bundle).network
+    return predict_on_log(network, read_recording(log, options, network.site.channels, say))
+
+
+def inspect(
+    log: Sources, label: str | None = None, *, ignore: Sequence[str] = (), options: LogOptions = _PLAIN
+) -> LogSummary:
+    """What is understood of a log, with notes on all that was left out."""
+    read = read_recording(log, _with(options, label, ignore), (), lambda note: None)
+    return summarise(replace(read, notes=(*read.notes, *giveaway_notes([read]))))
+
+
+def init(
+    logs: Sources,
+    label: str | None = None,
+    *,
+    ignore: Sequence[str] = (),
+    period_seconds: float | None = None,
+    options: LogOptions = _PLAIN,
+    say: Say = _warn,
+) -> Site:
+    """The site that `train` would work out from these logs."""
+    read = _read(logs, _with(options, label, ignore), (), say)
+    for note in giveaway_notes(read):
+        say(note)
+    return settle_site(read, _given_site(None, period_seconds))
+
+
+def read_recording(log: Sources, options: LogOptions, wanted: Collection[str], say: Say) -> Log:
+    first, *others = _read(log, options, wanted, say)
+    if others:
+        raise MotefuseError(
+            "These logs are separate recordings. Give one, or add --merge to join them on time."
+        )
+    return first
+
+
+def _read(logs: Any, options: LogOptions, wanted: Collection[str], say: Say) -> list[Log]:
+    read = read_logs(logs if isinstance(logs, list | tuple) else [logs], options, wanted)
+    for log in read:
+        for note in log.notes:
+            say(f"{log.name}: {note}")
+    return read
+
+
+def _with(options: LogOptions, label: str | None, ignore: Sequence[str] = ()) -> LogOptions:
+    ignored = (ignore,) if isinstance(ignore, str) else tuple(ignore)
+    return replace(options, label=label or options.label, ignore=options.ignore + ignored)
+
+
+def _given_site(site: Site | AnyPath | None, period_seconds: float | None) -> Site:
+    given = site if isinstance(site, Site) else Site() if site is None else load_site(Path(site))
+    fields = msgspec.to_builtins(given) | (
+        {} if period_seconds is None else {"period_seconds": period_seconds}
+    )
+    try:
+        return msgspec.convert(fields, Site)
+    except msgspec.ValidationError as error:
+        raise MotefuseError(f"The site is not valid: {str(error).replace('$.', '')}.") from error
+
+
+def _bundle(bundle: Bundle | AnyPath) -> Bundle:
+    return bundle if isinstance(bundle, Bundle) else Bundle.load(bundle)

@@ -1,0 +1,1 @@
+"""Seeded simulations that produce ordinary logs."""
