@@ -58,17 +58,18 @@ def decode_header(frame: bytes) -> "tuple[int, int, int]":
 
 def decode_words(frame: bytes, rules: "Sequence[Sequence[int]]") -> "list[int]":
     """Each channel's word, given the rules that the frame's rule id stands for."""
-    if len(frame) != frame_bytes(rules):
-        raise ValueError("a report's length does not match its rules")
     words = []
     place = _values_start(rules)
-    for channel, rule in enumerate(rules):
-        word = frame[HEADER_BYTES + (channel >> 1)] >> (FLAG_BITS * (channel & 1)) & FLAG_MASK
-        if rule[SENDS_VALUE]:
-            unsigned = int.from_bytes(frame[place : place + _VALUE_BYTES], "little")
-            word |= ((unsigned ^ _VALUE_SIGN) - _VALUE_SIGN) << FLAG_BITS
-            place += _VALUE_BYTES
-        words.append(word)
+    if len(frame) >= place:
+        for channel, rule in enumerate(rules):
+            word = frame[HEADER_BYTES + (channel >> 1)] >> (FLAG_BITS * (channel & 1)) & FLAG_MASK
+            if rule[SENDS_VALUE]:
+                unsigned = int.from_bytes(frame[place : place + _VALUE_BYTES], "little")
+                word |= ((unsigned ^ _VALUE_SIGN) - _VALUE_SIGN) << FLAG_BITS
+                place += _VALUE_BYTES
+            words.append(word)
+    if len(frame) != place:
+        raise ValueError("a report's length does not match its rules")
     return words
 
 

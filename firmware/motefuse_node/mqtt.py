@@ -1,0 +1,163 @@
+"""An MQTT 3.1.1 client that never blocks for longer than its caller allows.
+
+There is one deadline: while the broker owes a reply of any kind, it must send one within
+REPLY_TIMEOUT_MS. A missed deadline, a refusal, a socket error and a closed socket all end the same way:
+what was unsent is forgotten, and the client connects again after a growing, jittered pause.
+"""
+
+import errno
+import os
+import select
+import socket
+
+from motefuse_node import packets
+from motefuse_node.config import OFFLINE, STATUS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from motefuse_node.clock import Clock
+    from motefuse_node.config import Config
+
+REPLY_TIMEOUT_MS = 10_000
+MAX_UNANSWERED = 32  # bounds the memory that a frozen broker can take up
+FIRST_PAUSE_MS = 250
+LONGEST_PAUSE_MS = 30_000
+_READ_BYTES = 512
+_LAST_PACKET_ID = 0xFFFF
+_NOT_YET = (errno.EAGAIN, errno.EINPROGRESS)
+
+
+class Client:
+    def __init__(self, config: "Config", clock: "Clock", log: "Callable[[str], None]" = print) -> None:
+        self.on_connect: Callable[[], None] = lambda: None
+        self.on_message: Callable[[bytes, bytes], None] = lambda topic, payload: None
+        self.connected = False
+        self.unanswered = 0
+        self._config = config
+        self._clock = clock
+        self._log = log
+        self._socket: socket.socket | None = None
+        self._poller = select.poll()
+        self._reader = packets.Reader(config.max_packet_bytes)
+        self._unsent = b""
+        self._packet_id = 0
+        self._pause_ms = 0
+        self._next_pause_ms = FIRST_PAUSE_MS
+        self._waiting_since = self._last_sent = clock.ticks_ms()  # for a reply, or for a pause to end
+
+    def publish(self, topic: bytes, payload: bytes, retain: bool = False) -> bool:
+        """Queue a message for `serve` to send at QoS 1. Returns False if it cannot be taken now."""
+        if not self.connected or self.unanswered >= MAX_UNANSWERED:
+            return False
+        self._request(packets.publish(self._new_packet_id(), topic, payload, retain))
+        return True
+
+    def subscribe(self, topic: bytes) -> None:
+        """For `on_connect` to call, as a subscription ends with its connection."""
+        self._request(packets.subscribe(self._new_packet_id(), topic))
+
+    def serve(self, timeout_ms: int) -> None:
+        """Do what the network allows, waiting at most this long for it. Call it at least once a second."""
+        try:
+            if self._socket is not None:
+                self._exchange(self._socket, timeout_ms)
+            elif (left_ms := self._pause_ms - self._elapsed_ms(self._waiting_since)) > 0:
+                self._clock.sleep_ms(min(timeout_ms, left_ms))
+            else:
+                self._open()
+        except (OSError, ValueError) as error:
+            if not (isinstance(error, OSError) and error.errno in _NOT_YET):
+                self._close(error)
+
+    def _open(self) -> None:
+        config = self._config
+        self._socket = socket.socket(config.broker[0], socket.SOCK_STREAM)
+        self._socket.setblocking(False)
+        self._poller.register(self._socket, select.POLLIN)
+        # A lasting id makes the broker end a half-open connection now, and not send its will later.
+        client_id = f"motefuse.{config.cluster}.{config.node}"
+        will = (config.topic(STATUS), OFFLINE)
+        self._request(
+            packets.connect(client_id, config.keepalive_seconds, will, config.user, config.password)
+        )
+        self._socket.connect(config.broker[-1])
+
+    def _close(self, cause: Exception) -> None:
+        self._log(f"no connection to the broker: {cause}")
+        if self._socket is not None:
+            self._socket.close()
+        self._socket = None
+        self._poller = select.poll()
+        self._reader = packets.Reader(self._config.max_packet_bytes)
+        self._unsent = b""
+        self.connected = False
+        self.unanswered = 0
+        self._waiting_since = self._clock.ticks_ms()
+        # Jitter keeps a site's nodes from all returning at once.
+        self._pause_ms = self._next_pause_ms * (256 + os.urandom(1)[0]) >> 9
+        self._next_pause_ms = min(2 * self._next_pause_ms, LONGEST_PAUSE_MS)
+
+    def _exchange(self, connection: "socket.socket", timeout_ms: int) -> None:
+        if not self.unanswered and 0 < self._config.keepalive_seconds * 1000 <= self._elapsed_ms(
+            self._last_sent
+        ):
+            self._request(packets.PING)
+        self._poller.modify(connection, select.POLLIN | (select.POLLOUT if self._unsent else 0))
+        ready = self._poller.poll(timeout_ms)
+        events = ready[0][1] if ready else 0
+        if events & ~select.POLLOUT:  # an error also shows itself when read
+            self._receive(connection)
+        elif self.unanswered and self._elapsed_ms(self._waiting_since) > REPLY_TIMEOUT_MS:
+            raise OSError(errno.ETIMEDOUT, "it did not answer")
+        if events & select.POLLOUT:
+            self._unsent = self._unsent[connection.send(self._unsent) :]
+            self._last_sent = self._clock.ticks_ms()
+
+    def _receive(self, connection: "socket.socket") -> None:
+        received = connection.recv(_READ_BYTES)
+        if not received:
+            raise OSError(errno.ECONNRESET, "it closed the connection")
+        self._reader.feed(received)
+        while packet := self._reader.take():
+            kind, body = packet
+            if kind == packets.PUBLISH:
+                self.on_message(*packets.split_publish(body))
+            elif kind == packets.OVERSIZED:
+                self._log(f"skipped a message of over {self._config.max_packet_bytes} bytes")
+            else:
+                self._take_reply(kind, body)
+
+    def _take_reply(self, kind: int, body: bytes) -> None:
+        if not self.unanswered or kind not in (
+            packets.CONNACK,
+            packets.PUBACK,
+            packets.SUBACK,
+            packets.PINGRESP,
+        ):
+            raise ValueError("it sent a packet that was not asked for")
+        self.unanswered -= 1
+        self._waiting_since = self._clock.ticks_ms()
+        if kind == packets.CONNACK:
+            if body[1:] != b"\x00":
+                raise ValueError("it refused this node; check the user and password")
+            self.connected = True
+            self.on_connect()
+        elif kind == packets.SUBACK:
+            if body[2:] == b"\x80":
+                raise ValueError("it refused a subscription; check its access list")
+            self._next_pause_ms = FIRST_PAUSE_MS
+
+    def _request(self, packet: bytes) -> None:
+        if not self.unanswered:
+            self._waiting_since = self._clock.ticks_ms()
+        self.unanswered += 1
+        self._unsent += packet
+
+    def _new_packet_id(self) -> int:
+        self._packet_id = self._packet_id % _LAST_PACKET_ID + 1
+        return self._packet_id
+
+    def _elapsed_ms(self, since: int) -> int:
+        return self._clock.ticks_diff(self._clock.ticks_ms(), since)

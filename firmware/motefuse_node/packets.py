@@ -1,0 +1,98 @@
+"""The MQTT 3.1.1 packets that a node sends and reads. No I/O."""
+
+CONNACK, PUBLISH, PUBACK, SUBACK, PINGRESP = 2, 3, 4, 9, 13
+OVERSIZED = 0  # in place of the kind of a packet that was skipped
+PING = b"\xc0\x00"
+
+_CLEAN_SESSION = 0x02
+_RETAINED_WILL_AT_QOS_1 = 0x2C
+_HAS_PASSWORD = 0x40
+_HAS_USER = 0x80
+
+
+def connect(
+    client_id: str,
+    keepalive_seconds: int,
+    will: "tuple[bytes, bytes]",
+    user: "str | None",
+    password: "str | None",
+) -> bytes:
+    flags = _CLEAN_SESSION | _RETAINED_WILL_AT_QOS_1
+    fields = _sized(client_id.encode()) + _sized(will[0]) + _sized(will[1])
+    if user is not None:
+        flags |= _HAS_USER
+        fields += _sized(user.encode())
+        if password is not None:
+            flags |= _HAS_PASSWORD
+            fields += _sized(password.encode())
+    return _packet(0x10, _sized(b"MQTT") + bytes((4, flags)) + _short(keepalive_seconds) + fields)
+
+
+def publish(packet_id: int, topic: bytes, payload: bytes, retain: bool) -> bytes:
+    """At QoS 1."""
+    return _packet(0x33 if retain else 0x32, _sized(topic) + _short(packet_id) + payload)
+
+
+def subscribe(packet_id: int, topic: bytes) -> bytes:
+    """At QoS 0, which loses nothing from a retained topic: a new connection gets it again."""
+    return _packet(0x82, _short(packet_id) + _sized(topic) + b"\x00")
+
+
+def split_publish(body: bytes) -> "tuple[bytes, bytes]":
+    """The topic and payload of a message at QoS 0."""
+    end = 2 + int.from_bytes(body[:2], "big")
+    return body[2:end], body[end:]
+
+
+class Reader:
+    """Cuts a stream into packets, and skips any that is too large to hold."""
+
+    def __init__(self, max_packet_bytes: int) -> None:
+        self._max_packet_bytes = max_packet_bytes
+        self._unread = b""
+        self._to_skip = 0
+
+    def feed(self, received: bytes) -> None:
+        skipped = min(self._to_skip, len(received))
+        self._to_skip -= skipped
+        self._unread += received[skipped:]
+
+    def take(self) -> "tuple[int, bytes] | None":
+        """The next whole packet's kind and body. Raises ValueError if the stream is not MQTT."""
+        unread = self._unread
+        length = 0
+        for place in range(1, 5):
+            if place >= len(unread):
+                return None
+            length |= (unread[place] & 0x7F) << (7 * (place - 1))
+            if unread[place] < 0x80:
+                break
+        else:
+            raise ValueError("the broker does not speak MQTT")
+        end = place + 1 + length
+        if length > self._max_packet_bytes:
+            self._unread = unread[end:]
+            self._to_skip = max(0, end - len(unread))
+            return OVERSIZED, b""
+        if end > len(unread):
+            return None
+        self._unread = unread[end:]
+        return unread[0] >> 4, unread[place + 1 : end]
+
+
+def _packet(first_byte: int, body: bytes) -> bytes:
+    header = bytearray((first_byte,))
+    length = len(body)
+    while length > 0x7F:
+        header.append(length & 0x7F | 0x80)
+        length >>= 7
+    header.append(length)
+    return bytes(header) + body
+
+
+def _sized(field: bytes) -> bytes:
+    return _short(len(field)) + field
+
+
+def _short(number: int) -> bytes:
+    return number.to_bytes(2, "big")

@@ -1,0 +1,43 @@
+"""A node's rules as they arrive from the head: the JSON of `motefuse.rules.NodeRules`."""
+
+import json
+from array import array
+
+from motefuse_node.rule import BASELINE_SHIFT, RULE_SIZE, SENDS_VALUE
+
+FORMAT = 1
+_FIELD_LIMIT = 1 << 28
+_LONGEST_SHIFT = 20
+
+
+class Ruleset:
+    def __init__(self, payload: bytes) -> None:
+        """Raises ValueError unless the rules are safe to run."""
+        try:
+            document = json.loads(payload)
+            if document["format"] != FORMAT:
+                raise ValueError("they need other firmware")
+            channels = document["channels"]
+            self.id = _within(document["id"], 0, 0xFFFFFF)
+            self.period_ms = _within(document["period_ms"], 1, 1 << 32)
+            self.heartbeat_ticks = _within(document["heartbeat_ticks"], 1, _FIELD_LIMIT)
+            self.names = [str(channel["name"]) for channel in channels]
+            self.resolutions = [float(channel["resolution"]) for channel in channels]
+            self.rules = [_checked_rule(channel["rule"]) for channel in channels]
+        except (KeyError, TypeError, RuntimeError) as error:
+            raise ValueError(f"a field is missing or of the wrong kind: {error}")  # noqa: B904
+        if not channels or not all(resolution > 0 for resolution in self.resolutions):
+            raise ValueError("they lack a channel or a resolution")
+
+
+def _checked_rule(fields: "list[object]") -> "array[int]":
+    _within(len(fields), RULE_SIZE, RULE_SIZE)
+    _within(fields[SENDS_VALUE], 0, 1)
+    _within(fields[BASELINE_SHIFT], 0, _LONGEST_SHIFT)
+    return array("i", [_within(field, -_FIELD_LIMIT, _FIELD_LIMIT) for field in fields])
+
+
+def _within(number: object, low: int, high: int) -> int:
+    if not isinstance(number, int) or not low <= number <= high:
+        raise ValueError(f"{number} is not a whole number from {low} to {high}")
+    return number
