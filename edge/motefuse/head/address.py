@@ -1,0 +1,41 @@
+"""Where the broker is, and who the head is to it."""
+
+import os
+from dataclasses import dataclass, field
+from urllib.parse import unquote, urlsplit
+
+from motefuse.errors import MotefuseError
+
+PASSWORD_VARIABLE = "MOTEFUSE_PASSWORD"
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_FORM = "Write it as mqtt://HOST:PORT, or as mqtts://USER@HOST:PORT for TLS and a user."
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+    tls: bool = False
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def parse_address(url: str) -> Address:
+    """No message repeats the URL, which might hold a password."""
+    try:
+        parts = urlsplit(url)
+        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+    except ValueError:
+        raise MotefuseError(f"The broker's URL has a wrong host or port. {_FORM}") from None
+    if parts.scheme not in _PORTS or not host or port == 0 or parts.path.strip("/") or parts.query:
+        raise MotefuseError(f"The broker's URL is not an MQTT address. {_FORM}")
+    if parts.password is not None:
+        raise MotefuseError(
+            f"Other users can see a password in the broker's URL. Put it in {PASSWORD_VARIABLE} instead."
+        )
+    user = unquote(parts.username) if parts.username else None
+    password = os.environ.get(PASSWORD_VARIABLE) if user else None
+    return Address(host, port or _PORTS[parts.scheme], parts.scheme == "mqtts", user, password)

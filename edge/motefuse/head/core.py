@@ -1,0 +1,141 @@
+"""The head without its plumbing: reports, wills, readings and ticks go in, and verdicts come out.
+
+Inputs wait for the next tick, where the last word of each channel counts. Only a hard limit gives a
+verdict on arrival. Clusters and channels are positions here; names belong to the topics.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from motefuse.engine import Engine, Outcome
+from motefuse.head.readings import Readings
+from motefuse.network import Network
+from motefuse.rules import node_rules
+from motefuse.words import ALARM, CERTAIN, LOST, SILENT, UNKNOWN
+from motefuse_node.frame import decode_header, decode_words
+from motefuse_node.rule import KNOWN, LIMIT, TRIPPED
+
+
+class Verdict(NamedTuple):
+    """A cluster's decision, with its grounds, when there is cause to publish it."""
+
+    cluster: int
+    tick: int | None  # counted from 0 at the head's start; None if no tick stands behind it
+    decision: int
+    probability: int  # out of CERTAIN
+    missing: list[str]
+    because: list[str]
+
+
+class _Layout(NamedTuple):
+    rule_id: int
+    rules: list[list[int]]
+    channels: list[int]
+
+
+class Head:
+    def __init__(self, network: Network, clusters: int) -> None:
+        site = network.site
+        self.node_rules = node_rules(site, network.rules)
+        channels_by_node = site.node_channels()
+        self._layouts = {
+            node: _Layout(rules.id, [channel.rule for channel in rules.channels], channels_by_node[node])
+            for node, rules in self.node_rules.items()
+        }
+        self._names = list(site.channels)
+        self._heartbeat_ticks = site.heartbeat_ticks
+        self._engine = Engine(network, clusters)
+        self._readings = Readings(network, clusters)
+        self._arrived = np.full((1, clusters, len(self._names)), SILENT, np.int32)
+        self._cells = self._arrived.reshape(-1).data  # a memoryview sets one cell faster than numpy does
+        self._decisions = bytearray([UNKNOWN] * clusters)
+        self._probability = np.zeros((1, clusters), np.int32)
+        self._early_alarms: dict[int, Verdict] = {}
+        self._ticks = 0
+        # Compiling takes seconds on a first run, which a connected head could not spare.
+        self._readings.sample(self._arrived)
+        Engine(network, clusters).advance(self._arrived)
+
+    def take_report(self, cluster: int, node: str, frame: bytes) -> Verdict | None:
+        """Raises ValueError, having changed nothing, if the frame cannot be read under this head's rules."""
+        rule_id, rules, channels = self._layout(node)
+        if decode_header(frame)[0] != rule_id:
+            raise ValueError("a report was made under other rules")
+        words = decode_words(frame, rules)
+        first = cluster * len(self._names)
+        flags = 0
+        for place, word in enumerate(words):
+            self._cells[first + channels[place]] = word
+            flags |= word
+        if flags & LIMIT:
+            return self._raise_alarm(cluster, [channels[at] for at, word in enumerate(words) if word & LIMIT])
+        return None
+
+    def take_will(self, cluster: int, node: str) -> None:
+        self._lose((0, cluster, self._layout(node).channels))
+
+    def take_reading(self, cluster: int, channel: int, reading: float) -> Verdict | None:
+        if self._readings.take(cluster, channel, reading):
+            return self._raise_alarm(cluster, [channel])
+        return None
+
+    def lose_inputs(self) -> None:
+        """For when messages may have been missed, so that silence no longer means no change."""
+        self._lose((0,))
+        self._readings.expire()
+
+    def tick(self) -> tuple[Outcome, list[Verdict]]:
+        """Verdicts are for the clusters whose decision changed, and for all on a heartbeat."""
+        self._readings.sample(self._arrived)
+        outcome = self._engine.advance(self._arrived)
+        self._arrived.fill(SILENT)
+        self._early_alarms.clear()
+        self._ticks += 1
+        self._probability = outcome.probability
+        before, self._decisions = self._decisions, bytearray(outcome.decisions)
+        heartbeat = self._ticks % self._heartbeat_ticks == 0
+        if before == self._decisions and not heartbeat:
+            return outcome, []
+        return outcome, [
+            self.verdict(cluster)
+            for cluster, decision in enumerate(self._decisions)
+            if heartbeat or decision != before[cluster]
+        ]
+
+    def verdict(self, cluster: int) -> Verdict:
+        """The decision in force."""
+        return self._early_alarms.get(cluster) or Verdict(
+            cluster,
+            self._ticks - 1 if self._ticks else None,
+            self._decisions[cluster],
+            int(self._probability[0, cluster]),
+            self._engine.missing(cluster),
+            self._engine.because(cluster),
+        )
+
+    def parting_verdict(self, cluster: int) -> Verdict:
+        """What holds once this head is gone."""
+        return Verdict(cluster, None, UNKNOWN, 0, self._names, [])
+
+    def _layout(self, node: str) -> _Layout:
+        if (layout := self._layouts.get(node)) is None:
+            raise ValueError("the bundle has no such node")
+        return layout
+
+    def _lose(self, cells: tuple[int | list[int], ...]) -> None:
+        # A node's dying report may be the one that trips a limit or a guard.
+        arrived = self._arrived[cells]
+        self._arrived[cells] = np.where(arrived > LOST, arrived & TRIPPED, LOST)
+
+    def _raise_alarm(self, cluster: int, channels: list[int]) -> Verdict | None:
+        self._engine.raise_alarm(cluster)
+        if self._decisions[cluster] == ALARM:
+            return None
+        self._decisions[cluster] = ALARM
+        because = [self._names[channel] for channel in channels]
+        arrived = self._arrived[0, cluster]
+        heard = {self._names[at] for at in np.flatnonzero((arrived > LOST) & arrived & KNOWN)}.union(because)
+        missing = [name for name in self._engine.missing(cluster) if name not in heard]
+        self._early_alarms[cluster] = Verdict(cluster, self._ticks, ALARM, CERTAIN, missing, because)
+        return self._early_alarms[cluster]

@@ -1,0 +1,200 @@
+"""The head as a process: joins the core to a broker and a clock, until it is told to stop."""
+
+import logging
+import math
+import re
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+
+import msgspec
+
+from motefuse.bundle import Bundle
+from motefuse.engine import Outcome
+from motefuse.errors import MotefuseError
+from motefuse.head import topics
+from motefuse.head.address import Address, parse_address
+from motefuse.head.clock import Clock, monotonic_clock
+from motefuse.head.core import Head, Verdict
+from motefuse.head.decisions import DecisionWriter
+from motefuse.head.inbox import Inbox
+from motefuse.head.link import Link, exchange
+from motefuse_node.config import OFFLINE, ONLINE
+
+MOST_WILLS = 16  # with more clusters than this, decisions expire instead of each having a connection
+START_SECONDS = 5.0  # for a broker that is starting at the same time
+_FLUSH_SECONDS = 3.0
+_TEND_SECONDS, _MEND_SECONDS = 1.0, 0.05  # between looks at the links: when all are up, and when not
+
+_log = logging.getLogger(__name__)
+
+
+def run_head(
+    bundle: Bundle,
+    broker_url: str,
+    clusters: Sequence[str],
+    name: str | None = None,
+    clock: Clock = monotonic_clock,
+) -> None:
+    """Run until SIGINT or SIGTERM. The broker must be there at the start; later it is awaited for ever."""
+    address = parse_address(broker_url)
+    if name is None:
+        name = re.sub(r"[^A-Za-z0-9_-]", "-", socket.gethostname())[:64]
+    topics.check_name("head", name)
+    if not clusters:
+        raise MotefuseError("The head has no cluster to serve. Name at least one, such as 'main'.")
+    for cluster in clusters:
+        topics.check_name("cluster", cluster)
+    daemon = Daemon(bundle, address, list(dict.fromkeys(clusters)), name)
+    with _on_stop_signals(daemon.stop), closing(daemon):
+        daemon.start()
+        clock(daemon)
+
+
+class Daemon:
+    def __init__(self, bundle: Bundle, address: Address, clusters: Sequence[str], name: str) -> None:
+        site = bundle.network.site
+        self.period_seconds = site.period_seconds
+        self.stopping = False
+        self._address, self._clusters, self._name = address, clusters, name
+        self._head = Head(bundle.network, len(clusters))
+        self._inbox = Inbox(self._head, clusters, site.channels)
+        self._writer = DecisionWriter(bundle, name)
+        self._seqs = [0] * len(clusters)
+        self._identity = " ".join([name, *sorted(clusters)])
+        # Inputs have a link of their own, on MQTT 3.1.1, which paho reads twice as fast as MQTT 5.
+        self._input_link = Link(
+            address,
+            f"inputs {self._identity}",
+            on_up=self._greet,
+            on_down=self._head.lose_inputs,
+            on_message=self._take,
+            will=lambda: (topics.head_status(name), OFFLINE),
+        )
+        if len(clusters) <= MOST_WILLS:
+            self._decision_links = [self._link_with_will(cluster) for cluster in range(len(clusters))]
+        else:
+            self._decision_links = [self._link_with_expiry()] * len(clusters)
+        self._links = [*dict.fromkeys(self._decision_links), self._input_link]
+        self._tend_at = 0.0
+        self._wake, self._waker = socket.socketpair()
+        self._waker.setblocking(False)
+
+    @property
+    def reports(self) -> int:
+        return self._inbox.reports
+
+    def start(self) -> None:
+        """Returns with every link up and the nodes' rules at the broker."""
+        deadline = time.monotonic() + START_SECONDS
+        while not self.stopping and not all(link.up and link.flushed for link in self._links):
+            down = [link for link in self._links if not link.up]
+            if down and time.monotonic() > deadline:
+                raise MotefuseError(
+                    f"Cannot connect to the broker at {self._address}: {down[0].fault.rstrip('.')}. "
+                    "Check that it is running, and that the URL has its host, port and scheme."
+                )
+            self.listen(_MEND_SECONDS)
+        if not self.stopping:
+            served = topics.decision(self._clusters[0] if len(self._clusters) == 1 else "+")
+            _log.info("Head %s is connected to %s. Decisions are on %s.", self._name, self._address, served)
+
+    def listen(self, seconds: float) -> None:
+        if (now := time.monotonic()) >= self._tend_at:
+            self._tend()
+            seconds -= time.monotonic() - now
+        exchange(self._links, max(0.0, min(seconds, self._tend_at - now)), self._wake)
+
+    def tick(self) -> Outcome:
+        outcome, verdicts = self._head.tick()
+        for verdict in verdicts:
+            self._publish(verdict)
+        return outcome
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self.stopping = True
+        with suppress(OSError):
+            self._waker.send(b"\0")
+
+    def close(self) -> None:
+        """A clean disconnect cancels the wills, so this says what they would have said."""
+        self.stopping = True
+        try:
+            for cluster in range(len(self._clusters)):
+                self._publish(self._head.parting_verdict(cluster))
+            self._input_link.publish(topics.head_status(self._name), OFFLINE)
+            deadline = time.monotonic() + _FLUSH_SECONDS
+            while (
+                busy := [link for link in self._links if not link.flushed]
+            ) and time.monotonic() < deadline:
+                exchange(busy, _MEND_SECONDS, self._wake)
+        finally:
+            for link in self._links:
+                link.close()
+            self._wake.close()
+            self._waker.close()
+
+    def _tend(self) -> None:
+        # Connecting can block for seconds, so the links come back one at a time, in order.
+        down = [link for link in self._links if not link.up]
+        for link in self._links:
+            if link.up or link is down[0]:
+                link.tend()
+        self._tend_at = time.monotonic() + (_MEND_SECONDS if down else _TEND_SECONDS)
+
+    def _link_with_will(self, cluster: int) -> Link:
+        topic = topics.decision(self._clusters[cluster])
+        return Link(
+            self._address,
+            f"{topic} {self._name}",
+            on_up=lambda: self._repeat([cluster]),
+            will=lambda: (topic, self._writer.write(self._head.parting_verdict(cluster), None)),
+        )
+
+    def _link_with_expiry(self) -> Link:
+        return Link(
+            self._address,
+            f"decisions {self._identity}",
+            on_up=lambda: self._repeat(range(len(self._clusters))),
+            # Brokers count expiry in whole seconds of their own clock, so it can come a second early.
+            expiry_seconds=min(math.ceil(self._writer.life_seconds) + 1, (1 << 32) - 1),
+        )
+
+    def _repeat(self, clusters: Sequence[int]) -> None:
+        self._tend_at = 0.0
+        for cluster in clusters:
+            self._publish(self._head.verdict(cluster))
+
+    def _greet(self) -> None:
+        """Subscribes first, because nodes answer their rules with a report."""
+        self._input_link.subscribe([topic for cluster in self._clusters for topic in topics.inputs(cluster)])
+        for node, rules in self._head.node_rules.items():
+            payload = msgspec.json.encode(rules)
+            for cluster in self._clusters:
+                self._input_link.publish(topics.rules(cluster, node), payload)
+        self._input_link.publish(topics.head_status(self._name), ONLINE)
+
+    def _take(self, topic: str, payload: bytes, retained: bool) -> None:
+        if (verdict := self._inbox.take(topic, payload, retained)) and not self.stopping:
+            self._publish(verdict)
+
+    def _publish(self, verdict: Verdict) -> None:
+        cluster = verdict.cluster
+        self._seqs[cluster] += 1
+        payload = self._writer.write(verdict, self._seqs[cluster])
+        self._decision_links[cluster].publish(topics.decision(self._clusters[cluster]), payload)
+
+
+@contextmanager
+def _on_stop_signals(stop: Callable[[], None]) -> Iterator[None]:
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda *_: stop()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

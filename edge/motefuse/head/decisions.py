@@ -1,0 +1,50 @@
+"""The JSON of a cluster's `decision` topic."""
+
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from motefuse.bundle import Bundle
+from motefuse.head.core import Verdict
+from motefuse.words import CERTAIN, DECISION_NAMES, UNKNOWN
+
+_LONGEST_LIFE_SECONDS = (1 << 32) - 1  # the most that MQTT 5 can express
+
+
+class Decision(msgspec.Struct, frozen=True):
+    time: datetime
+    expires: datetime
+    seq: int | None  # None in a last will, which is written before the decisions that it follows
+    tick: int | None
+    head: str
+    decision: str
+    probability: float | None
+    model: str
+    missing: list[str]
+    because: list[str]
+
+
+class DecisionWriter:
+    def __init__(self, bundle: Bundle, head_name: str) -> None:
+        site = bundle.network.site
+        life_ticks = site.heartbeat_ticks + site.grace_ticks
+        self.life_seconds = min(life_ticks * site.period_seconds, _LONGEST_LIFE_SECONDS)
+        self._model = bundle.id
+        self._head_name = head_name
+
+    def write(self, verdict: Verdict, seq: int | None) -> bytes:
+        now = datetime.now(UTC)
+        return msgspec.json.encode(
+            Decision(
+                time=now,
+                expires=now + timedelta(seconds=self.life_seconds),
+                seq=seq,
+                tick=verdict.tick,
+                head=self._head_name,
+                decision=DECISION_NAMES[verdict.decision],
+                probability=None if verdict.decision == UNKNOWN else verdict.probability / CERTAIN,
+                model=self._model,
+                missing=verdict.missing,
+                because=verdict.because,
+            )
+        )

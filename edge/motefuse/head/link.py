@@ -1,0 +1,203 @@
+"""Connections to the broker that mend themselves, served from the daemon's one thread."""
+
+import hashlib
+import logging
+import select
+import socket
+import ssl
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, cast
+
+from paho.mqtt import client as mqtt
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from motefuse.errors import MotefuseError
+from motefuse.head.address import PASSWORD_VARIABLE, Address
+
+KEEPALIVE_SECONDS = 10  # the broker sends a frozen head's wills after 1.5 of these
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
+_CONNECT_SECONDS = 3.0
+_BURST = 256  # messages read before ticks and other links get a turn
+_FILTERS_A_PACKET = 96
+
+_log = logging.getLogger(__name__)
+
+
+class Link:
+    """Publishes retained at QoS 1, and nothing while it is down: `on_up` says the present state again."""
+
+    def __init__(
+        self,
+        address: Address,
+        identity: str,
+        *,
+        on_up: Callable[[], None],
+        on_down: Callable[[], None] = lambda: None,
+        on_message: Callable[[str, bytes, bool], None] = lambda topic, payload, retained: None,
+        will: Callable[[], tuple[str, bytes]] | None = None,
+        expiry_seconds: int | None = None,
+    ) -> None:
+        self.up = False
+        self.fault = "it did not answer"
+        self._address = address
+        # A lasting id makes the broker end a half-open connection now, and not send its will later.
+        self._client_id = "motefuse" + hashlib.sha256(identity.encode()).hexdigest()[:15]
+        self._on_up, self._on_down, self._on_message, self._will = on_up, on_down, on_message, will
+        self._properties = None
+        if expiry_seconds is not None:
+            self._properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+            self._properties.MessageExpiryInterval = expiry_seconds
+        self._client: mqtt.Client | None = None
+        self._last_published: mqtt.MQTTMessageInfo | None = None
+        self._messages = 0
+        self._was_up = False
+        self._retry_at = 0.0
+        self._pause_seconds = _FIRST_PAUSE_SECONDS
+
+    @property
+    def flushed(self) -> bool:
+        """Whether there is nothing left that the broker could still acknowledge."""
+        last = self._last_published
+        return last is None or last.rc != mqtt.MQTT_ERR_SUCCESS or last.is_published()
+
+    def publish(self, topic: str, payload: bytes) -> None:
+        if self._client and self.up:
+            self._last_published = self._client.publish(topic, payload, 1, True, self._properties)
+
+    def subscribe(self, filters: Sequence[str]) -> None:
+        """At QoS 0: a clean session gets nothing again at QoS 1 either, and would pay to acknowledge."""
+        if self._client:
+            for start in range(0, len(filters), _FILTERS_A_PACKET):
+                self._client.subscribe([(topic, 0) for topic in filters[start : start + _FILTERS_A_PACKET]])
+
+    def tend(self) -> None:
+        """Keep the connection alive, or try for a new one if it is time."""
+        if self._client:
+            self._client.loop_misc()
+        elif time.monotonic() >= self._retry_at:
+            self._connect()
+
+    def close(self) -> None:
+        """The broker still sends the will if what was published might not have reached it."""
+        client, connection = self._client, self.connection()
+        if client and connection:
+            client.on_disconnect = None
+            if self.up and self.flushed:
+                client.disconnect()
+            connection.close()
+        self._client, self.up = None, False
+
+    def connection(self) -> socket.socket | None:
+        return cast("socket.socket | None", self._client.socket()) if self._client else None
+
+    def wants_to_write(self) -> bool:
+        return self._client is not None and self._client.want_write()
+
+    def write(self) -> None:
+        if self._client:
+            self._client.loop_write()
+
+    def read(self, connection: socket.socket) -> None:
+        turn_ends = self._messages + _BURST
+        while self._client:
+            before = self._messages
+            self._client.loop_read()
+            # `select` cannot see what TLS has already decrypted.
+            decrypted = self._client and isinstance(connection, ssl.SSLSocket) and connection.pending()
+            if not decrypted and not before < self._messages < turn_ends:
+                return
+
+    def _connect(self) -> None:
+        # A used client would send its unacknowledged messages after newer ones, and have them retained.
+        protocol = mqtt.MQTTv311 if self._properties is None else mqtt.MQTTv5
+        client = mqtt.Client(
+            CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol, reconnect_on_failure=False
+        )
+        client.connect_timeout = _CONNECT_SECONDS
+        client.on_socket_open = _send_at_once
+        client.on_connect = self._connected
+        client.on_disconnect = lambda *_: self._lost("it closed the connection or did not answer")
+        client.on_subscribe = self._subscribed
+        client.on_message = self._received
+        if self._address.user:
+            client.username_pw_set(self._address.user, self._address.password)
+        if self._address.tls:
+            client.tls_set_context(_system_trust())
+        if self._will:
+            client.will_set(*self._will(), qos=1, retain=True)
+        self._client = client
+        try:
+            client.connect(self._address.host, self._address.port, KEEPALIVE_SECONDS)
+        except OSError as error:
+            self._lost(error.strerror or str(error))
+
+    def _connected(
+        self, client: mqtt.Client, _: Any, flags: Any, reason: ReasonCode, properties: Any
+    ) -> None:
+        if not reason.is_failure:
+            if self._was_up:
+                _log.info("Connected to %s again.", self._address)
+            self.up = self._was_up = True
+            self._pause_seconds = _FIRST_PAUSE_SECONDS
+            self._on_up()
+        elif not self._was_up:
+            raise MotefuseError(
+                f"The broker at {self._address} refused this head ({reason}). "
+                f"Give its user in the URL, as in mqtt://USER@HOST, and its password in {PASSWORD_VARIABLE}."
+            )
+        else:
+            self._lost(f"it refused this head: {reason}")
+
+    def _subscribed(
+        self, client: mqtt.Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any
+    ) -> None:
+        if any(reason.is_failure for reason in reasons):
+            raise MotefuseError(
+                f"The broker at {self._address} refused a subscription. "
+                "Let this head's user read the clusters' topics in its access list."
+            )
+
+    def _received(self, client: mqtt.Client, _: Any, message: mqtt.MQTTMessage) -> None:
+        self._messages += 1
+        self._on_message(message.topic, cast(bytes, message.payload), message.retain)
+
+    def _lost(self, fault: str) -> None:
+        if self._client is None:
+            return
+        if self._was_up and (self.up or fault != self.fault):
+            _log.warning("No connection to %s (%s). Trying again.", self._address, fault)
+        was_up, self.up, self.fault = self.up, False, fault
+        self._client = self._last_published = None
+        self._retry_at = time.monotonic() + self._pause_seconds
+        self._pause_seconds = min(2 * self._pause_seconds, _LONGEST_PAUSE_SECONDS)
+        if was_up:
+            self._on_down()
+
+
+def exchange(links: Sequence[Link], seconds: float, wake: socket.socket) -> None:
+    """Read and write what the sockets allow, waiting at most this long, or until `wake` is readable."""
+    by_socket = {connection: link for link in links if (connection := link.connection())}
+    writers = [connection for connection, link in by_socket.items() if link.wants_to_write()]
+    readable, writable, _ = select.select([wake, *by_socket], writers, [], seconds)
+    for connection in writable:
+        by_socket[connection].write()
+    for connection in readable:
+        if connection is wake:
+            wake.recv(4096)
+        else:
+            by_socket[connection].read(connection)
+
+
+@cache
+def _system_trust() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+def _send_at_once(client: mqtt.Client, _: Any, connection: Any) -> None:
+    """Otherwise an alarm could wait for the acknowledgement of the message before it."""
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
