@@ -1,0 +1,104 @@
+"""Child processes that never outlive the code that started them."""
+
+import ctypes
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import FrameType
+
+from motefuse.errors import MotefuseError
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Child:
+    """A process with pipes to its standard input and output, and its standard error in a file."""
+
+    def __init__(self, name: str, process: subprocess.Popen[bytes], log: Path) -> None:
+        assert process.stdin is not None and process.stdout is not None
+        self.name, self.process, self.log = name, process, log
+        self._stdin, self._stdout = process.stdin, process.stdout
+
+    def send(self, content: bytes) -> None:
+        try:
+            self._stdin.write(content)
+            self._stdin.flush()
+        except BrokenPipeError:
+            raise self.failure() from None
+
+    def receive(self, size: int) -> bytes:
+        if len(content := self._stdout.read(size)) < size:
+            raise self.failure()
+        return content
+
+    def finish(self) -> None:
+        """Close its input, and wait for it to end well."""
+        self._stdin.close()
+        if self.process.wait() != 0:
+            raise self.failure()
+
+    def failure(self) -> MotefuseError:
+        status = self.process.wait()
+        last_lines = self.log.read_text(errors="replace").strip().splitlines()[-3:]
+        said = " ".join(line.strip() for line in last_lines) or "It gave no reason."
+        return MotefuseError(f"{self.name} stopped with status {status}: {said}")
+
+
+@contextmanager
+def running(
+    name: str, command: Sequence[str | Path], log: Path, environment: Mapping[str, str] | None = None
+) -> Iterator[Child]:
+    """The child has a session of its own, so that Ctrl-C reaches only us, and we end it."""
+    with _exiting_on_termination():
+        try:
+            with log.open("wb") as stderr:
+                process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=stderr,
+                    env=environment,
+                    start_new_session=True,
+                    preexec_fn=_dying_with_parent(),
+                )
+        except OSError as error:
+            raise MotefuseError(f"Cannot start {command[0]}: {error.strerror}. Install it again.") from error
+        try:
+            yield Child(name, process, log)
+        finally:
+            process.kill()
+            # Leaving `process` reaps it and closes its pipes, which fails if one holds unsent bytes.
+            with suppress(BrokenPipeError), process:
+                pass
+
+
+def _dying_with_parent() -> Callable[[], object] | None:
+    """Covers SIGKILL, which leaves us no chance to clean up. Only Linux offers it."""
+    if sys.platform != "linux":
+        return None
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+
+@contextmanager
+def _exiting_on_termination() -> Iterator[None]:
+    """By default these signals end Python without running any `finally`."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    fatal = [
+        n for n in (signal.SIGTERM, signal.SIGHUP) if in_main_thread and signal.getsignal(n) == signal.SIG_DFL
+    ]
+    for number in fatal:
+        signal.signal(number, _exit)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _exit(number: int, frame: FrameType | None) -> None:
+    raise SystemExit(128 + number)

@@ -1,0 +1,99 @@
+"""Keeps a rehearsal's nodes and head in step, so that each report reaches the head in its own tick."""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from motefuse.bundle import Bundle
+from motefuse.words import DECISION_NAMES, UNKNOWN
+from motefuse_deploy import programs
+from motefuse_deploy.broker import loopback_broker
+from motefuse_deploy.processes import Child, running
+from motefuse_deploy.rehearsal import head_process
+from motefuse_deploy.rehearsal.nodes import NodeProcess, allow_connections, running_nodes
+from motefuse_deploy.rehearsal.observer import observing
+from motefuse_deploy.rehearsal.result import Rehearsal, mismatched_ticks
+from motefuse_trainer.replay import replay
+from motefuse_trainer.timeline import Timeline
+
+_CLUSTER = "main"
+
+
+def rehearse(
+    bundle: Bundle, timeline: Timeline, on_decision: Callable[[int, dict[str, Any]], None] | None = None
+) -> Rehearsal:
+    """`on_decision` gets the tick and the published JSON of each change from the opening `unknown`."""
+    for find in (programs.mosquitto, programs.micropython):
+        find()  # a download is no part of the time taken
+    started = time.monotonic()
+    site = bundle.network.site
+    allow_connections(len(site.node_channels()))
+    results = bytearray()
+    published: list[dict[str, Any]] = []
+
+    def take_published() -> None:
+        for message in observer.new_decisions():
+            if message["tick"] is not None:
+                before = published[-1]["decision"] if published else DECISION_NAMES[UNKNOWN]
+                published.append(message)
+                if on_decision and message["decision"] != before:
+                    on_decision(message["tick"], message)
+
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="motefuse-rehearsal-")))
+        bundle.save(folder / "bundle.mfb")
+        broker = stack.enter_context(loopback_broker())
+        command = [
+            sys.executable,
+            "-P",
+            head_process.__file__,
+            str(folder / "bundle.mfb"),
+            broker.url,
+            _CLUSTER,
+        ]
+        head = stack.enter_context(running("The head", command, folder / "head.log"))
+        observer = stack.enter_context(observing(broker, _CLUSTER))
+        expected = replay(bundle.network, timeline.counts)
+        head.receive(1)
+        nodes = stack.enter_context(running_nodes(site, timeline.counts, broker, _CLUSTER, folder))
+        for answer in _conduct(head, nodes, timeline.ticks):
+            results += answer
+            take_published()
+        head.finish()
+        observer.catch_up()
+        take_published()
+
+    decisions, probability = np.frombuffer(results, "<i4").reshape(-1, 2).T
+    wrong = np.flatnonzero(mismatched_ticks(expected, decisions, probability, published))
+    return Rehearsal(
+        ticks=timeline.ticks,
+        mismatches=len(wrong),
+        first_mismatch_tick=int(wrong[0]) if len(wrong) else None,
+        messages=observer.reports,
+        expected_messages=int(expected.messages.sum()),
+        seconds=time.monotonic() - started,
+    )
+
+
+def _conduct(head: Child, nodes: Sequence[NodeProcess], ticks: int) -> Iterator[bytes]:
+    """The head's results, a run of ticks at a time: from one with reports up to the next."""
+    for process in nodes:
+        process.take_notice()
+    tick = reports = 0
+    while tick < ticks:
+        due = [process for process in nodes if process.tick == tick]
+        for process in due:
+            reports += process.reports
+            process.release()
+        for process in due:
+            process.take_notice()
+        run_ticks = min(process.tick for process in nodes) - tick
+        head.send(head_process.ORDER.pack(reports, run_ticks))
+        yield head.receive(run_ticks * head_process.RESULT.size)
+        tick += run_ticks

@@ -1,0 +1,125 @@
+"""Runs on MicroPython: some of a rehearsal's nodes, with a file of counts for sensors.
+
+Nodes tick as fast as they can, but their reports are held back until the head is at the same tick.
+For each tick with reports this process writes `tick, reports` to its output, and it sends them when a
+byte arrives on its input. It first writes `0, 0`, when its nodes have their rules, and last `ticks, 0`.
+"""
+
+import json
+import socket
+import struct
+import sys
+import time
+from array import array
+
+from motefuse_node.config import Config
+from motefuse_node.mqtt import Client
+from motefuse_node.node import Node
+from motefuse_node.rule import FAILED
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+NOTICE = "<ii"
+_AHEAD = 2  # ticks with reports: the conductor can then plan the next while the first is being sent
+_PATIENCE_MS = 60_000
+_clock: "Any" = time
+
+
+class _HeldClient(Client):
+    def __init__(self, config: Config, held: "list[tuple[_HeldClient, bytes, bytes]]") -> None:
+        super().__init__(config, _clock, _fail)
+        self._held = held
+
+    def publish(self, topic: bytes, payload: bytes, retain: bool = False) -> bool:
+        if retain:  # a status, which belongs to no tick
+            return super().publish(topic, payload, retain)
+        self._held.append((self, topic, payload))
+        return True
+
+    def release(self, topic: bytes, payload: bytes) -> None:
+        super().publish(topic, payload)
+        self.serve(0)
+
+
+def _fail(message: str) -> None:
+    """A node logs only what has gone wrong."""
+    raise RuntimeError(message)
+
+
+def _sensor(row: "array[int]", place: int, resolution: float) -> "Callable[[], float | None]":
+    return lambda: row[place] * resolution if row[place] > FAILED else None
+
+
+def _start(
+    plan: "dict[str, Any]", row: "array[int]", held: "list[tuple[_HeldClient, bytes, bytes]]"
+) -> "list[tuple[Node, range]]":
+    """Each node, once it has its rules, and its channels' places in a row of counts."""
+    broker = socket.getaddrinfo(plan["host"], plan["port"], socket.AF_INET, socket.SOCK_STREAM)[0]
+    nodes = []
+    first = 0
+    for name, channels in plan["nodes"]:
+        # No keepalive, as a process that waits for its turn cannot ping.
+        config = Config(name, broker, plan["cluster"], keepalive_seconds=0, max_packet_bytes=1 << 24)
+        client = _HeldClient(config, held)
+        sensors = {pair[0]: _sensor(row, first + place, pair[1]) for place, pair in enumerate(channels)}
+        node = Node(config, client, sensors, _fail)
+        started = _clock.ticks_ms()
+        while node.ruleset is None or client.unanswered:
+            client.serve(100)
+            if _clock.ticks_diff(_clock.ticks_ms(), started) > _PATIENCE_MS:
+                _fail(f"node {name} got no rules")
+        nodes.append((node, range(first, first + len(channels))))
+        first += len(channels)
+    return nodes
+
+
+def _notify(tick: int, reports: int) -> None:
+    sys.stdout.buffer.write(struct.pack(NOTICE, tick, reports))
+
+
+def _send_when_told(reports: "list[tuple[_HeldClient, bytes, bytes]]") -> None:
+    if not sys.stdin.buffer.read(1):
+        sys.exit(1)
+    for client, topic, payload in reports:
+        client.release(topic, payload)
+    for client, _, _ in reports:
+        while client.unanswered:
+            client.serve(100)
+
+
+def _play(plan: "dict[str, Any]") -> None:
+    row = array("i", [0] * sum(len(channels) for _, channels in plan["nodes"]))
+    held: list[tuple[_HeldClient, bytes, bytes]] = []
+    waiting = []
+    nodes = _start(plan, row, held)
+    off = plan["off"]
+    _notify(0, 0)
+    with open(plan["counts"], "rb") as counts:  # noqa: PTH123
+        for tick in range(plan["ticks"]):
+            counts.readinto(row)
+            for node, places in nodes:
+                for place in places:
+                    if row[place] != off:
+                        node.tick()
+                        break
+                else:
+                    node.report_at_next_tick()
+            if held:
+                _notify(tick, len(held))
+                waiting.append(held[:])
+                held.clear()
+                if len(waiting) == _AHEAD:
+                    _send_when_told(waiting.pop(0))
+    _notify(plan["ticks"], 0)
+    for reports in waiting:
+        _send_when_told(reports)
+    # Leaving sooner would send the nodes' wills while the head is still ticking.
+    sys.stdin.buffer.read(1)
+
+
+if __name__ == "__main__":
+    with open(sys.argv[1]) as file:  # noqa: PTH123
+        _play(json.load(file))

@@ -1,0 +1,89 @@
+"""Starting a site's nodes in MicroPython processes, and taking their notices."""
+
+import json
+import os
+import shutil
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import motefuse_node
+from motefuse.arrays import Ints
+from motefuse.errors import MotefuseError
+from motefuse.site import Site
+from motefuse.words import OFF
+from motefuse_deploy import programs
+from motefuse_deploy.broker import HOST, Broker
+from motefuse_deploy.processes import Child, running
+from motefuse_deploy.rehearsal import node_process
+
+FIRMWARE = Path(motefuse_node.__file__).parent
+MOST_PROCESSES = 16  # further nodes share a process, each still with a connection of its own
+_HEAP_KB, _HEAP_KB_A_CHANNEL = 512, 16
+_SPARE_FILES = 256
+_NOTICE = struct.Struct(node_process.NOTICE)
+
+
+class NodeProcess:
+    """`reports` wait to be sent in `tick`. With none left, `tick` is the number of ticks."""
+
+    def __init__(self, child: Child) -> None:
+        self.tick = self.reports = 0
+        self._child = child
+
+    def take_notice(self) -> None:
+        self.tick, self.reports = _NOTICE.unpack(self._child.receive(_NOTICE.size))
+
+    def release(self) -> None:
+        self._child.send(b"\n")
+
+
+def allow_connections(nodes: int) -> None:
+    """Raise the limit on open files, which the broker inherits, to one for each node."""
+    import resource  # Windows has none, and must get as far as being told so
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < (needed := nodes + _SPARE_FILES):
+        if 0 <= hard < needed:
+            raise MotefuseError(f"{nodes} nodes need {needed} open files. Raise the limit with `ulimit -n`.")
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+
+
+@contextmanager
+def running_nodes(
+    site: Site, counts: Ints, broker: Broker, cluster: str, folder: Path
+) -> Iterator[list[NodeProcess]]:
+    """The head must be up, so that each node gets its rules once, before its first tick."""
+    # A copy, so that MicroPython cannot import from the CPython packages installed beside the firmware.
+    shutil.copytree(FIRMWARE, folder / "motefuse_node", ignore=shutil.ignore_patterns("__pycache__"))
+    script = shutil.copy(node_process.__file__, folder)
+    environment = os.environ | {"MICROPYPATH": f"{folder}:.frozen"}
+    channels = [(name, channel.resolution) for name, channel in site.channels.items()]
+    nodes = list(site.node_channels().items())
+    processes = []
+    with ExitStack() as stack:
+        for number in range(min(len(nodes), MOST_PROCESSES)):
+            share = nodes[number::MOST_PROCESSES]
+            positions = [position for _, own in share for position in own]
+            stem = folder / f"nodes-{number}"
+            stem.with_suffix(".counts").write_bytes(counts[positions].T.tobytes())
+            plan = {
+                "host": HOST,
+                "port": broker.port,
+                "cluster": cluster,
+                "nodes": [(node, [channels[position] for position in own]) for node, own in share],
+                "counts": str(stem.with_suffix(".counts")),
+                "ticks": counts.shape[1],
+                "off": OFF,
+            }
+            stem.with_suffix(".json").write_bytes(json.dumps(plan, ensure_ascii=False).encode())
+            heap = f"heapsize={_HEAP_KB + _HEAP_KB_A_CHANNEL * len(positions)}K"
+            command = (programs.micropython(), "-X", heap, script, stem.with_suffix(".json"))
+            child = running(
+                f"The process of node {share[0][0]}", command, stem.with_suffix(".log"), environment
+            )
+            processes.append(NodeProcess(stack.enter_context(child)))
+        for process in processes:
+            process.take_notice()
+        yield processes

@@ -1,0 +1,64 @@
+"""A plain subscriber, which sees the rehearsal as any other client of the broker would."""
+
+import json
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from paho.mqtt import client as mqtt
+from paho.mqtt.enums import CallbackAPIVersion
+
+from motefuse.errors import MotefuseError
+from motefuse.head import topics
+from motefuse_deploy.broker import HOST, Broker
+
+_ECHO_TOPIC = "rehearsal/echo"
+_ECHO_SECONDS = 30
+
+
+class Observer:
+    def __init__(self, client: mqtt.Client, cluster: str) -> None:
+        self.reports = 0
+        self._client = client
+        self._decision_topic = topics.decision(cluster)
+        self._unread: deque[dict[str, Any]] = deque()
+        self._echoed = threading.Event()
+        client.on_message = self._take
+        client.subscribe(
+            [(topic, 0) for topic in (topics.report(cluster, "+"), self._decision_topic, _ECHO_TOPIC)]
+        )
+
+    def new_decisions(self) -> Iterator[dict[str, Any]]:
+        while self._unread:
+            yield self._unread.popleft()
+
+    def catch_up(self) -> None:
+        """Wait for all that the broker has taken in so far: it delivers to a client in order."""
+        self._echoed.clear()
+        self._client.publish(_ECHO_TOPIC)
+        if not self._echoed.wait(_ECHO_SECONDS):
+            raise MotefuseError("The rehearsal's broker stopped answering. Try again on a less busy machine.")
+
+    def _take(self, client: mqtt.Client, _: Any, message: mqtt.MQTTMessage) -> None:
+        if message.topic == self._decision_topic:
+            self._unread.append(json.loads(message.payload))
+        elif message.topic == _ECHO_TOPIC:
+            self._echoed.set()
+        else:
+            self.reports += 1
+
+
+@contextmanager
+def observing(broker: Broker, cluster: str) -> Iterator[Observer]:
+    client = mqtt.Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
+    client.connect(HOST, broker.port)
+    observer = Observer(client, cluster)
+    client.loop_start()
+    try:
+        observer.catch_up()
+        yield observer
+    finally:
+        client.disconnect()
+        client.loop_stop()

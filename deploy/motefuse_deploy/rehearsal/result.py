@@ -1,0 +1,41 @@
+"""What a rehearsal found, and how its ticks are judged against the replay."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from motefuse.arrays import Flags, Ints
+from motefuse.words import CERTAIN, DECISION_NAMES, UNKNOWN
+from motefuse_trainer.replay import Replay
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    ticks: int
+    mismatches: int  # ticks in which the head, or what it published, differed from the replay
+    first_mismatch_tick: int | None
+    messages: int  # reports, counted at the broker
+    expected_messages: int
+    seconds: float
+
+    @property
+    def agrees(self) -> bool:
+        return self.mismatches == 0 and self.messages == self.expected_messages
+
+
+def mismatched_ticks(
+    expected: Replay, decisions: Ints, probability: Ints, published: Sequence[Mapping[str, Any]]
+) -> Flags:
+    """Where the head decided otherwise, or a subscriber was told or left believing otherwise."""
+    wrong: Flags = (decisions != expected.decisions) | (probability != expected.probability)
+    believed, since = UNKNOWN, 0
+    for message in published:
+        tick = message["tick"]
+        wrong[since:tick] |= expected.decisions[since:tick] != believed
+        believed, since = DECISION_NAMES.index(message["decision"]), tick
+        chance = None if believed == UNKNOWN else expected.probability[tick] / CERTAIN
+        wrong[tick] |= believed != expected.decisions[tick] or message["probability"] != chance
+    wrong[since:] |= np.not_equal(expected.decisions[since:], believed)
+    return wrong
