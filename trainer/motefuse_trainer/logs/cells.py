@@ -32,6 +32,7 @@ _WITH_UNIT = r"^([-+]?[\d.,]*\d)\s*([^\d\s.,eE+:/-][^\d]{0,8}[23]?)$"
 # Numbers that can be read in only one way.
 _COMMA_DECIMAL = r"^[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d{1,3}(\.\d{3})+,\d+)([eE][-+]?\d+)?$"
 _POINT_DECIMAL = r"^[-+]?(\d*\.(\d{1,2}|\d{4,})|(0|\d{4,})\.\d+|\d{1,3}(,\d{3})+\.\d+|\d{1,3}(,\d{3}){2,})$"
+_EITHER_DECIMAL = r"^[-+]?\d{1,3},\d{3}$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:{decimal}\d+)?$"
 
 Decimal = Literal[".", ","]
@@ -45,26 +46,23 @@ def words(column: pl.Series) -> pl.Series:
 
 def file_decimal(table: Table) -> Decimal | None:
     """The decimal mark, if any cell settles it."""
-    for column in table.frame:
-        if (
-            column.dtype == pl.String
-            and sample(column, 1000).str.strip_chars().str.contains(_COMMA_DECIMAL).any()
-        ):
-            return ","
-    for column in table.frame:
-        if column.dtype.is_float() or column.dtype == pl.String:
-            cells = sample(column, 1000).cast(pl.String).str.strip_chars().str.strip_suffix(".0")
-            if cells.str.contains(_POINT_DECIMAL).any():
-                return "."
-    return "," if table.separator == ";" else None
+    columns = [column for column in table.frame if column.dtype == pl.String or column.dtype.is_float()]
+    cells = pl.concat(
+        [pl.Series(dtype=pl.String), *(sample(column, 1000).cast(pl.String) for column in columns)]
+    )
+    cells = cells.str.strip_chars(_PADDING).str.strip_suffix(".0")
+    if cells.str.contains(_COMMA_DECIMAL).any():
+        return ","
+    if cells.str.contains(_POINT_DECIMAL).any():
+        return "."
+    # Semicolons separate cells where commas are taken for decimals.
+    return "," if table.separator == ";" and cells.str.contains(_EITHER_DECIMAL).any() else None
 
 
 def to_readings(table: Table, column: pl.Series, decimal: Decimal | None) -> Floats | None:
     """NaN for a failed read. None for a column that is not numbers or two states."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         numbers = column.cast(pl.Float64)
-        if decimal == "," and table.separator and (cells := sample(numbers).to_numpy()).size:
-            _refuse_point_grouping(table, column, cells)
     elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
         if (parsed := _from_text(table, column.cast(pl.String), decimal)) is None:
             return None
@@ -72,16 +70,6 @@ def to_readings(table: Table, column: pl.Series, decimal: Decimal | None) -> Flo
     else:
         return None
     return _without_codes(table, column.name, numbers.to_numpy())
-
-
-def _refuse_point_grouping(table: Table, column: pl.Series, cells: Floats) -> None:
-    """In a file of decimal commas, 1.013 beside 998 was parsed as one and a bit, and means a thousand."""
-    fractional = cells[cells != np.round(cells)]
-    if fractional.size and (np.abs(fractional) >= 1).all() and (np.round(fractional, 2) != fractional).any():
-        raise MotefuseError(
-            f"{table.name}: {column.name!r} has {fractional[0]:.3f} among decimal commas, which could be "
-            "thousands or a fraction. Save the file without thousands separators."
-        )
 
 
 def _from_text(table: Table, column: pl.Series, decimal: Decimal | None) -> pl.Series | None:
@@ -129,7 +117,7 @@ def _read_spellings(table: Table, name: str, spellings: pl.Series, decimal: Deci
         decimal = ","
     elif text.str.contains(_POINT_DECIMAL).any():
         decimal = "."
-    if decimal is None and (open_cells := text.filter(text.str.contains(r"^[-+]?\d{1,3},\d{3}$"))).len():
+    if decimal is None and (open_cells := text.filter(text.str.contains(_EITHER_DECIMAL))).len():
         raise MotefuseError(
             f"{table.name}: the comma in {open_cells[0]!r} in {name!r} could mark decimals or thousands. "
             "Add --decimal , or --decimal ."

@@ -19,7 +19,7 @@ def parse_dates(name: str, text: pl.Series, order: DateOrder | None) -> tuple[pl
     """Microseconds, null where a cell is no date, and whether each cell gave its offset from UTC."""
     first = text.drop_nulls().head(1).to_list()
     if first and not re.search("[A-Z]{3}", first[0]) and (spelling := formats(first[0]).get(None)):
-        quick = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+        quick = _to_dates(text, spelling)
         if quick.null_count() == text.null_count():
             return quick.cast(pl.Int64), quick.is_not_null() & ("z" in spelling)
     text = _tidy(text)
@@ -39,9 +39,16 @@ def parse_dates(name: str, text: pl.Series, order: DateOrder | None) -> tuple[pl
     return fitting[best]
 
 
+def _to_dates(text: pl.Series, spelling: str) -> pl.Series:
+    # A lazy query runs on every core, and a series' own method on one.
+    dates = pl.first().str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    return text.to_frame().lazy().select(dates).collect().to_series()
+
+
 def _tidy(text: pl.Series) -> pl.Series:
     """Bring spacing, zone names and decimal commas to what the formats expect."""
     text = text.str.replace_all(r"\s+", " ").str.strip_chars(" \"'")
+    text = text.str.replace(r"^([\d./-]{8,10})[ T_](\d\d?)[.-](\d\d)[.-](\d\d)", "$1 $2:$3:$4")
     text = text.str.replace(r"(:\d\d),(\d+)", "$1.$2").str.replace(r"(?i)(\d) ?([ap])\.?m\b\.?", "$1 ${2}m")
     text = text.str.replace(r" ?(?:GMT|UTC)([-+])(\d)(:\d\d)?$", " ${1}0$2$3")
     text = text.str.replace(r" ?(?:GMT|UTC)([-+]\d\d:?\d*)(?: \(.*\))?$", " $1")
@@ -66,7 +73,7 @@ def _parse(text: pl.Series, order: DateOrder) -> tuple[pl.Series, pl.Series]:
         if (spelling := next((spelling for spelling in spellings if spelling not in tried), None)) is None:
             break
         tried.add(spelling)
-        parsed = left.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+        parsed = _to_dates(left, spelling)
         # %Y also takes two digits, as a year in the first century.
         parsed = parsed.cast(pl.Int64).set(parsed.dt.year().fill_null(0) < 100, None)
         times = times.fill_null(parsed)

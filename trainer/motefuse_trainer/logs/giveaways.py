@@ -31,7 +31,7 @@ def _tells(readings: Floats, labels: Labels) -> bool:
     readings, codes = readings[::every], labels.codes[::every]
     both = ~np.isnan(readings) & (codes >= 0)
     states, members = np.unique(readings[both], return_inverse=True)
-    if not 1 < len(states) <= len(labels.names) + _SPARE_STATES:
+    if not 1 < len(states) <= len(labels.names) + _SPARE_STATES or (states % 1).any():
         return False
     inside = np.zeros((len(states), len(labels.names)))
     np.add.at(inside, (members, codes[both]), 1)

@@ -12,22 +12,24 @@ _GRADES = ("low", "high")  # with `medium`, these are classes and not two states
 
 def to_labels(column: pl.Series) -> Labels:
     """Numbers lose their decimal zeros, and two-state words become 0 and 1."""
-    column = column.fill_nan(None) if column.dtype.is_float() else column
-    spellings = column.drop_nulls().unique()
+    lengths, cells = column.rle().struct.unnest()
+    cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+    spellings = cells.drop_nulls().unique()
     meanings = [None if word is None else label_name(word) for word in words(spellings)]
     names = sorted({meaning for meaning in meanings if meaning is not None})
+    if not names:
+        return Labels((), np.full(len(column), UNLABELLED, np.int32))
     # Where only events are marked, an empty cell is normal. Otherwise nobody has said what it is.
-    marks_only = column.null_count() > 0 and names and NORMAL_LABELS.isdisjoint(names)
-    if marks_only and 2 * column.null_count() > len(column):
-        names = ["0", *names]
-    blank = 0 if "0" in names and "0" not in meanings else UNLABELLED
+    blanks = int(lengths.filter(cells.is_null()).sum())
+    marks_only = NORMAL_LABELS.isdisjoint(names) and (
+        2 * blanks > len(column) or (blanks > 0 and not names[1:])
+    )
+    names = ["0"] * marks_only + names
+    blank = 0 if marks_only else UNLABELLED
     positions = {name: position for position, name in enumerate(names)}
     codes = [blank if meaning is None else positions[meaning] for meaning in meanings]
-    if not codes:
-        return Labels((), np.full(len(column), UNLABELLED, np.int32))
-    return Labels(
-        tuple(names), column.replace_strict(spellings, codes, default=blank, return_dtype=pl.Int32).to_numpy()
-    )
+    run_codes = cells.replace_strict(spellings, codes, default=blank, return_dtype=pl.Int32)
+    return Labels(tuple(names), np.repeat(run_codes.to_numpy(), lengths.to_numpy()))
 
 
 def label_name(word: str) -> str:

@@ -19,8 +19,6 @@ def in_time_order(
 ) -> tuple[Longs, list[Floats]]:
     """Rows that share a time are merged. Where they disagree, the later one written is the newer reading."""
     steps = np.diff(times)
-    if (steps > 0).all():
-        return times, columns
     newest_first = np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0)
     rows = np.arange(len(times))[:: -1 if newest_first else 1]
     order = rows[np.argsort(times[rows], kind="stable")]

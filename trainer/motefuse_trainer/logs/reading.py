@@ -68,7 +68,7 @@ class _Reader:
         self.seen: dict[str, None] = {}  # every column and entity, in order
 
     def read(self, source: Any) -> Log:
-        table = open_table(source, self._options.sheet)
+        table = open_table(source, self._options)
         on_change = "lastchanged" in map(fold, table.frame.columns)
         table, times = split_times(table, self._options)
         table = self._without_ignored(table)
@@ -96,19 +96,24 @@ class _Reader:
                 f"{table.name} has {table.frame.width:,} columns; the limit is {MAX_CHANNELS:,}."
             )
         found = {}
-        for column in table.frame:
+        # Gathering all the columns at once uses every core, and numpy then shares their memory.
+        for column in table.frame.with_columns(pl.col(pl.Float64).fill_null(np.nan)).rechunk():
             if column.name != label and (not self._wanted or fold(column.name) in self._wanted):
                 readings = channel_readings(table, column, stamps, decimal, bool(self._wanted))
                 if readings is not None:
                     found[column.name] = readings
         labels = to_labels(table.column(label)) if label else None
-        columns = list(found.values()) + ([labels.codes.astype(float)] if labels else [])
-        stamps, columns = in_time_order(table, stamps, columns, self._options, times.dated and not times.zone)
+        if (stamps[1:] <= stamps[:-1]).any():
+            columns = list(found.values()) + ([labels.codes.astype(float)] if labels else [])
+            stamps, columns = in_time_order(
+                table, stamps, columns, self._options, times.dated and not times.zone
+            )
+            found = dict(zip(found, columns, strict=False))
+            labels = labels and Labels(labels.names, columns[-1].astype(np.int32))
         channels = {
             name: Series(readings, _sparse_rows(readings), table.units.get(name, ""), on_change=on_change)
-            for name, readings in zip(found, columns, strict=False)
+            for name, readings in found.items()
         }
-        labels = labels and Labels(labels.names, columns[-1].astype(np.int32))
         return Log(table.name, stamps, channels, labels, times.dated, times.zone)
 
 

@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from mmap import ACCESS_READ, mmap
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import polars as pl
 
 from motefuse.errors import MotefuseError
 from motefuse_trainer.logs.limits import MAX_BYTES
+from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.table import Table, check_size
 
 _GZIP, _PARQUET = b"\x1f\x8b", b"PAR1"
@@ -18,10 +20,10 @@ _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CHUNK_BYTES = 16 << 20
 
 
-def open_table(source: Any, sheet: str | None = None) -> Table:
+def open_table(source: Any, options: LogOptions) -> Table:
     """`source` is a path, or a pandas or polars dataframe."""
     if isinstance(source, str | PathLike):
-        return _read_file(Path(source), sheet)
+        return _read_file(Path(source), options)
     if not isinstance(source, pl.DataFrame):
         if not hasattr(source, "reset_index"):
             raise MotefuseError(f"A log is a path or a dataframe, not {type(source).__name__}.")
@@ -34,27 +36,28 @@ def open_table(source: Any, sheet: str | None = None) -> Table:
     return Table.of("the dataframe", source)
 
 
-def _read_file(path: Path, sheet: str | None) -> Table:
+def _read_file(path: Path, options: LogOptions) -> Table:
     name = str(path)
-    if path.stat().st_size > MAX_BYTES:
+    if (size := path.stat().st_size) > MAX_BYTES:
         raise _too_large(name)
-    content = path.read_bytes()
-    if content.startswith(_GZIP):
-        content = _unpack(name, content)
-    if content.startswith(_PARQUET):
+    with path.open("rb") as file:
+        content = mmap(file.fileno(), 0, access=ACCESS_READ) if size else file.read()  # a pipe has no size
+    if content[:2] == _GZIP:
+        content = _unpack(name, bytes(content))
+    if content[:4] == _PARQUET:
         try:
-            scan = pl.scan_parquet(content)
+            scan = pl.scan_parquet(bytes(content))
             check_size(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
             return Table.of(name, scan.collect())
         except pl.exceptions.PolarsError as error:
             raise MotefuseError(f"{name} is a damaged Parquet file ({error}).") from error
-    if content.startswith(_SPREADSHEETS):
+    if content[:4] in _SPREADSHEETS:
         from motefuse_trainer.logs.sheets import read_sheet
 
-        return read_sheet(name, content, sheet)
+        return read_sheet(name, bytes(content), options.sheet)
     from motefuse_trainer.logs.text import read_text
 
-    return read_text(name, content)
+    return read_text(name, content, options.decimal == ",")
 
 
 def _unpack(name: str, packed: bytes) -> bytes:

@@ -48,8 +48,7 @@ class Spans:
 
 
 def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
-    table = open_table(path)
-    table = table.keep(table.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+    table = open_table(path, LogOptions()).without_empty_rows()
     starts, ends = (_edge_column(table, vocabulary) for vocabulary in (_START_WORDS, _END_WORDS))
     # Parsed as one column, so that a date in either settles the order of day and month in both.
     both = replace(table, lines=pl.concat([table.lines] * 2))

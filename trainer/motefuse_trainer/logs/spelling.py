@@ -9,10 +9,11 @@ _TIME_WORDS = {
     *("time", "timestamp", "datetime", "date", "ts", "epoch", "unix", "unixtime", "utc", "elapsed", "uptime"),
     *("seconds", "secs", "millis", "zeit", "datum", "zeitstempel", "fecha", "hora", "heure"),
 }
+_TIME_NAMES = {"t", "t s", "t ms", "sec", "ms", "last changed", "last updated", "created at"}
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 _DATE = re.compile(
-    rf"({_WEEKDAY},? )?(\d{{1,4}}([-/]|\. ?)\d{{1,2}}\3\d{{2,4}}"
+    rf"({_WEEKDAY},? |\d+:[\d:]+(?: ?[ap]m)?,? )?(\d{{1,4}}([-/]|\. ?)\d{{1,2}}\3\d{{2,4}}"
     r"|\d{4}([-/.])\d{1,2}\4\d|\d{8}[T _]\d\d:?\d\d"
     rf"|\d{{1,4}}[-/. ]*{_MONTH}[-/., ]*\d{{1,4}}|{_MONTH}[-/. ]+\d{{1,2}},?[-/ ]+\d\d)",
     re.IGNORECASE,
@@ -38,7 +39,7 @@ ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT
 
 def names_time(column: str) -> bool:
     words = name_words(column)
-    return bool(_TIME_WORDS.intersection(words)) or words in (["t"], ["t", "s"], ["t", "ms"], ["sec"], ["ms"])
+    return not _TIME_WORDS.isdisjoint(words) or " ".join(words) in _TIME_NAMES
 
 
 def looks_like_time(cell: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import polars as pl
 
 from motefuse.errors import MotefuseError, suggest
@@ -40,6 +41,9 @@ class Table:
             else replace(self, frame=self.frame.filter(rows), lines=self.lines.filter(rows))
         )
 
+    def without_empty_rows(self) -> "Table":
+        return self.keep(self.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+
     def place(self, row: int) -> str:
         return f"{self.name}, line {self.lines[int(row)]}"
 
@@ -72,5 +76,8 @@ def name_words(name: str) -> list[str]:
 
 def sample(column: pl.Series, size: int = 200) -> pl.Series:
     """Some cells that are not null, from all along a column."""
+    spread = column.gather(np.arange(0, len(column), len(column) // size + 1)).drop_nulls()
+    if 4 * len(spread) >= min(size, len(column)):
+        return spread
     present = column.drop_nulls()
     return present.gather_every(len(present) // size + 1)

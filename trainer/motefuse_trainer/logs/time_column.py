@@ -21,7 +21,7 @@ _MOST_FOOTER_ROWS = 10
 
 def split_times(table: Table, options: LogOptions) -> tuple[Table, Times]:
     """The table without its time columns, and the time of each row that is left."""
-    table = table.keep(table.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+    table = table.without_empty_rows()
     column, used = _time_column(table, options.time)
     times = parse_times(table, column, options)
     microseconds = times.microseconds
@@ -58,9 +58,7 @@ def _time_column(table: Table, chosen: str | None) -> tuple[pl.Series, list[str]
     ranked = sorted(kinds, key=lambda name: (*_PREFERRED, fold(name)).index(fold(name)))
     # Beside a column that is named as the time, one such as `AirT_TMx` holds the times of something else.
     if any(map(names_time, ranked)):
-        ranked = [
-            name for name in ranked if names_time(name) or kinds[name] != "stamp" or fold(name) in _PREFERRED
-        ]
+        ranked = [name for name in ranked if names_time(name) or kinds[name] != "stamp"]
     first = {kinds[name]: table.column(name) for name in reversed(ranked)}
     if chosen is not None:
         column = table.column(chosen)

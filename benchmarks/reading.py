@@ -1,0 +1,35 @@
+"""Loading a CSV log, beside `pandas.read_csv`. Each runs in its own process, imports included."""
+
+import tempfile
+from pathlib import Path
+
+from measuring import python, show
+
+from motefuse_trainer.logs.writing import write_csv
+from motefuse_trainer.scenarios.water import water
+
+OURS = """
+from motefuse_trainer.logs.options import LogOptions
+from motefuse_trainer.logs.reading import read_logs
+read_logs([{path!r}], LogOptions(label="event"))
+"""
+PANDAS = "import pandas; pandas.read_csv({path!r})"
+
+
+def main() -> None:
+    rows: list[dict[str, object]] = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "log.csv")
+        for length in (1_000_000, 10_000_000):
+            write_csv(water(rows=length, seed=length), path)
+            ours, theirs = (python(code.format(path=str(path))) for code in (OURS, PANDAS))
+            rows.append(
+                {"rows": length, "motefuse s": ours.seconds, "pandas s": theirs.seconds}
+                | {"times faster": theirs.seconds / ours.seconds}
+                | {"motefuse MB": ours.megabytes, "pandas MB": theirs.megabytes}
+            )
+    show(rows)
+
+
+if __name__ == "__main__":
+    main()
