@@ -9,7 +9,7 @@ import click
 
 import motefuse_trainer as trainer
 from motefuse.description import duration
-from motefuse_deploy.commands.printing import print_evaluation, print_rehearsal, say
+from motefuse_deploy.commands.printing import print_evaluation, print_rehearsal, require_agreement, say
 from motefuse_deploy.rehearsal import rehearse
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.scenarios.water import water
@@ -48,7 +48,7 @@ def run_demo(scenario: str) -> None:
     print_rehearsal(rehearsal)
     click.echo()
     print_evaluation(trainer.evaluate(bundle, later, "event"))
-    rehearsal.require_agreement()
+    require_agreement(rehearsal)
     click.echo(
         _NEXT_STEPS.format(command="motefuse" if shutil.which("motefuse") else shlex.quote(sys.argv[0]))
     )

@@ -1,5 +1,6 @@
 """`run`."""
 
+import logging
 from pathlib import Path
 
 import click
@@ -18,4 +19,5 @@ def run(bundle: Path, broker: str, clusters: tuple[str, ...], name: str | None) 
 
     from motefuse.bundle import Bundle
 
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     run_head(Bundle.load(bundle), broker, clusters, name=name)

@@ -70,6 +70,14 @@ def print_rehearsal(rehearsal: "Rehearsal") -> None:
     )
 
 
+def require_agreement(rehearsal: "Rehearsal") -> None:
+    if not rehearsal.agrees:
+        place = (
+            f"first at tick {rehearsal.first_mismatch_tick}" if rehearsal.mismatches else "in its messages"
+        )
+        raise click.ClickException(f"The live network differs from `predict`, {place}. Do not deploy it.")
+
+
 def _printable(text: str) -> str:
     """A name from a user's file must not steer the terminal."""
     return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from motefuse_deploy.commands import flags
-from motefuse_deploy.commands.printing import print_json, print_rehearsal, say
+from motefuse_deploy.commands.printing import print_json, print_rehearsal, require_agreement, say
 
 if TYPE_CHECKING:
     from motefuse_trainer.logs.options import LogOptions
@@ -37,4 +37,4 @@ def rehearse(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogO
     site = loaded.network.site
     result = rehearsal.rehearse(loaded, lay_out(read_recording(logs, options, site.channels, say), site))
     (print_json if as_json else print_rehearsal)(result)
-    result.require_agreement()
+    require_agreement(result)

@@ -28,7 +28,7 @@ def recipes(job: Job) -> list[Recipe]:
     return [
         Recipe(
             "logistic",
-            f"{'joint' if sweeps else 'separate'} rules on {'drifting' if drifting else 'steady'} levels, {penalty}",
+            f"{'drifting' if drifting else 'steady'} levels, {sweeps} sweeps, {penalty}",
             partial(_fit, drifting=drifting, sweeps=sweeps, penalty=penalty),
         )
         for drifting in ((True, False) if job.study.persistent else (False,))

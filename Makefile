@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STUBS := .venv/micropython-stubs
+
+.PHONY: demo test test-slow lint lock
+
+demo: .venv/installed
+	$(BIN)/motefuse demo
+
+test: lint
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+# Whole logs and long fault runs.
+test-slow: .venv/installed
+	$(BIN)/pytest -q -m slow
+
+lint: .venv/installed $(STUBS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy --config-file firmware/mypy.ini
+	$(BIN)/lint-imports --no-cache
+
+lock: .venv/installed
+	$(BIN)/uv pip compile -q pyproject.toml --extra workstation --group dev --universal \
+		--python-version 3.11 --no-header --no-annotate -o requirements.lock
+	echo micropython-esp32-stubs | $(BIN)/uv pip compile -q - --no-header --no-annotate -o firmware/stubs.lock
+
+.venv/installed: pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "motefuse needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c requirements.lock uv
+	$(BIN)/uv pip install -q -p .venv --compile-bytecode -r requirements.lock -e .
+	touch $@
+
+$(STUBS): .venv/installed firmware/stubs.lock
+	$(BIN)/uv pip install -q -p .venv --target $@ -r firmware/stubs.lock
+	touch $@
