@@ -15,9 +15,8 @@ from motefuse_deploy.commands import flags
 @click.option("--name", help="This head's name in its status topic.  [default: the host's]")
 def run(bundle: Path, broker: str, clusters: tuple[str, ...], name: str | None) -> None:
     """Run the head: fuse the nodes' reports, and publish decisions."""
-    from motefuse.head.daemon import run_head
-
     from motefuse.bundle import Bundle
+    from motefuse.head.daemon import run_head
 
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     run_head(Bundle.load(bundle), broker, clusters, name=name)
