@@ -41,9 +41,14 @@ class Child:
         if self.process.wait() != 0:
             raise self.failure()
 
-    def failure(self) -> MotefuseError:
+    def failure(self, printed: bytes = b"") -> MotefuseError:
+        """Wait for it to end. `printed` is the start of a message on its standard output."""
+        with suppress(BrokenPipeError):
+            self._stdin.close()
+        if printed:
+            printed += self._stdout.read()
         status = self.process.wait()
-        last_lines = self.log.read_text(errors="replace").strip().splitlines()[-3:]
+        last_lines = (self.log.read_bytes() + printed).decode(errors="replace").strip().splitlines()[-3:]
         said = " ".join(line.strip() for line in last_lines) or "It gave no reason."
         return MotefuseError(f"{self.name} stopped with status {status}: {said}")
 

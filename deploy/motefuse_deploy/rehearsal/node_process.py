@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-NOTICE = "<ii"
+NOTICE = "<Bii"  # a zero first tells it from a traceback, which MicroPython writes to the same output
 _AHEAD = 2  # ticks with reports: the conductor can then plan the next while the first is being sent
 _PATIENCE_MS = 60_000
 _clock: "Any" = time
@@ -77,7 +77,7 @@ def _start(
 
 
 def _notify(tick: int, reports: int) -> None:
-    sys.stdout.buffer.write(struct.pack(NOTICE, tick, reports))
+    sys.stdout.buffer.write(struct.pack(NOTICE, 0, tick, reports))
 
 
 def _send_when_told(reports: "list[tuple[_HeldClient, bytes, bytes]]") -> None:

@@ -33,7 +33,10 @@ class NodeProcess:
         self._child = child
 
     def take_notice(self) -> None:
-        self.tick, self.reports = _NOTICE.unpack(self._child.receive(_NOTICE.size))
+        notice = self._child.receive(_NOTICE.size)
+        is_text, self.tick, self.reports = _NOTICE.unpack(notice)
+        if is_text:
+            raise self._child.failure(notice)
 
     def release(self) -> None:
         self._child.send(b"\n")
