@@ -7,7 +7,6 @@ import socket
 import ssl
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, cast
 
 from paho.mqtt import client as mqtt
@@ -48,6 +47,7 @@ class Link:
         # A lasting id makes the broker end a half-open connection now, and not send its will later.
         self._client_id = "motefuse" + hashlib.sha256(identity.encode()).hexdigest()[:15]
         self._on_up, self._on_down, self._on_message, self._will = on_up, on_down, on_message, will
+        self._trust = ssl.create_default_context() if address.tls else None
         self._properties = None
         if expiry_seconds is not None:
             self._properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
@@ -126,8 +126,8 @@ class Link:
         client.on_message = self._received
         if self._address.user:
             client.username_pw_set(self._address.user, self._address.password)
-        if self._address.tls:
-            client.tls_set_context(_system_trust())
+        if self._trust:
+            client.tls_set_context(self._trust)
         if self._will:
             client.will_set(*self._will(), qos=1, retain=True)
         self._client = client
@@ -191,11 +191,6 @@ def exchange(links: Sequence[Link], seconds: float, wake: socket.socket) -> None
             wake.recv(4096)
         else:
             by_socket[connection].read(connection)
-
-
-@cache
-def _system_trust() -> ssl.SSLContext:
-    return ssl.create_default_context()
 
 
 def _send_at_once(client: mqtt.Client, _: Any, connection: Any) -> None:
