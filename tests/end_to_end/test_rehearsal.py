@@ -1,0 +1,136 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import hand_network as hand_network_module
+from hand_network import hand_network
+from motefuse.bundle import Bundle
+from motefuse.errors import MotefuseError
+from motefuse.words import DECISION_NAMES, OFF, UNKNOWN
+from motefuse_deploy.rehearsal import nodes, rehearse
+from motefuse_node.rule import FAILED
+from motefuse_trainer.replay import replay
+from motefuse_trainer.timeline import Timeline
+from subscriber import wait_until
+
+BUNDLE = Bundle.of(hand_network({"pH °": "tank", "NH4+ mg/l": "tank", "flow": "pipe"}))
+
+
+def timeline_of(counts):
+    return Timeline(np.array(counts, np.int32), np.arange(len(counts[0])))
+
+
+def one_event():
+    """Just above the threshold in ticks 25 to 27."""
+    counts = np.zeros((3, 50))
+    counts[2, 25:28] = 101
+    return timeline_of(counts)
+
+
+def test_a_rehearsal_agrees_through_limits_failed_reads_and_outages():
+    rng = np.random.default_rng(0)
+    levels = rng.choice([0, 100, 101, 501, FAILED, OFF], (3, 300), p=[0.6] + [0.08] * 5)
+    counts = np.repeat(levels, 7, axis=1)
+    counts[:, :20] = counts[:, 1000:1100] = counts[:2, 1500:1503] = counts[:, -30:] = OFF
+    timeline, changes = timeline_of(counts), []
+    result = rehearse(BUNDLE, timeline, lambda tick, message: changes.append((tick, message["decision"])))
+    expected = replay(BUNDLE.network, timeline.counts)
+    assert (result.ticks, result.mismatches, result.first_mismatch_tick) == (2100, 0, None)
+    assert result.messages == result.expected_messages == expected.messages.sum() and result.agrees
+    changed = np.flatnonzero(np.diff(expected.decisions, prepend=UNKNOWN))
+    assert changes == [(tick, DECISION_NAMES[expected.decisions[tick]]) for tick in changed]
+    assert {decision for _, decision in changes} == set(DECISION_NAMES)
+
+
+def test_hundreds_of_nodes_share_processes():
+    counts = np.random.default_rng(0).choice([0, 101], (200, 40), p=[0.998, 0.002])
+    result = rehearse(Bundle.of(hand_network({f"c{n}": f"n{n}" for n in range(200)})), timeline_of(counts))
+    assert result.agrees and result.messages >= 800
+
+
+@pytest.fixture
+def edit_firmware(tmp_path, monkeypatch):
+    def edit(name, old, new):
+        monkeypatch.setattr(nodes, "FIRMWARE", shutil.copytree(nodes.FIRMWARE, tmp_path / "firmware"))
+        source = (nodes.FIRMWARE / name).read_text()
+        assert old in source
+        (nodes.FIRMWARE / name).write_text(source.replace(old, new))
+
+    return edit
+
+
+def test_nodes_that_round_wrongly_are_caught(edit_firmware):
+    edit_firmware("rule.py", "floor(steps + 0.5)", "floor(steps - 0.5)")
+    result = rehearse(BUNDLE, one_event())
+    assert (result.mismatches, result.first_mismatch_tick, result.agrees) == (3, 25, False)
+    assert (result.messages, result.expected_messages) == (10, 12)
+
+
+@pytest.mark.parametrize(
+    ("fault", "mismatches", "first_tick"),
+    [
+        (
+            "take = Head.take_report; Head.take_report = lambda h, c, n, f: take(h, c, n, f[:8] + b'\\x11')",
+            3,
+            25,
+        ),
+        ("say = Daemon._publish; Daemon._publish = lambda d, v: v.decision == 2 or say(d, v)", 3, 25),
+        ("say = Daemon._publish; Daemon._publish = lambda d, v: say(d, v._replace(probability=100))", 1, 25),
+    ],
+    ids=["decides wrongly", "publishes no alarm", "publishes a wrong probability"],
+)
+def test_a_wrong_head_is_caught(fault, mismatches, first_tick, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(f"from motefuse.head.daemon import Daemon, Head\n{fault}")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    result = rehearse(BUNDLE, one_event())
+    assert (result.mismatches, result.first_mismatch_tick) == (mismatches, first_tick)
+
+
+def test_a_crashing_node_is_named_and_leaves_no_process(edit_firmware):
+    edit_firmware("node.py", "counts = self._counts\n", "counts = 1 // 0\n")
+    before = set(psutil.Process().children())
+    with pytest.raises(MotefuseError, match=r"node tank.*ZeroDivisionError"):
+        rehearse(BUNDLE, one_event())
+    assert set(psutil.Process().children()) == before
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda n: n.name)
+def test_a_signal_leaves_no_process(number, tmp_path):
+    if number == signal.SIGKILL and sys.platform != "linux":
+        pytest.skip("only Linux ends a child with its parent")
+    source = """
+import signal, time, numpy as np
+from hand_network import hand_network
+from motefuse.bundle import Bundle
+from motefuse_deploy.rehearsal import rehearse
+from motefuse_trainer.timeline import Timeline
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner in the background ignores it
+timeline = Timeline(np.zeros((3, 100), np.int32), np.arange(100))
+rehearse(Bundle.of(hand_network()), timeline, lambda *_: print(flush=True) or time.sleep(60))
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", source],
+        cwd=Path(hand_network_module.__file__).parent,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        stdout=subprocess.PIPE,
+    ) as conductor:
+        conductor.stdout.readline()
+        children = psutil.Process(conductor.pid).children(recursive=True)
+        conductor.send_signal(number)
+    assert len(children) == 4 and conductor.returncode != 0
+    wait_until(lambda: all(map(is_gone, children)))
+    assert number == signal.SIGKILL or not list(tmp_path.iterdir())

@@ -1,0 +1,114 @@
+import json
+
+import msgspec
+import pytest
+
+from motefuse.rules import Rule, node_rules
+from motefuse.site import Channel, Site
+from motefuse_node import frame
+from motefuse_node.config import Config
+from motefuse_node.node import Node
+from motefuse_node.rule import BIT, KNOWN
+
+
+def rules_payload(high=100, resolution=1.0):
+    channels = {name: Channel(node="n", resolution=resolution) for name in "ab"}
+    site = Site(period_seconds=1, heartbeat_ticks=50, channels=channels)
+    return msgspec.json.encode(node_rules(site, [Rule(from_baseline=True, high=high), Rule()])["n"])
+
+
+class Bench:
+    """A warmed-up node, with this standing in for its MQTT client."""
+
+    def __init__(self):
+        self.sensors = {"a": lambda: 1000, "b": lambda: 0}
+        self.up, self.sent, self.logged = True, [], []
+        self.node = Node(Config("n", ()), self, self.sensors, self.logged.append)
+        self.on_message(b"", rules_payload())
+        self.reports(10)
+
+    def publish(self, topic, payload, retain=False):
+        if self.up and topic == b"motefuse/main/node/n/report":
+            self.sent.append(payload)
+        return self.up
+
+    def subscribe(self, topic):
+        pass
+
+    def reports(self, ticks):
+        """The words of each report in that many ticks."""
+        self.sent.clear()
+        for _ in range(ticks):
+            self.node.tick()
+        return [frame.decode_words(payload, self.node.ruleset.rules) for payload in self.sent]
+
+
+@pytest.fixture
+def bench():
+    return Bench()
+
+
+def test_a_quiet_node_sends_only_heartbeats_which_are_numbered(bench):
+    assert bench.reports(150) == [[KNOWN, KNOWN]] * 3
+    assert [frame.decode_header(payload)[2] for payload in bench.sent] == [2, 3, 4]
+
+
+@pytest.mark.parametrize("prompt", [lambda b: b.on_message(b"", rules_payload()), lambda b: b.on_connect()])
+def test_the_same_rules_or_a_new_connection_bring_one_report_and_change_nothing(bench, prompt):
+    bench.sensors["a"] = lambda: 2000
+    assert bench.reports(1) == [[KNOWN | BIT, KNOWN]]
+    prompt(bench)
+    assert bench.reports(1) == [[KNOWN | BIT, KNOWN]]
+    assert bench.reports(10) == []
+
+
+def test_new_rules_keep_the_baseline(bench):
+    bench.sensors["a"] = lambda: 1050
+    assert bench.reports(1) == []
+    bench.on_message(b"", payload := rules_payload(high=20))
+    assert bench.reports(1) == [[KNOWN | BIT, KNOWN]]
+    assert frame.decode_header(bench.sent[0])[0] == json.loads(payload)["id"]
+
+
+def test_a_new_resolution_starts_a_new_baseline(bench):
+    bench.on_message(b"", rules_payload(resolution=0.1))
+    assert bench.reports(10) == [[0, KNOWN], [KNOWN, KNOWN]]
+
+
+@pytest.mark.parametrize("sensor", [lambda: None, lambda: float("nan"), lambda: 1 / 0, lambda: "7"])
+def test_a_failing_sensor_is_unknown_and_the_others_go_on(bench, sensor):
+    bench.sensors["a"] = sensor
+    assert bench.reports(3) == [[0, KNOWN]]
+
+
+def test_a_report_that_cannot_be_sent_stays_due(bench):
+    bench.up = False
+    bench.sensors["b"] = lambda: None
+    bench.reports(3)
+    bench.up = True
+    assert bench.reports(1) == [[KNOWN, 0]]
+
+
+def spoiled(**changes):
+    return json.dumps(json.loads(rules_payload(high=5)) | changes).encode()
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        b"",
+        b"[]",
+        b"\xff",
+        spoiled(format=2),
+        spoiled(period_ms=0),
+        spoiled(channels=[]),
+        spoiled(channels=[{"name": "a", "resolution": 1, "rule": [0]}]),
+        spoiled(channels=[{"name": "a", "resolution": 0, "rule": [0] * 21}]),
+        spoiled(channels=[{"name": "a", "resolution": 1, "rule": [0, 0, -1] + [0] * 18}]),
+    ],
+)
+def test_bad_rules_are_refused_and_the_old_ones_stay(bench, payload):
+    before = bench.node.ruleset
+    bench.on_message(b"", payload)
+    assert bench.node.ruleset is before
+    assert "refused" in bench.logged[0]

@@ -1,0 +1,58 @@
+"""A plain paho client for tests, and waiting without asserting a time."""
+
+import json
+import queue
+import time
+
+from paho.mqtt import client as mqtt
+
+from motefuse_deploy.broker import HOST
+
+PATIENCE_SECONDS = 60  # reached only by a test that fails
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return found
+
+
+class Subscriber:
+    def __init__(self, broker, topic, protocol=mqtt.MQTTv311):
+        self._heard = queue.SimpleQueue()
+        self._subscribed = []
+        self._client = mqtt.Client(
+            mqtt.CallbackAPIVersion.VERSION2, protocol=protocol, reconnect_on_failure=False
+        )
+        self._client.on_message = lambda client, _, message: self._heard.put(message)
+        self._client.on_subscribe = lambda *_: self._subscribed.append(True)
+        self._client.connect(HOST, broker.port)
+        self._client.subscribe(topic, qos=1)
+
+    def __enter__(self):
+        self._client.loop_start()
+        wait_until(lambda: self._subscribed)
+        return self
+
+    def __exit__(self, *_):
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def publish(self, topic, payload, retain=False):
+        self._client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(PATIENCE_SECONDS)
+
+    def has_news(self):
+        return not self._heard.empty()
+
+    def next(self, wanted=lambda message: True):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not wanted(message := self._heard.get(timeout=max(0, deadline - time.monotonic()))):
+            pass
+        return message
+
+    def next_decision(self, decision):
+        return json.loads(
+            self.next(lambda message: json.loads(message.payload)["decision"] == decision).payload
+        )
