@@ -2,17 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 STUBS := .venv/micropython-stubs
 
-.PHONY: demo test test-slow lint lock
+.PHONY: demo test test-slow papers lint lock
 
 demo: .venv/installed
 	$(BIN)/motefuse demo
 
 test: lint
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
 
 # Whole logs and long fault runs.
 test-slow: .venv/installed
 	$(BIN)/pytest -q -m slow
+
+# The papers' experiments, as plots and CSV in build/papers.
+papers: .venv/installed
+	$(BIN)/python benchmarks/papers.py build/papers
 
 lint: .venv/installed $(STUBS)
 	$(BIN)/ruff check .

@@ -4,7 +4,6 @@ import tempfile
 from pathlib import Path
 
 from measuring import python, show
-
 from motefuse_trainer.logs.writing import write_csv
 from motefuse_trainer.scenarios.water import water
 
@@ -14,6 +13,7 @@ from motefuse_trainer.logs.reading import read_logs
 read_logs([{path!r}], LogOptions(label="event"))
 """
 PANDAS = "import pandas; pandas.read_csv({path!r})"
+PANDAS_DATES = "import pandas; pandas.read_csv({path!r}, parse_dates=['time'])"
 
 
 def main() -> None:
@@ -22,11 +22,16 @@ def main() -> None:
         path = Path(folder, "log.csv")
         for length in (1_000_000, 10_000_000):
             write_csv(water(rows=length, seed=length), path)
-            ours, theirs = (python(code.format(path=str(path))) for code in (OURS, PANDAS))
+            ours, plain, dates = (
+                python(code.format(path=str(path))) for code in (OURS, PANDAS, PANDAS_DATES)
+            )
             rows.append(
-                {"rows": length, "motefuse s": ours.seconds, "pandas s": theirs.seconds}
-                | {"times faster": theirs.seconds / ours.seconds}
-                | {"motefuse MB": ours.megabytes, "pandas MB": theirs.megabytes}
+                {"rows": length, "motefuse s": ours.seconds, "pandas s": plain.seconds}
+                | {
+                    "pandas with dates s": dates.seconds,
+                    "motefuse MB": ours.megabytes,
+                    "pandas MB": plain.megabytes,
+                }
             )
     show(rows)
 

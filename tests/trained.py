@@ -6,7 +6,7 @@ import motefuse_trainer as trainer
 from motefuse_trainer.goal import Goal
 from motefuse_trainer.labels import find_classes
 from motefuse_trainer.logs.reading import read_logs
-from motefuse_trainer.recipe import Job
+from motefuse_trainer.recipe import Job, Settings
 from motefuse_trainer.scenarios.water import water
 from motefuse_trainer.settle import settle_site
 from motefuse_trainer.study import Study
@@ -19,4 +19,4 @@ def water_bundle(model="logistic"):
 
 def job_for(frame, label="event"):
     logs = read_logs([frame], trainer.LogOptions(label=label))
-    return Job(Study.of(logs, settle_site(logs), find_classes(logs)), Goal(), 0)
+    return Job(Study.of(logs, settle_site(logs), find_classes(logs)), Goal(), Settings())

@@ -18,6 +18,7 @@ from motefuse_deploy.commands import operating, scoring, training, trying
         scoring.evaluate,
         scoring.predict,
         trying.rehearse,
+        trying.simulate,
         operating.run,
     ],
 )

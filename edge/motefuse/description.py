@@ -64,12 +64,12 @@ def amount(counts: float, channel: Channel) -> str:
 
 
 def _rule(rule: Rule, channel: Channel, period: float) -> str:
+    if not rule.can_fire:
+        return "sends only its checks"
     feature = "the reading"
     if rule.from_baseline:
         feature += f" less its {duration(period * 2**rule.baseline_shift)} baseline"
     if rule.sends_value:
-        if rule.step >= FEATURE_LIMIT:
-            return "sends only its checks"
         return f"sends {feature} when it moves by more than {amount(rule.step, channel)}"
     words = ("at least", "at most", " and ") if rule.inside else ("below", "above", " or ")
     sides = [
@@ -77,8 +77,6 @@ def _rule(rule: Rule, channel: Channel, period: float) -> str:
         for word, bound in zip(words, (rule.low, rule.high), strict=False)
         if abs(bound) <= FEATURE_LIMIT
     ]
-    if not sides:
-        return "sends only its checks"
     text = f"sends 1 when {feature} is {words[2].join(sides)}"
     if rule.rise_ticks > 1:
         text += f" for {duration(rule.rise_ticks * period)}"

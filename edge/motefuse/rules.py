@@ -49,6 +49,13 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     drift_counts: Distance = 0  # the guard's anchor follows the reading by this much
     drift_ticks: Ticks = MAX_TICKS  # in this time
 
+    @property
+    def can_fire(self) -> bool:
+        """Whether the channel's bit or value depends on its reading."""
+        if self.sends_value:
+            return self.step < FEATURE_LIMIT
+        return min(abs(self.low), abs(self.high)) <= FEATURE_LIMIT
+
 
 def rule_table(rules: Sequence[Rule]) -> Ints:
     """`[channels, RULE_SIZE]`, each row as the firmware indexes it."""

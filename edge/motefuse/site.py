@@ -16,6 +16,7 @@ MAX_TICKS = 1 << 28  # of any duration in a rule, so that counting up to it stay
 TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 Ticks = Annotated[int, Meta(ge=1, le=MAX_TICKS)]
+Chance = Annotated[float, Meta(ge=0, le=1)]
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
 
 
@@ -33,6 +34,9 @@ class Channel(Section, frozen=True):
     alarm_above: Number | None = None
     on_change: bool | None = None
     timeout_seconds: Annotated[float, Meta(gt=0, le=1e9)] = 0.0
+    flip_to_one: Chance = 0.0
+    flip_to_zero: Chance = 0.0
+    loss: Chance = 0.0
 
     def __post_init__(self) -> None:
         if self.node and not TOPIC_NAME.fullmatch(self.node):

@@ -24,11 +24,11 @@ def read(name):
     return pl.read_csv(shared(name), infer_schema=False)
 
 
-@pytest.mark.parametrize("model", ["logistic"])
+@pytest.mark.parametrize("model", ["vote", "logistic"])
 def test_a_generated_log_with_an_outage(tmp_path, model):
-    log = water(rows=10_000, seed=3)
-    log.head(7000).write_csv(tmp_path / "earlier.csv")
-    later = pl.concat([log.slice(7000, 1000), log.slice(8300)])
+    log = water(rows=14_000, seed=3)
+    log.head(11_000).write_csv(tmp_path / "earlier.csv")
+    later = pl.concat([log.slice(11_000, 500), log.slice(11_800)])
     assert_rehearsal_matches(tmp_path, tmp_path / "earlier.csv", later, "--label", "event", "--model", model)
 
 

@@ -19,7 +19,7 @@ from motefuse.site import Site, load_site
 from motefuse_trainer.evaluation import Evaluation, evaluate_on_logs
 from motefuse_trainer.goal import Goal, parse_rate
 from motefuse_trainer.inspection import LogSummary, summarise
-from motefuse_trainer.logs.giveaways import giveaway_notes
+from motefuse_trainer.logs.giveaways import giveaway_notes, without_labels
 from motefuse_trainer.logs.log import Log
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs
@@ -54,20 +54,29 @@ def train(
     false_alarms: str | None = None,
     miss_cost: float | None = None,
     alarms: Sequence[str] = (),
+    fusion: str = "auto",
     seed: int = 0,
     options: LogOptions = _PLAIN,
     say: Say = _warn,
     progress: Say = lambda step: None,
 ) -> "Training":
-    """Fit a network. The result's `bundle` is what to `save`, and `held_out` is how it scored."""
-    from motefuse_trainer.training import train_on_logs
+    """Fit a network, with or without labels. The result has a `bundle`, and its `held_out` score."""
+    from threadpoolctl import threadpool_limits
+
+    from motefuse_trainer.recipe import Settings
+    from motefuse_trainer.training import train_with_labels, train_without_labels
 
     goal = Goal(None if false_alarms is None else parse_rate(false_alarms), miss_cost)
     given = _given_site(site, period_seconds)
     read = _read(logs, _with(options, label, ignore), given.channels, say)
     for note in giveaway_notes(read):
         say(note)
-    return train_on_logs(read, given, model, goal, alarms, seed, progress)
+    settings = Settings(seed, fusion)
+    # The products here are too small for BLAS's threads, which would only spin and change the rounding.
+    with threadpool_limits(1, "blas"):
+        if read[0].labels is None:
+            return train_without_labels(without_labels(read, given, say), given, model, goal, settings, say)
+        return train_with_labels(read, given, model, goal, alarms, settings, progress)
 
 
 def evaluate(
@@ -112,7 +121,9 @@ def init(
     read = _read(logs, _with(options, label, ignore), (), say)
     for note in giveaway_notes(read):
         say(note)
-    return settle_site(read, _given_site(None, period_seconds))
+    return settle_site(
+        read if read[0].labels else without_labels(read, Site(), say), _given_site(None, period_seconds)
+    )
 
 
 def read_recording(log: Sources, options: LogOptions, wanted: Collection[str], say: Say) -> Log:

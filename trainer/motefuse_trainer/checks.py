@@ -9,12 +9,11 @@ from motefuse.rules import Rule
 from motefuse.site import MAX_TICKS, Channel, Site
 from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT
 from motefuse_trainer.study import Study, runs
-from motefuse_trainer.windows import trailing_max, trailing_min
+from motefuse_trainer.windows import trailing_min
 
 GUARD_TICKS = 15
 _GUARD_FACTOR = 4  # times the largest lasting move in normal data
 _FLAT_FACTOR = 4  # times the longest flat stretch
-_RECOVERY_TICKS = 120  # either side of an event, when readings are labelled normal but seldom are
 _SETTLED_DAYS = 14  # a shorter log has not seen how far its channels wander
 _DRIFT_DAYS = 30  # the anchor moves by at most the guard's width in this time
 _DAY = 86_400
@@ -22,13 +21,8 @@ _DAY = 86_400
 
 def fit_checks(study: Study) -> tuple[Rule, ...]:
     """A rule for each channel that has its checks and nothing else."""
-    near_event = trailing_max(study.event, _RECOVERY_TICKS)
-    near_event |= trailing_max(study.event[::-1], _RECOVERY_TICKS)[::-1]
-    calm = study.normal & ~near_event
-    if 2 * calm.sum() < study.normal.sum():
-        calm = study.normal
     return tuple(
-        _fit_channel(study.site, channel, counts, calm)
+        _fit_channel(study.site, channel, counts, study.calm)
         for channel, counts in zip(study.site.channels.values(), study.counts, strict=True)
     )
 

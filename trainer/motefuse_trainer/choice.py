@@ -15,7 +15,7 @@ def choose(trials: Trials, goal: Goal, period_seconds: float) -> int:
     if not trials.blocks.size:
         return 0
     if goal.miss_cost is not None:
-        return _simplest_of_cheapest(
+        return simplest_of_cheapest(
             goal.miss_cost * trials.tallies[..., MISSES] + trials.tallies[..., FALSE_TICKS]
         )
     totals = trials.tallies.sum(axis=1)
@@ -39,7 +39,7 @@ def held_out_tally(trials: Trials, goal: Goal, period_seconds: float) -> Floats:
     return total
 
 
-def _simplest_of_cheapest(costs: Floats) -> int:
+def simplest_of_cheapest(costs: Floats) -> int:
     """The first candidate within one paired standard error of the least cost."""
     excess = costs - costs[np.argmin(costs.sum(axis=1))]
     return int(np.argmax(excess.sum(axis=1) <= excess.std(axis=1, ddof=1) * np.sqrt(costs.shape[1])))

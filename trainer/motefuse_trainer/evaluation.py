@@ -26,6 +26,8 @@ class Evaluation(Score):
 def evaluate_on_logs(network: Network, logs: Sequence[Log]) -> Evaluation:
     site = network.site
     total, readings = np.zeros(TALLY_SIZE), 0
+    if any(log.labels is None for log in logs):
+        raise MotefuseError("There is nothing to score against. Mark the events with --label or --events.")
     for log in logs:
         timeline = lay_out(log, site)
         labels = tick_classes(log, timeline, network.classes)
@@ -40,7 +42,7 @@ def evaluate_on_logs(network: Network, logs: Sequence[Log]) -> Evaluation:
         total[MESSAGES] += result.messages.sum()
         readings += sum(int(np.count_nonzero((counts > FAILED) & scored)) for counts in timeline.counts)
     if not total[TICKS]:
-        raise MotefuseError("No row has a label, so there is nothing to score. Name one with --label.")
+        raise MotefuseError("No row has a label, so there is nothing to score.")
     return Evaluation(
         **asdict(Score.of(total, site.period_seconds)),
         readings=readings,

@@ -10,7 +10,7 @@ from motefuse.words import OFF
 from motefuse_node.rule import COUNT_LIMIT, FLAG_BITS, KNOWN, STATE_SIZE, WORD, step_channel
 from motefuse_trainer.study import Study
 
-_CLIP_FACTOR = 2  # times the usual distance from the baseline
+_CLIP_FACTOR = 4  # times the usual distance from the baseline
 _DRIFT_FACTOR = 2  # times the spread of the usual level between parts of the log
 _DRIFT_PARTS = 6
 _DRIFT_TICKS = 50  # for which each offset lasts

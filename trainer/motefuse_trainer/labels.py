@@ -40,8 +40,9 @@ def find_classes(logs: Sequence[Log], alarms: Sequence[str] = ()) -> Classes:
 
 
 def row_classes(log: Log, classes: Classes) -> Ints:
+    """A log with no labels is taken to be normal."""
     if log.labels is None:
-        return np.full(len(log.times), UNLABELLED, np.int32)
+        return np.zeros(len(log.times), np.int32)
     positions = [_class_of(name, classes, log) for name in log.labels.names]
     return np.array([*positions, UNLABELLED], np.int32)[log.labels.codes]
 

@@ -16,21 +16,32 @@ from motefuse_trainer.study import Study
 Result = TypeVar("Result")
 
 
+@dataclass(frozen=True)
+class Settings:
+    """The choices that only some methods look at. Each is the `train` flag of the same name."""
+
+    seed: int = 0
+    fusion: str = "auto"
+
+
 class Job:
     """One study to fit to, with the work that its recipes share."""
 
-    def __init__(self, study: Study, goal: Goal, seed: int) -> None:
+    def __init__(self, study: Study, goal: Goal, settings: Settings) -> None:
         self.study = study
         self.goal = goal
-        self.seed = seed
+        self.settings = settings
         self._done: dict[tuple[Any, ...], Any] = {}
 
     @cached_property
     def checks(self) -> tuple[Rule, ...]:
         return fit_checks(self.study)
 
+    def on(self, study: Study) -> "Job":
+        return Job(study, self.goal, self.settings)
+
     def random(self, purpose: int = 0) -> np.random.Generator:
-        return np.random.default_rng([self.seed, purpose])
+        return np.random.default_rng([self.settings.seed, purpose])
 
     def shared(self, work: Callable[..., Result], *settings: object) -> Result:
         """`work(self, *settings)`, done once."""

@@ -104,7 +104,10 @@ def _resolution(channel: Channel, readings: Floats) -> float:
     written = np.concatenate([readings, limits])
     for exponent in range(0, finest, -1):
         steps = written / 10.0**exponent
-        if np.abs(steps - np.round(steps)).max() < 1e-3 and largest >= 10.0**exponent:
+        fits = np.abs(steps - np.round(steps)) < 1e-3
+        # A few readings with more digits, such as filled-in ones, do not make the sensor finer.
+        mostly = fits.mean() > 0.98 and fits[len(readings) :].all() and high - low >= 4 * 10.0**exponent
+        if (fits.all() or mostly) and largest >= 10.0**exponent:
             return float(f"1e{exponent}")
     return float(f"1e{finest}")
 

@@ -13,7 +13,9 @@ from motefuse.site import Site
 from motefuse_trainer.labels import tick_classes
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.timeline import lay_out
+from motefuse_trainer.windows import trailing_max
 
+_RECOVERY_TICKS = 120  # either side of an event, when readings are labelled normal but seldom are
 _STRETCH_TICKS = 4096
 _FIT_CELLS = 3_000_000
 
@@ -50,6 +52,15 @@ class Study:
     @cached_property
     def normal(self) -> Flags:
         return np.isin(self.labels, [*self.classes.alarms, UNLABELLED], invert=True)
+
+    @cached_property
+    def calm(self) -> Flags:
+        """Normal ticks that are not close to an event, unless those are too few."""
+        near = (
+            trailing_max(self.event, _RECOVERY_TICKS) | trailing_max(self.event[::-1], _RECOVERY_TICKS)[::-1]
+        )
+        calm = self.normal & ~near
+        return calm if 2 * calm.sum() >= self.normal.sum() else self.normal
 
     @cached_property
     def weights(self) -> Floats:

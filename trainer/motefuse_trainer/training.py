@@ -3,21 +3,30 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import polars as pl
+
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError, suggest
+from motefuse.network import Classes
 from motefuse.site import Site
 from motefuse_trainer.choice import choose, held_out_tally
 from motefuse_trainer.goal import Goal
 from motefuse_trainer.labels import find_classes
 from motefuse_trainer.logistic import fit as logistic
 from motefuse_trainer.logs.log import Log
-from motefuse_trainer.recipe import Job, Recipe
+from motefuse_trainer.novelty import fit as novelty
+from motefuse_trainer.novelty.unlabelled import fit_unlabelled, unusual_episodes
+from motefuse_trainer.recipe import Job, Recipe, Settings
 from motefuse_trainer.scoring import Score
 from motefuse_trainer.settle import settle_site
 from motefuse_trainer.study import Study
-from motefuse_trainer.validation import Candidate, Trials, validate
+from motefuse_trainer.validation import Trials, validate
+from motefuse_trainer.vote import fit as vote
+
+Say = Callable[[str], None]
 
 METHODS: dict[str, Callable[[Job], list[Recipe]]] = {
+    "vote": lambda job: vote.recipes(job) + novelty.recipes(job),
     "logistic": logistic.recipes,
 }
 
@@ -25,25 +34,34 @@ METHODS: dict[str, Callable[[Job], list[Recipe]]] = {
 @dataclass(frozen=True, eq=False)
 class Training:
     bundle: Bundle
-    chosen: Candidate
-    trials: Trials
-    held_out: Score | None  # on data used neither to fit nor to choose; None with a single event
+    variant: str
+    trials: Trials | None = None
+    held_out: Score | None = None  # on data used neither to fit nor to choose; it takes two events
+    episodes: pl.DataFrame | None = None  # with no labels, the log's most unusual spans
 
 
-def train_on_logs(
+def train_with_labels(
     logs: Sequence[Log],
-    site: Site | None,
+    site: Site,
     model: str,
     goal: Goal,
     alarms: Sequence[str],
-    seed: int,
-    progress: Callable[[str], None],
+    settings: Settings,
+    progress: Say,
 ) -> Training:
     if model != "auto" and model not in METHODS:
         raise MotefuseError(f"There is no model called {model!r}. {suggest(model, ['auto', *METHODS])}")
+    if settings.fusion != "auto":
+        if model not in ("auto", "vote"):
+            raise MotefuseError(f"A fusion rule is for the vote model, not {model}.")
+        model = "vote"
     classes = find_classes(logs, alarms)
     site = settle_site(logs, site)
-    job = Job(Study.of(logs, site, classes), goal, seed)
+    job = Job(Study.of(logs, site, classes), goal, settings)
+    if not (job.study.event.any() and job.study.normal.any()):
+        raise MotefuseError(
+            "The label has one class once rows are excluded and put on ticks. Training needs two."
+        )
     recipes = [
         recipe for name, method in METHODS.items() if model in ("auto", name) for recipe in method(job)
     ]
@@ -51,4 +69,21 @@ def train_on_logs(
     chosen = trials.candidates[choose(trials, goal, site.period_seconds)]
     progress(f"Fitting {chosen.recipe.model} to the whole log")
     held_out = Score.of(held_out_tally(trials, goal, site.period_seconds), site.period_seconds)
-    return Training(Bundle.of(chosen.fit(job)), chosen, trials, held_out if trials.blocks.size else None)
+    return Training(
+        Bundle.of(chosen.fit(job)), chosen.recipe.variant, trials, held_out if trials.blocks.size else None
+    )
+
+
+def train_without_labels(
+    logs: Sequence[Log], site: Site, model: str, goal: Goal, settings: Settings, say: Say
+) -> Training:
+    if model not in ("auto", "vote") or goal.miss_cost is not None:
+        wanted = "A miss cost" if goal.miss_cost is not None else f"The {model} model"
+        raise MotefuseError(f"{wanted} needs labelled events. Add --label or --events.")
+    job = Job(Study.of(logs, settle_site(logs, site), Classes()), goal, settings)
+    if not job.study.normal.any():
+        raise MotefuseError("The log has no readings to train on.")
+    network = fit_unlabelled(job, say)
+    rate = 7 * (goal.false_alarms_per_day or novelty.USUAL_RATE)
+    variant = f"no labels, {rate:.3g} false alarm(s) a week"
+    return Training(Bundle.of(network), variant, episodes=unusual_episodes(network, job.study, logs))

@@ -17,6 +17,7 @@ from motefuse.network import Network
 from motefuse.policy import Decider, Policy
 from motefuse.words import CERTAIN
 from motefuse_node.rule import KNOWN, TRIPPED
+from motefuse_trainer.bits.links import Links
 from motefuse_trainer.recipe import Job, Recipe
 from motefuse_trainer.replay import Nodes
 from motefuse_trainer.scoring import MESSAGES, TALLY_SIZE, tally
@@ -69,7 +70,7 @@ def validate(job: Job, recipes: Sequence[Recipe], progress: Callable[[str], None
     spans = list(pairwise([*_block_starts(study), study.ticks]))
     for block, (start, end) in enumerate(spans):
         progress(f"Validating on block {block + 1} of {len(spans)}")
-        earlier = Job(study.before(start), job.goal, job.seed)
+        earlier = job.on(study.before(start))
         tallies.append(
             np.concatenate(
                 [
@@ -110,6 +111,7 @@ def _try_out(network: Network, points: list[Candidate], study: Study, start: int
     """Tallies `[points, stretches, TALLY_SIZE]` for the ticks from `start` to `end`."""
     cuts = np.linspace(start, end, _STRETCHES + 1).astype(np.int64)
     tallies = np.zeros((len(points), _STRETCHES, TALLY_SIZE))
+    links, random = Links.of(network.site), np.random.default_rng(start)
     for recording in study.recordings:
         first, last = max(start, recording.start), min(end, recording.stop)
         if first >= last:
@@ -119,9 +121,11 @@ def _try_out(network: Network, points: list[Candidate], study: Study, start: int
         ticks = last - replayed.start
         summary, probability = np.empty((ticks, 1, 1), np.int32), np.empty((ticks, 1), np.int32)
         messages = np.zeros(ticks + 1, np.int64)
-        engine = Engine(network)
+        engine, far_end = Engine(network), Engine(network)
         for block, reports, sent in Nodes(network.site, network.rules).run(study.counts[:, replayed]):
             outcome = engine.advance(reports[:, None])
+            if not links.perfect:
+                outcome = far_end.advance(links.transmit(outcome.held, random))
             # Whether the policy alarms depends on the words only through their flags taken together.
             summary[block, :, 0] = np.bitwise_or.reduce(outcome.held, axis=2) & (KNOWN | TRIPPED)
             probability[block] = outcome.probability

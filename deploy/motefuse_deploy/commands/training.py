@@ -1,5 +1,7 @@
 """`inspect`, `init` and `train`."""
 
+import itertools
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +11,8 @@ from motefuse_deploy.commands import flags
 from motefuse_deploy.commands.printing import print_json, print_rows, say, score_rows
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from motefuse_trainer.logs.options import LogOptions
 
 
@@ -94,11 +98,17 @@ def init(
 @flags.logs_argument
 @click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The bundle to write.")
 @click.option("--site", type=flags.INPUT, help="A site file.  [default: a node for each column]")
-@click.option("--model", type=click.Choice(["auto", "logistic"]), default="auto", show_default=True)
+@click.option("--model", type=click.Choice(["auto", "vote", "logistic"]), default="auto", show_default=True)
 @click.option("--false-alarms", metavar="RATE", help="The most to allow, as in 1/week.")
 @click.option("--miss-cost", type=float, metavar="N", help="A missed row costs N falsely alarmed rows.")
 @click.option(
     "--alarm", "alarms", metavar="CLASS", multiple=True, help="A class that is an alarm. Repeat for more."
+)
+@click.option(
+    "--fusion",
+    metavar="RULE",
+    default="auto",
+    help="For vote: and, or, xor, 3, 60%, k-of-l, fraction, band, weights or table.",
 )
 @flags.seed_flag
 @flags.period_flag
@@ -119,10 +129,31 @@ def train(
         logs, site=site, period_seconds=period, options=options, say=say, progress=say, **choices
     )
     training.bundle.save(output)
-    recipe = training.chosen.recipe
-    click.echo(f"Wrote {output}: bundle {training.bundle.id}, {recipe.model} ({recipe.variant}).")
-    if training.held_out is None:
+    click.echo(
+        f"Wrote {output}: bundle {training.bundle.id}, {training.bundle.network.model} ({training.variant})."
+    )
+    if training.episodes is not None:
+        _save_episodes(training.episodes, output)
+    elif training.held_out is None:
         click.echo("One event is too few to hold any out, so there is no score to quote.")
     else:
         click.echo("\nOn later blocks of the log, which were used neither to fit nor to choose:")
         print_rows(score_rows(training.held_out))
+
+
+def _save_episodes(episodes: "pl.DataFrame", bundle: Path) -> None:
+    from motefuse_trainer.logs.writing import csv_bytes, write_csv
+
+    if episodes.is_empty():
+        click.echo("Nothing in the log stands out.")
+        return
+    # An earlier list may hold the user's corrections by now.
+    paths = (
+        bundle.with_suffix(f".episodes{f'-{number}' * (number > 1)}.csv") for number in itertools.count(1)
+    )
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == csv_bytes(episodes))
+    write_csv(episodes, path)
+    click.echo(
+        f"Listed the log's {len(episodes)} most unusual episode(s) in {path}. Delete those that were not "
+        f"events, add any that are missing, and train again with --events {shlex.quote(str(path))}."
+    )

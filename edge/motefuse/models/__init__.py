@@ -2,7 +2,9 @@
 
 from motefuse.models.base import Model
 from motefuse.models.logistic import Logistic
+from motefuse.models.vote import Vote
 
 MODELS: dict[str, type[Model]] = {
+    "vote": Vote,
     "logistic": Logistic,
 }

@@ -8,6 +8,7 @@ from motefuse.models.base import Model, checked
 from motefuse_node.rule import BIT, KNOWN
 
 WEIGHT_LIMIT = 1 << 19  # so that a sum over the most channels allowed fits 31 bits
+SCORE_LIMIT = 1 << 30
 
 
 class BitModel(Model):

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -20,7 +21,6 @@ _TIMINGS = ((3, 0), (1, 10), (3, 10), (1, 30))  # rise and hold ticks
 _HANDICAP = 0.99  # for each way in which a view is less plain
 _BULK = np.linspace(0, 1, 33)[:-1]
 _TAILS = 0.5 ** np.arange(6, 15)
-_MOST_EDGE_SAMPLES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,14 @@ class Samples:
     sensors: list[Sensor]
     normal: Floats  # how much each sample stands for normal time, and for events; together they sum to 1
     event: Floats
+
+    @cached_property
+    def known(self) -> Flags:
+        return np.array([sensor.known for sensor in self.sensors])
+
+    def gain(self, miss_cost: float) -> Floats:
+        """What an alarm on each sample saves."""
+        return miss_cost * self.event - self.normal
 
 
 def study_samples(job: Job, drifting: bool) -> Samples:
@@ -64,18 +72,22 @@ def _noise(values: Ints) -> int:
 
 def _edges(values: Ints, normal: Floats, event: Floats) -> Longs:
     """Quantiles of each class and of the normal tails, each moved to the middle of the gap above it."""
-    chosen = np.flatnonzero(normal + event)
-    if not chosen.size:
+    order = np.flatnonzero(normal + event)
+    if not order.size:
         return np.zeros(1, np.int64)
-    stride = len(chosen) // _MOST_EDGE_SAMPLES + 1
+    # Sorting values with their positions in the low bits is several times quicker than argsort.
+    keys = np.sort(values[order].astype(np.int64) << 32 | order)
+    ordered, order = keys >> 32, keys & 0xFFFFFFFF
     quantiles = []
-    for weights, shares in ((normal, np.concatenate([_BULK, _TAILS, 1 - _TAILS, [1]])), (event, _BULK)):
-        members = np.sort(
-            values[weights > 0][:: stride if 2 * np.count_nonzero(weights) > len(chosen) else 1]
-        )
-        if members.size:
-            quantiles += [members[(shares * (len(members) - 1)).astype(int)], members[:1] - 1]
-    distinct = np.unique(values[chosen]).astype(np.int64)
+    for weights, shares in (
+        (normal, np.concatenate([_BULK, _TAILS, 1 - _TAILS, [1 - 1e-9]])),
+        (event, _BULK),
+    ):
+        mass = np.cumsum(weights[order])
+        if mass[-1] > 0:
+            members = ordered[np.searchsorted(mass, shares * mass[-1], side="right")]
+            quantiles += [members, members[:1] - 1]
+    distinct = ordered[np.diff(ordered, prepend=ordered[0] - 1) > 0]
     places = np.unique(np.searchsorted(distinct, np.concatenate(quantiles), side="right"))
     places = places[(places > 0) & (places < len(distinct))]
     return (distinct[places - 1] + distinct[places] - 1) // 2 if places.size else distinct[-1:]

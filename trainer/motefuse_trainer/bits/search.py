@@ -8,9 +8,13 @@ from motefuse.arrays import Flags, Floats
 from motefuse_trainer.bits.samples import Samples
 from motefuse_trainer.bits.sensor import Cut
 
+_RATES = np.concatenate([0.5 ** np.arange(12, 4, -1), np.arange(2, 23) / 32, [0.047]])
+
 
 class Fusion(Protocol):
     """A fusion rule that is being fitted, holding what it needs of the sensors' current bits."""
+
+    benefit: float  # after `refit`; the more the better
 
     def refit(self, bits: Flags) -> None:
         """The fusion step, from `[sensors, samples]`."""
@@ -24,10 +28,21 @@ class Fusion(Protocol):
 
 def own_best_cuts(samples: Samples, miss_cost: float | None = None) -> list[Cut]:
     """Each sensor's best rule were it alone. With no cost, the two classes count alike."""
-    if miss_cost is None:
-        miss_cost = samples.normal.sum() / samples.event.sum()
-    gain = miss_cost * samples.event - samples.normal
+    gain = samples.gain(miss_cost or samples.normal.sum() / samples.event.sum())
     return [sensor.best_cut(gain) for sensor in samples.sensors]
+
+
+def common_rate_cuts(samples: Samples, fusion: Fusion) -> list[Cut]:
+    """The best of the designs in which every sensor has the same false-alarm rate."""
+
+    def benefit(cuts: tuple[Cut, ...]) -> float:
+        fusion.refit(all_bits(samples, list(cuts)))
+        return fusion.benefit
+
+    by_sensor = [sensor.cuts_at(_RATES, samples.normal, samples.event) for sensor in samples.sensors]
+    designs: list[tuple[Cut, ...]] = list(dict.fromkeys(zip(*by_sensor, strict=True)))
+    best = max(designs, key=benefit)
+    return list(best)
 
 
 def all_bits(samples: Samples, cuts: list[Cut]) -> Flags:

@@ -47,8 +47,22 @@ class Sensor:
     known: Flags
 
     def bits(self, cut: Cut) -> Flags:
-        bins = self.views[cut.view].bins
-        return np.asarray((((bins >= cut.first) & (bins < cut.end)) == cut.inside) & self.known)
+        # Bins below `first` wrap round to large numbers, so one comparison tests both ends.
+        offsets, width = self.views[cut.view].bins - np.uint8(cut.first), cut.end - cut.first
+        return np.asarray((offsets < width if cut.inside else offsets >= width) & self.known)
+
+    def cuts_at(self, rates: Floats, normal: Floats, event: Floats) -> list[Cut]:
+        """For each false-alarm rate, the threshold on the side to which events move the reading."""
+        view = self.views[0]
+        bins = len(view.edges) + 1
+        quiet, loud = (
+            np.cumsum(np.bincount(view.bins, weights * self.known, bins))
+            / max(float(weights @ self.known), 1e-300)
+            for weights in (normal, event)
+        )
+        upward = loud.sum() <= quiet.sum()
+        places = np.abs((1 - quiet if upward else np.append(0, quiet[:-1])) - rates[:, None]).argmin(axis=1)
+        return [Cut(0, 0, at + 1, False) if upward else Cut(0, at, bins, False) for at in places.tolist()]
 
     def best_cut(self, gain: Floats, current: Cut | None = None) -> Cut:
         """The cut whose ones collect the most gain. A tie keeps `current`."""
@@ -57,7 +71,9 @@ class Sensor:
         for position, view in enumerate(self.views):
             below = np.zeros(len(view.edges) + 2)
             _sum_below(view.bins, self.known, gain, below)
-            first, end, inside, collected = _best_interval(below, *(view.flanks or (-1, -1)))
+            first, end, inside, collected = best_interval(
+                below, *(view.flanks or (-1, -1)), _SECOND_SIDE_GAIN
+            )
             if collected * view.handicap > best_gain:
                 best, best_gain = Cut(position, first, end, inside), collected * view.handicap
             if current is not None and current.view == position:
@@ -91,11 +107,18 @@ def _sum_below(bins: Bins, known: Flags, gain: Floats, below: Floats) -> None:
 
 
 @kernel
-def _best_interval(below: Floats, lowest: int, highest: int) -> tuple[int, int, bool, float]:
+def best_interval(
+    below: Floats, lowest: int, highest: int, second_side_gain: float
+) -> tuple[int, int, bool, float]:
+    """A cut's first, end and inside, and its gain, from the gain below each bin.
+
+    An inside lies within `lowest` and `highest`. With both negative, the ones are above a single threshold.
+    """
     count, total = len(below) - 1, below[-1]
     # One threshold, in the middle of the places that tie for it, which leaves a margin on both sides.
-    least = below[1:].min()
-    ties = np.flatnonzero(below[1:] <= least + 1e-12 * abs(least)) + 1
+    start = 1 if highest < 0 else 0
+    least = below[start:].min()
+    ties = np.flatnonzero(below[start:] <= least + 1e-12 * abs(least)) + start
     best = (0, int(ties[len(ties) // 2]), False, total - least)
     if lowest < 0:
         return best
@@ -103,7 +126,7 @@ def _best_interval(below: Floats, lowest: int, highest: int) -> tuple[int, int, 
     if most > best[3]:
         ties = np.flatnonzero(below[:-1] >= most - 1e-12 * abs(most))
         best = (int(ties[len(ties) // 2]), count, False, most)
-    needed = best[3] * _SECOND_SIDE_GAIN
+    needed = best[3] + (second_side_gain - 1) * (np.abs(np.diff(below)).sum() / 2)
     for first in range(1, count - 1):
         for end in range(first + 1, count):
             within = below[end] - below[first]

@@ -12,45 +12,63 @@ from motefuse.network import Network
 from motefuse.policy import Policy
 from motefuse.words import CERTAIN
 from motefuse_trainer.bits.reliance import reliance
-from motefuse_trainer.bits.samples import study_samples
-from motefuse_trainer.bits.search import own_best_cuts, sweep
-from motefuse_trainer.logistic.fusion import LogisticFusion, Penalty
+from motefuse_trainer.bits.samples import Samples, study_samples
+from motefuse_trainer.bits.search import common_rate_cuts, own_best_cuts, sweep
+from motefuse_trainer.bits.sensor import Cut
+from motefuse_trainer.logistic.fusion import CountLogistic, LogisticFusion, Penalty
 from motefuse_trainer.recipe import Job, Recipe
 
 _SCORES_PER_NAT = 2048
 _REACH_NATS = 10  # beyond this the probability rounds to 0 or 1
 _STRENGTH = 1e-3
+_COUNT_STRENGTH = 1e-6  # two weights need only be kept finite
 _SWEEPS = 3
+_LEAST_COUNTED_CHANNELS = 3
+_PENALTIES: tuple[Penalty, ...] = ("L2", "L1")
 
 
 def recipes(job: Job) -> list[Recipe]:
-    penalties: tuple[Penalty, ...] = ("L2", "L1")
-    return [
+    by_channel = [
         Recipe(
             "logistic",
             f"{'drifting' if drifting else 'steady'} levels, {sweeps} sweeps, {penalty}",
-            partial(_fit, drifting=drifting, sweeps=sweeps, penalty=penalty),
+            partial(_fit_channels, drifting=drifting, sweeps=sweeps, penalty=penalty),
         )
         for drifting in ((True, False) if job.study.persistent else (False,))
         for sweeps in (0, _SWEEPS)
-        for penalty in penalties
+        for penalty in _PENALTIES
     ]
+    if len(job.study.counts) < _LEAST_COUNTED_CHANNELS:
+        return by_channel
+    by_count = [
+        Recipe("logistic", f"counts, {each}", partial(_fit_counts, penalty=each)) for each in _PENALTIES
+    ]
+    return by_channel + by_count if job.study.persistent else by_count + by_channel
 
 
-def _fit(job: Job, drifting: bool, sweeps: int, penalty: Penalty) -> Network:
+def _fit_channels(job: Job, drifting: bool, sweeps: int, penalty: Penalty) -> Network:
     samples = job.shared(study_samples, drifting)
     fusion = LogisticFusion(samples, penalty, _STRENGTH)
-    cuts = sweep(samples, own_best_cuts(samples), fusion, sweeps)
+    return _network(job, samples, sweep(samples, own_best_cuts(samples), fusion, sweeps), fusion)
+
+
+def _fit_counts(job: Job, penalty: Penalty) -> Network:
+    samples = job.shared(study_samples, job.study.persistent)
+    fusion = CountLogistic(samples, penalty, _COUNT_STRENGTH)
+    return _network(job, samples, sweep(samples, common_rate_cuts(samples, fusion), fusion, 0), fusion)
+
+
+def _network(job: Job, samples: Samples, cuts: list[Cut], fusion: LogisticFusion) -> Network:
     sways = fusion.weights[:, 1] - fusion.weights[:, 0]
     # A channel that the head would ignore keeps its checks and sends nothing else.
     rules = tuple(
-        sensor.rule(cut) if sway > 0 else checks
+        sensor.rule(cut) if sway != 0 else checks
         for sensor, cut, sway, checks in zip(samples.sensors, cuts, sways, job.checks, strict=True)
     )
     threshold = 1 / (1 + (job.goal.miss_cost or 1))
     margin = logit(threshold) - fusion.bias - fusion.weights[:, 0].sum()
     high = int(np.clip(round(threshold * CERTAIN), 1, CERTAIN))
-    policy = Policy(high=high, low=high - 1, reliance=reliance(job.study.site, sways, margin))
+    policy = Policy(high=high, low=high - 1, reliance=reliance(job.study.site, np.abs(sways), margin))
     return Network(
         job.study.site, rules, "logistic", tables(fusion.weights, fusion.bias), policy, job.study.classes
     )

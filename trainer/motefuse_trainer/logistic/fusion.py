@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import entr, expit
 
-from motefuse.arrays import Flags, Floats
+from motefuse.arrays import Flags, Floats, Longs
 from motefuse_trainer.bits.samples import Samples
 
 Penalty = Literal["L1", "L2"]
@@ -17,30 +17,36 @@ _LEAST_TRIAL_WEIGHT = 0.5  # a channel with no weight is asked what it would sen
 class LogisticFusion:
     """A weight for each channel. None is negative, so a 1 never makes an alarm less likely."""
 
+    _signed = False
+
     def __init__(self, samples: Samples, penalty: Penalty, strength: float) -> None:
-        self._normal, self._event = samples.normal, samples.event
-        self._known = np.array([sensor.known for sensor in samples.sensors])
+        self._normal, self._event, self._known = samples.normal, samples.event, samples.known
         self._penalty = penalty
         # In proportion to the label's entropy, so that rare events are not penalised away.
         self._strength = strength * float(entr(self._event.sum()) + entr(self._normal.sum()))
-        self.weights = np.zeros((len(samples.sensors), 2))  # for a 0 and for a 1
-        self.bias = 0.0
-        self._scores = np.zeros(len(self._normal))
+        mass = self._normal + self._event
+        self._mass, self._known_mass = mass, np.array([max(mass @ known, 1e-300) for known in self._known])
 
     def refit(self, bits: Flags) -> None:
-        mass = self._normal + self._event
-        rates = np.array(
-            [mass @ ones / max(mass @ known, 1e-300) for ones, known in zip(bits, self._known, strict=True)]
-        )
+        rates = np.array([self._mass @ ones for ones in bits]) / self._known_mass
+        first, members = _distinct(np.packbits(np.vstack([bits, self._known]), axis=0))
         # Centred bits make an unknown channel, which is left out of the sum, count as its average.
-        patterns, first, members = _distinct(bits, self._known)
-        inputs = (bits[:, first] - rates[:, None]) * self._known[:, first]
-        normal, event = (
-            np.bincount(members, each, patterns).astype(float) for each in (self._normal, self._event)
-        )
-        sways, self.bias = self._solve(inputs, normal, event)
-        self.weights = np.stack([-rates * sways, (1 - rates) * sways], axis=1)
-        self._scores = (sways @ inputs + self.bias)[members]
+        sways = self._fit((bits[:, first] - rates[:, None]) * self._known[:, first], members)
+        self.weights = np.stack([-rates * sways, (1 - rates) * sways], axis=1)  # for a 0 and for a 1
+
+    def _fit(self, inputs: Floats, members: Longs) -> Floats:
+        """The weights for `inputs[:, members]`."""
+        normal, event = (np.bincount(members, each).astype(float) for each in (self._normal, self._event))
+        if self._signed:
+            # Each weight is the difference of two that are not negative, which keeps L1 smooth.
+            both, self.bias = self._solve(np.vstack([inputs, -inputs]), normal, event)
+            sways = np.subtract(*np.split(both, 2))
+        else:
+            sways, self.bias = self._solve(inputs, normal, event)
+        scores = sways @ inputs + self.bias
+        self.benefit = -float(_log_loss(scores, normal, event).sum())
+        self._scores = scores[members]
+        return sways
 
     def withdraw(self, sensor: int, bits: Flags) -> Floats:
         zero, one = self.weights[sensor]
@@ -74,14 +80,31 @@ class LogisticFusion:
         return found[:-1], float(found[-1])
 
 
+class CountLogistic(LogisticFusion):
+    """For alike sensors: the features are the number that report and the number of ones."""
+
+    _signed = True
+
+    def refit(self, bits: Flags) -> None:
+        counts = np.stack([self._known.sum(axis=0), bits.sum(axis=0)])
+        _, first, members = np.unique(
+            counts[0] * (len(bits) + 1) + counts[1], return_index=True, return_inverse=True
+        )
+        centre = counts @ self._mass
+        reporting, one = self._fit(counts[:, first] - centre[:, None], members)
+        self.bias -= centre @ [reporting, one]
+        self.weights = np.tile([reporting, reporting + one], (len(bits), 1))
+
+
 def _log_loss(scores: Floats, normal: Floats, event: Floats) -> Floats:
     softplus = np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores)))
     return np.asarray((normal + event) * softplus - event * scores)
 
 
-def _distinct(bits: Flags, known: Flags) -> tuple[int, np.ndarray, np.ndarray]:
-    """The number of distinct report patterns, a sample of each, and each sample's pattern."""
-    packed = np.packbits(np.vstack([bits, known]), axis=0)
-    keys = np.ascontiguousarray(packed.T).view(f"V{len(packed)}").ravel()
-    _, first, members = np.unique(keys, return_index=True, return_inverse=True)
-    return len(first), first, members
+def _distinct(columns: np.ndarray) -> tuple[Longs, Longs]:
+    """A sample of each distinct column, and which of those each column is."""
+    rows = np.ascontiguousarray(columns.T)
+    _, first, members = np.unique(
+        rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True
+    )
+    return first, members

@@ -1,13 +1,18 @@
 """Spotting a channel that is the label under another name."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from motefuse.arrays import Floats
+from motefuse.site import Site
 from motefuse_trainer.logs.log import Labels, Log
+from motefuse_trainer.logs.table import fold
 
 _SPARE_STATES = 4  # beyond the number of classes; a channel with more is measuring something
+_LABEL_NAMES = {"event", "label", "class", "anomaly", "isanomaly", "isevent", "groundtruth"}
 _AGREEMENT = 0.95
 _MOST_ROWS = 100_000
 
@@ -23,6 +28,24 @@ def giveaway_notes(logs: Sequence[Log]) -> list[str]:
         "will have, leave it out with --ignore."
         for name in (telling[0] if telling else [])
         if all(name in names for names in telling)
+    ]
+
+
+def without_labels(logs: Sequence[Log], site: Site, say: Callable[[str], None]) -> list[Log]:
+    """With no label named, a column that is plainly one is still no sensor, unless the site lists it."""
+    labels = {
+        name
+        for log in logs
+        for name in log.channels
+        if fold(name) in _LABEL_NAMES and name not in site.channels
+    }
+    for name in sorted(labels):
+        say(
+            f"Left out {name!r}, which looks like a label. To learn from it, add --label {shlex.quote(name)}."
+        )
+    return [
+        replace(log, channels={n: s for n, s in log.channels.items() if n not in labels} or log.channels)
+        for log in logs
     ]
 
 

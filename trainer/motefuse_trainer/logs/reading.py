@@ -121,7 +121,7 @@ def _sparse_rows(readings: Floats) -> Flags | None:
     """A column that is mostly empty, all the way along, is logged at its own pace and has not failed."""
     filled = ~np.isnan(readings)
     count = np.count_nonzero(filled)
-    if 0 < count <= 0.6 * len(filled) and 2 * np.count_nonzero(filled[1:] & ~filled[:-1]) > count:
+    if 0 < count <= 0.6 * len(filled) and np.count_nonzero(filled[1:] & filled[:-1]) < 0.2 * count:
         return filled
     return None
 

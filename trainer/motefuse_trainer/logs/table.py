@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import polars as pl
 
 from motefuse.errors import MotefuseError, suggest
 from motefuse_trainer.logs.limits import MAX_CELLS, MAX_ROWS
+
+_SAMPLE_PLACES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,9 @@ def name_words(name: str) -> list[str]:
 
 def sample(column: pl.Series, size: int = 200) -> pl.Series:
     """Some cells that are not null, from all along a column."""
-    spread = column.gather(np.arange(0, len(column), len(column) // size + 1)).drop_nulls()
+    # Slices cost nothing, where gathering rows would first copy the column into one piece.
+    starts = range(0, len(column) + 1, max(len(column), size) // _SAMPLE_PLACES + 1)
+    spread = pl.concat([column.slice(start, size // _SAMPLE_PLACES + 1) for start in starts]).drop_nulls()
     if 4 * len(spread) >= min(size, len(column)):
         return spread
     present = column.drop_nulls()

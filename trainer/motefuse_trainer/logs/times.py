@@ -46,7 +46,9 @@ def parse_times(table: Table, column: pl.Series, options: LogOptions) -> Times:
         if zoned.sum() == times.count():
             return Times(times, True, options.timezone or "UTC")
         placed = _place(table, column, times, options)
-        if zoned.any() and not placed.zone:
+        if not zoned.any():
+            return placed
+        if not placed.zone:
             raise MotefuseError(
                 f"{table.place((~zoned & times.is_not_null()).arg_true()[0])} has no time zone, and other "
                 "lines do. Say which it is in with --timezone, as in --timezone Europe/Berlin."

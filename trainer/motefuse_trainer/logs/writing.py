@@ -10,4 +10,12 @@ from motefuse_trainer.logs.log import time_text
 
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
     with replacing(path) as file:
-        frame.with_columns(time_text(column) for column in frame).write_csv(file)
+        _as_written(frame).write_csv(file)
+
+
+def csv_bytes(frame: pl.DataFrame) -> bytes:
+    return _as_written(frame).write_csv().encode()
+
+
+def _as_written(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(time_text(column) for column in frame)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.signal import lfilter
 
-from motefuse.arrays import Floats, Longs
+from motefuse.arrays import Flags, Floats, Longs
 
 
 def wander(random: np.random.Generator, rows: int, memory_rows: float) -> Floats:
@@ -24,3 +24,11 @@ def spaced_starts(random: np.random.Generator, rows: int, every_rows: int) -> Lo
 def clock(rows: int, period_seconds: int) -> pl.Series:
     start = np.datetime64(datetime(2025, 1, 1), "us")
     return pl.Series("time", start + np.arange(rows) * np.timedelta64(period_seconds, "s"))
+
+
+def trials(readings: Floats, event: Flags) -> pl.DataFrame:
+    """A log of `[sensors, rows]`, with a trial each second."""
+    columns = {f"s{number}": column for number, column in enumerate(readings, 1)}
+    return pl.DataFrame(
+        {"time": np.arange(len(event)), **columns, "event": event.astype(np.int8)}, nan_to_null=True
+    )

@@ -1,0 +1,26 @@
+"""A hard vote on one-bit reports."""
+
+import numpy as np
+
+from motefuse.arrays import Flags, Ints, Tables
+from motefuse.models.base import checked
+from motefuse.models.bits import SCORE_LIMIT, BitModel
+from motefuse.words import CERTAIN
+
+_PROBABILITIES = np.array([[CERTAIN, 0], [0, CERTAIN]], np.int32)
+
+
+class Vote(BitModel):
+    """An alarm when the score is outside `band` and `pattern[score mod its length]` is 1."""
+
+    def __init__(self, tables: Tables, channels: int, classes: int) -> None:
+        super().__init__(tables, channels, classes)
+        self._low, self._high = checked(tables, "band", (2,), -SCORE_LIMIT, SCORE_LIMIT)
+        self._pattern = checked(tables, "pattern", (None,), 0, 1)
+
+    def infer(self, held: Ints, state: Tables) -> Ints:
+        return _PROBABILITIES.take(self.alarms(self.scores(held)), axis=0)
+
+    def alarms(self, scores: Ints) -> Flags:
+        outside = (scores < self._low) | (scores > self._high)
+        return np.asarray(outside & (self._pattern[scores % len(self._pattern)] == 1))

@@ -1,0 +1,60 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import motefuse_trainer as trainer
+from command import attempt, motefuse, refusal
+from motefuse_trainer.research import simulate
+from motefuse_trainer.scenarios.signals import wander
+from shared_data import shared
+
+
+@pytest.mark.parametrize(("events_left_in", "least_caught"), [(False, 33), (True, 27)])
+def test_water(events_left_in, least_caught):
+    log = pl.read_csv(shared("water/train.csv.gz"), infer_schema_length=None)
+    bundle = trainer.train(log if events_left_in else log.filter(event=0), false_alarms="1/week").bundle
+    result = trainer.evaluate(bundle, shared("water/test.csv.gz"), "event")
+    assert result.caught >= least_caught
+    assert result.f1 >= 0.7
+    assert result.false_alarms_per_day <= 2 / 7
+
+
+def ordinary(seed, channels, shared_part):
+    random, rows = np.random.default_rng(seed), 40 * 1440
+    common = wander(random, rows, 5)
+    readings = {
+        f"c{n}": shared_part * common + (1 - shared_part) * wander(random, rows, 5) for n in range(channels)
+    }
+    return pl.DataFrame({"time": np.arange(rows) * 60, **readings, "event": 0})
+
+
+@pytest.mark.parametrize(
+    ("channels", "shared_part", "votes"), [(5, 0, False), (32, 0, True), (32, 0.9, False)]
+)
+def test_the_rate_holds_on_later_data_however_the_sensors_are_correlated(channels, shared_part, votes):
+    bundle = trainer.train(ordinary(0, channels, shared_part), false_alarms="1/day").bundle
+    assert (
+        0.3 < trainer.evaluate(bundle, ordinary(1, channels, shared_part), "event").false_alarms_per_day < 1.3
+    )
+    assert (bundle.network.tables["band"][1] > 0) == votes
+
+
+def test_the_listed_episodes_can_be_trained_on_and_edits_to_them_are_kept(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log = simulate("water", rows=12 * 1440, seed=2)
+    log.drop("event").write_csv("log.csv")
+    log.write_csv("truth.csv")
+    result = attempt("train", "log.csv", "--false-alarms", "1/week", "-o", "site.mfb")
+    assert "too short" in result.err
+    assert "--events site.episodes.csv" in result.out
+    motefuse("train", "log.csv", "--events", "site.episodes.csv", "--model", "logistic", "-o", "better.mfb")
+    assert (
+        json.loads(motefuse("evaluate", "better.mfb", "truth.csv", "--label", "event", "--json"))["f1"] > 0.85
+    )
+
+    (tmp_path / "site.episodes.csv").write_text("corrected")
+    assert "site.episodes-2.csv" in motefuse("train", "log.csv", "-o", "site.mfb")
+    assert (tmp_path / "site.episodes.csv").read_text() == "corrected"
+    assert "needs labelled events" in refusal("train", "log.csv", "--model", "logistic", "-o", "site.mfb")
