@@ -5,7 +5,7 @@ import sys
 import click
 
 from motefuse.errors import MotefuseError
-from motefuse_deploy.commands import operating, scoring, training, trying
+from motefuse_deploy.commands import operating, scoring, simulating, training, trying
 
 
 @click.group(
@@ -17,8 +17,9 @@ from motefuse_deploy.commands import operating, scoring, training, trying
         training.train,
         scoring.evaluate,
         scoring.predict,
+        scoring.export,
         trying.rehearse,
-        trying.simulate,
+        simulating.simulate,
         operating.run,
     ],
 )

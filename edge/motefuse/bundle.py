@@ -23,7 +23,7 @@ from motefuse.site import Site
 
 FORMAT = 1
 MAX_MEMBER_BYTES = 32 << 20
-_MANIFEST, _TABLES = "manifest.json", "tables.json"
+_MANIFEST, _TABLES, _GRAPH = "manifest.json", "tables.json", "model.onnx"
 
 
 class _Versioned(Struct):
@@ -36,6 +36,7 @@ class _Manifest(_Versioned, forbid_unknown_fields=True):
     model: str
     policy: Policy
     classes: Classes
+    horizon_ticks: Annotated[int, Meta(ge=0)]
 
 
 class _Table(Struct, forbid_unknown_fields=True):
@@ -50,13 +51,12 @@ class Bundle:
 
     @classmethod
     def of(cls, network: Network) -> "Bundle":
-        manifest = _Manifest(
-            FORMAT, network.site, network.rules, network.model, network.policy, network.classes
-        )
+        manifest = _Manifest(FORMAT, *(getattr(network, field) for field in _Manifest.__struct_fields__[1:]))
         tables = {name: _Table(list(t.shape), t.ravel().tolist()) for name, t in network.tables.items()}
         members = {
             _MANIFEST: msgspec.json.format(msgspec.json.encode(manifest)),
             _TABLES: msgspec.json.encode(tables),
+            _GRAPH: network.graph,
         }
         return cls(_decode(members), members)
 
@@ -65,7 +65,7 @@ class Bundle:
         with Path(path).open("rb") as file:
             try:
                 with zipfile.ZipFile(file) as archive:
-                    members = {name: _read_member(archive, name) for name in (_MANIFEST, _TABLES)}
+                    members = {name: _read_member(archive, name) for name in (_MANIFEST, _TABLES, _GRAPH)}
                 if (found := msgspec.json.decode(members[_MANIFEST], type=_Versioned).format) > FORMAT:
                     raise MotefuseError(
                         f"{path} has bundle format {found}, and this release reads up to {FORMAT}. "
@@ -76,6 +76,9 @@ class Bundle:
                 raise MotefuseError(
                     f"{path} is damaged, or is not a bundle ({error}). Copy it again, or train a new one."
                 ) from error
+
+    def on_runtime(self, runtime: str) -> "Bundle":
+        return Bundle(self.network.on_runtime(runtime), self.members)
 
     @cached_property
     def id(self) -> str:
@@ -118,8 +121,7 @@ def _decode(members: dict[str, bytes]) -> Network:
         name: np.array(table.values, np.int32).reshape(table.shape)
         for name, table in msgspec.json.decode(members[_TABLES], type=dict[str, _Table]).items()
     }
-    network = Network(
-        manifest.site, manifest.rules, manifest.model, tables, manifest.policy, manifest.classes
-    )
+    fields = {field: getattr(manifest, field) for field in _Manifest.__struct_fields__[1:]}
+    network = Network(tables=tables, graph=members[_GRAPH], **fields)
     network.build_model()
     return network

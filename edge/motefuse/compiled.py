@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,16 +15,20 @@ from motefuse_node import rule
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba checks only the file that a kernel is in, so what kernels take from other files goes in their name.
-_SHARED_DIGEST = hashlib.sha256((inspect.getsource(rule) + inspect.getsource(words)).encode()).hexdigest()[
-    :12
-]
+_SHARED_FILES = (inspect.getfile(rule), inspect.getfile(words), Path(__file__).with_name("softmax.py"))
+_SHARED_DIGEST = hashlib.sha256(b"".join(Path(file).read_bytes() for file in _SHARED_FILES)).hexdigest()[:12]
+
+
+def inlined(function: Function) -> Function:
+    """Let kernels call a function that allocates nothing. Reference counts would cost more than its work."""
+    return cast(Function, register_jitable(_nrt=False, forceinline=True)(function))
+
 
 for _, _function in inspect.getmembers(rule, inspect.isfunction):
-    # The rule allocates nothing, so it needs no reference counts, which would cost more than its work.
-    register_jitable(_nrt=False, forceinline=True)(_function)
+    inlined(_function)
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use. A kernel may use its own module, `motefuse.words` and the firmware's rule."""
+    """Compile on first use. A kernel may use its own module, `words`, `softmax` and the firmware's rule."""
     function.__qualname__ += f"_{_SHARED_DIGEST}"
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

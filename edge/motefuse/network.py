@@ -1,10 +1,11 @@
 """A whole detection network: the nodes' rules, the head's model and the alarm policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from motefuse.arrays import Tables
 from motefuse.models import MODELS
 from motefuse.models.base import Model
+from motefuse.models.onnx_graph import GraphOnly, OnnxGraph
 from motefuse.policy import Policy
 from motefuse.rules import Rule
 from motefuse.site import Site
@@ -28,6 +29,9 @@ class Network:
     tables: Tables
     policy: Policy
     classes: Classes = Classes()
+    horizon_ticks: int = 0  # how far ahead it predicts the label
+    graph: bytes = b""  # the model in ONNX
+    runtime: str = "native"  # or "onnx"; not part of a bundle
 
     def __post_init__(self) -> None:
         channels = self.site.channels.values()
@@ -47,5 +51,14 @@ class Network:
         """What the model gives probabilities for. From bits it tells only events from normal time."""
         return self.classes if MODELS[self.model].takes_values else Classes()
 
+    def on_runtime(self, runtime: str) -> "Network":
+        return replace(self, runtime=runtime)
+
     def build_model(self) -> Model:
-        return MODELS[self.model](self.tables, len(self.rules), len(self.outputs.names))
+        classes = len(self.outputs.names)
+        model = MODELS[self.model](self.tables, len(self.rules), classes)
+        if self.runtime == "native" and not isinstance(model, GraphOnly):
+            return model
+        return OnnxGraph(
+            self.graph, [channel.resolution for channel in self.site.channels.values()], classes, model
+        )

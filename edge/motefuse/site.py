@@ -50,6 +50,10 @@ class Channel(Section, frozen=True):
         if self.alarm_below is not None and self.valid_min is not None and self.alarm_below <= self.valid_min:
             raise ValueError("alarm_below must be above valid_min, or no valid reading could pass it")
 
+    @property
+    def has_limits(self) -> bool:
+        return self.alarm_below is not None or self.alarm_above is not None
+
 
 class Node(Section, frozen=True):
     heartbeat_ticks: Ticks = 0

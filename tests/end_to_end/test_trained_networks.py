@@ -24,7 +24,7 @@ def read(name):
     return pl.read_csv(shared(name), infer_schema=False)
 
 
-@pytest.mark.parametrize("model", ["vote", "logistic"])
+@pytest.mark.parametrize("model", ["vote", "logistic", "slstm"])
 def test_a_generated_log_with_an_outage(tmp_path, model):
     log = water(rows=14_000, seed=3)
     log.head(11_000).write_csv(tmp_path / "earlier.csv")

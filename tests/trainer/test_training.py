@@ -46,7 +46,7 @@ def test_validation_fits_only_to_the_past_and_splits_no_event():
         seen.append(earlier.study.ticks)
         return water_bundle().network
 
-    trials = validate(job, [Recipe("logistic", "spy", fit)], lambda _: None)
+    trials = validate(job, [Recipe("logistic", "spy", fit)])
     assert len(seen) == 4
     assert not job.study.event[seen].any()
     ticks = [trials.tallies[0, trials.blocks == block, 3].sum() for block in range(4)]

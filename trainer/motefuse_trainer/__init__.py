@@ -3,7 +3,7 @@
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.site import Channel, Site
-from motefuse_trainer.api import evaluate, init, inspect, predict, train
+from motefuse_trainer.api import bundle_onnx, evaluate, export, init, inspect, predict, train
 from motefuse_trainer.logs.options import LogOptions
 
 __all__ = [
@@ -12,7 +12,9 @@ __all__ = [
     "LogOptions",
     "MotefuseError",
     "Site",
+    "bundle_onnx",
     "evaluate",
+    "export",
     "init",
     "inspect",
     "predict",

@@ -4,11 +4,11 @@ A log is a path, or a pandas or polars dataframe. `label` and `ignore` are short
 """
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import msgspec
 import polars as pl
@@ -55,6 +55,8 @@ def train(
     miss_cost: float | None = None,
     alarms: Sequence[str] = (),
     fusion: str = "auto",
+    hidden: int = 32,
+    horizon_ticks: int = 0,
     seed: int = 0,
     options: LogOptions = _PLAIN,
     say: Say = _warn,
@@ -71,7 +73,7 @@ def train(
     read = _read(logs, _with(options, label, ignore), given.channels, say)
     for note in giveaway_notes(read):
         say(note)
-    settings = Settings(seed, fusion)
+    settings = Settings(seed, fusion, hidden, horizon_ticks)
     # The products here are too small for BLAS's threads, which would only spin and change the rounding.
     with threadpool_limits(1, "blas"):
         if read[0].labels is None:
@@ -93,10 +95,15 @@ def evaluate(
 
 
 def predict(
-    bundle: Bundle | AnyPath, log: Sources, *, options: LogOptions = _PLAIN, say: Say = _warn
+    bundle: Bundle | AnyPath,
+    log: Sources,
+    *,
+    runtime: Literal["native", "onnx"] = "native",
+    options: LogOptions = _PLAIN,
+    say: Say = _warn,
 ) -> pl.DataFrame:
     """A row for each distinct time: `time`, `decision`, `probability` and `messages`."""
-    network = _bundle(bundle).network
+    network = _bundle(bundle).network.on_runtime(runtime)
     return predict_on_log(network, read_recording(log, options, network.site.channels, say))
 
 
@@ -123,6 +130,36 @@ def init(
         say(note)
     return settle_site(
         read if read[0].labels else without_labels(read, Site(), say), _given_site(None, period_seconds)
+    )
+
+
+def export(bundle: Bundle | AnyPath, folder: AnyPath) -> None:
+    """Write `model.onnx`, once onnxruntime has shown that it equals the head's kernel, and `tables.json`."""
+    from motefuse_trainer.exporting.bundling import export_files
+
+    export_files(_bundle(bundle), Path(folder))
+
+
+def bundle_onnx(
+    model: AnyPath,
+    logs: Sources,
+    label: str,
+    *,
+    steps: Mapping[str, float] | None = None,
+    site: Site | AnyPath | None = None,
+    alarms: Sequence[str] = (),
+    options: LogOptions = _PLAIN,
+    say: Say = _warn,
+) -> Bundle:
+    """Bundle a model of your own. The logs give its channels, classes and checks."""
+    from motefuse_trainer.exporting.own_model import bundle_graph
+    from motefuse_trainer.labels import find_classes
+    from motefuse_trainer.study import Study
+
+    given = _given_site(site, None)
+    read = _read(logs, _with(options, label), given.channels, say)
+    return bundle_graph(
+        Path(model), Study.of(read, settle_site(read, given), find_classes(read, alarms)), steps or {}
     )
 
 

@@ -12,6 +12,7 @@ from motefuse.words import OFF
 from motefuse_trainer.logs.label_column import label_name
 from motefuse_trainer.logs.log import NORMAL_LABELS, UNLABELLED, Log
 from motefuse_trainer.timeline import Timeline
+from motefuse_trainer.windows import trailing_max
 
 MAX_CLASSES = 32
 
@@ -63,9 +64,15 @@ def _class_of(name: str, classes: Classes, log: Log) -> int:
     )
 
 
-def tick_classes(log: Log, timeline: Timeline, classes: Classes) -> Ints:
-    """A row's class holds until the next row, except through an outage."""
+def tick_classes(log: Log, timeline: Timeline, classes: Classes, horizon_ticks: int) -> Ints:
+    """A row's class holds until the next row, except through an outage. It is read a horizon ahead."""
     lengths = np.diff(timeline.row_ticks, append=timeline.ticks)
     labels = np.repeat(row_classes(log, classes), lengths)
     labels[(timeline.counts == OFF).all(axis=0)] = UNLABELLED
-    return labels
+    if not horizon_ticks:
+        return labels
+    ahead = np.full_like(labels, UNLABELLED)
+    # An outage is shortened on a timeline, so nothing is predicted across one.
+    unbroken = ~trailing_max(labels == UNLABELLED, horizon_ticks + 1)[horizon_ticks:]
+    ahead[: len(unbroken)][unbroken] = labels[horizon_ticks:][unbroken]
+    return ahead

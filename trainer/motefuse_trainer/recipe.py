@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from motefuse.errors import MotefuseError
+from motefuse.models.slstm import MAX_HIDDEN
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse_trainer.checks import fit_checks
@@ -22,15 +24,31 @@ class Settings:
 
     seed: int = 0
     fusion: str = "auto"
+    hidden: int = 32
+    horizon_ticks: int = 0
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.hidden <= MAX_HIDDEN:
+            raise MotefuseError(f"An LSTM has from 1 to {MAX_HIDDEN} hidden units, not {self.hidden}.")
+        if self.horizon_ticks < 0 or self.seed < 0:
+            raise MotefuseError("The horizon and the seed cannot be negative.")
 
 
 class Job:
     """One study to fit to, with the work that its recipes share."""
 
-    def __init__(self, study: Study, goal: Goal, settings: Settings) -> None:
+    def __init__(
+        self,
+        study: Study,
+        goal: Goal,
+        settings: Settings,
+        progress: Callable[[str], None] = lambda step: None,
+    ) -> None:
         self.study = study
         self.goal = goal
         self.settings = settings
+        self.progress = progress
+        self._inherited: dict[Callable[..., Any], Any] = {}
         self._done: dict[tuple[Any, ...], Any] = {}
 
     @cached_property
@@ -38,7 +56,17 @@ class Job:
         return fit_checks(self.study)
 
     def on(self, study: Study) -> "Job":
-        return Job(study, self.goal, self.settings)
+        return Job(study, self.goal, self.settings, self.progress)
+
+    def follow(self, earlier: "Job") -> None:
+        """Let work carry on from what it made of an earlier part of the same study."""
+        self._inherited = {
+            key[0]: result for key, result in earlier._done.items() if key[0] in earlier._inherited
+        }
+
+    def inherited(self, work: Callable[..., Result]) -> Result | None:
+        result: Result | None = self._inherited.setdefault(work, None)
+        return result
 
     def random(self, purpose: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, purpose])

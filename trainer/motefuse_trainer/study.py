@@ -30,9 +30,12 @@ class Study:
     recording_weights: Floats  # how many ticks of the whole log each of a recording's stands for
 
     @classmethod
-    def of(cls, logs: Sequence[Log], site: Site, classes: Classes) -> "Study":
+    def of(cls, logs: Sequence[Log], site: Site, classes: Classes, horizon_ticks: int = 0) -> "Study":
         timelines = [lay_out(log, site) for log in logs]
-        labels = [tick_classes(log, timeline, classes) for log, timeline in zip(logs, timelines, strict=True)]
+        labels = [
+            tick_classes(log, timeline, classes, horizon_ticks)
+            for log, timeline in zip(logs, timelines, strict=True)
+        ]
         starts = np.cumsum([0, *(timeline.ticks for timeline in timelines[:-1])])
         counts = np.hstack([timeline.counts for timeline in timelines]) if logs[1:] else timelines[0].counts
         return cls(site, classes, counts, np.concatenate(labels), starts, np.ones(len(logs)))

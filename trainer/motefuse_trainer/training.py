@@ -1,7 +1,7 @@
 """Training: validate each recipe, choose one, and fit it to everything."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -10,6 +10,7 @@ from motefuse.errors import MotefuseError, suggest
 from motefuse.network import Classes
 from motefuse.site import Site
 from motefuse_trainer.choice import choose, held_out_tally
+from motefuse_trainer.exporting.bundling import make_bundle
 from motefuse_trainer.goal import Goal
 from motefuse_trainer.labels import find_classes
 from motefuse_trainer.logistic import fit as logistic
@@ -19,6 +20,7 @@ from motefuse_trainer.novelty.unlabelled import fit_unlabelled, unusual_episodes
 from motefuse_trainer.recipe import Job, Recipe, Settings
 from motefuse_trainer.scoring import Score
 from motefuse_trainer.settle import settle_site
+from motefuse_trainer.slstm import fit as slstm
 from motefuse_trainer.study import Study
 from motefuse_trainer.validation import Trials, validate
 from motefuse_trainer.vote import fit as vote
@@ -28,6 +30,7 @@ Say = Callable[[str], None]
 METHODS: dict[str, Callable[[Job], list[Recipe]]] = {
     "vote": lambda job: vote.recipes(job) + novelty.recipes(job),
     "logistic": logistic.recipes,
+    "slstm": slstm.recipes,
 }
 
 
@@ -57,7 +60,7 @@ def train_with_labels(
         model = "vote"
     classes = find_classes(logs, alarms)
     site = settle_site(logs, site)
-    job = Job(Study.of(logs, site, classes), goal, settings)
+    job = Job(Study.of(logs, site, classes, settings.horizon_ticks), goal, settings, progress)
     if not (job.study.event.any() and job.study.normal.any()):
         raise MotefuseError(
             "The label has one class once rows are excluded and put on ticks. Training needs two."
@@ -65,20 +68,29 @@ def train_with_labels(
     recipes = [
         recipe for name, method in METHODS.items() if model in ("auto", name) for recipe in method(job)
     ]
-    trials = validate(job, recipes, progress)
+    trials = validate(job, recipes)
     chosen = trials.candidates[choose(trials, goal, site.period_seconds)]
     progress(f"Fitting {chosen.recipe.model} to the whole log")
     held_out = Score.of(held_out_tally(trials, goal, site.period_seconds), site.period_seconds)
     return Training(
-        Bundle.of(chosen.fit(job)), chosen.recipe.variant, trials, held_out if trials.blocks.size else None
+        make_bundle(replace(chosen.fit(job), horizon_ticks=settings.horizon_ticks)),
+        chosen.recipe.variant,
+        trials,
+        held_out if trials.blocks.size else None,
     )
 
 
 def train_without_labels(
     logs: Sequence[Log], site: Site, model: str, goal: Goal, settings: Settings, say: Say
 ) -> Training:
-    if model not in ("auto", "vote") or goal.miss_cost is not None:
-        wanted = "A miss cost" if goal.miss_cost is not None else f"The {model} model"
+    if model not in ("auto", "vote") or goal.miss_cost or settings.horizon_ticks:
+        wanted = (
+            "A miss cost"
+            if goal.miss_cost
+            else "A horizon"
+            if settings.horizon_ticks
+            else f"The {model} model"
+        )
         raise MotefuseError(f"{wanted} needs labelled events. Add --label or --events.")
     job = Job(Study.of(logs, settle_site(logs, site), Classes()), goal, settings)
     if not job.study.normal.any():
@@ -86,4 +98,4 @@ def train_without_labels(
     network = fit_unlabelled(job, say)
     rate = 7 * (goal.false_alarms_per_day or novelty.USUAL_RATE)
     variant = f"no labels, {rate:.3g} false alarm(s) a week"
-    return Training(Bundle.of(network), variant, episodes=unusual_episodes(network, job.study, logs))
+    return Training(make_bundle(network), variant, episodes=unusual_episodes(network, job.study, logs))

@@ -3,7 +3,7 @@
 Each block is decided by networks fitted only to what came before it, and no block splits an event.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as replace_field
 from itertools import pairwise
@@ -27,6 +27,7 @@ _BLOCKS = 4
 _STRETCHES = 6  # in each block; their spread shows how noisy a score is
 _LEAD_IN_TICKS = 2000  # replayed before a block, so that it starts with settled baselines
 _THRESHOLDS = (0.35, 0.65, 0.2, 0.8, 0.1, 0.9, 0.97, 0.99)
+_WAITS_AN_EVENT = 5
 _TIMINGS = ((1, 1), (1, 3), (3, 3), (1, 10), (3, 10), (10, 10))
 
 
@@ -63,14 +64,16 @@ class Trials:
         return Trials(self.candidates, self.tallies[:, earlier], self.blocks[earlier])
 
 
-def validate(job: Job, recipes: Sequence[Recipe], progress: Callable[[str], None]) -> Trials:
+def validate(job: Job, recipes: Sequence[Recipe]) -> Trials:
     study = job.study
     candidates = [list(_operating_points(recipe, study)) for recipe in recipes]
     tallies, blocks = [np.zeros((sum(map(len, candidates)), 0, TALLY_SIZE))], []
     spans = list(pairwise([*_block_starts(study), study.ticks]))
+    earlier = job
     for block, (start, end) in enumerate(spans):
-        progress(f"Validating on block {block + 1} of {len(spans)}")
-        earlier = job.on(study.before(start))
+        job.progress(f"Validating on block {block + 1} of {len(spans)}")
+        earlier, earliest = job.on(study.before(start)), earlier
+        earlier.follow(earliest)
         tallies.append(
             np.concatenate(
                 [
@@ -80,16 +83,19 @@ def validate(job: Job, recipes: Sequence[Recipe], progress: Callable[[str], None
             )
         )
         blocks += [block] * tallies[-1].shape[1]
+    job.follow(earlier)
     flat = [candidate for points in candidates for candidate in points]
     return Trials(flat, np.concatenate(tallies, axis=1), np.array(blocks, np.int64))
 
 
 def _operating_points(recipe: Recipe, study: Study) -> Iterator[Candidate]:
+    # A wait that is a large part of a usual event would suit only the log's longest ones. An outage is
+    # shortened to a few heartbeats, which must be long enough for an alarm to end.
+    longest_wait = min(np.median(np.diff(runs(study.event))) / _WAITS_AN_EVENT, study.site.heartbeat_ticks)
+    timings = [timing for timing in _TIMINGS if max(timing) <= max(1, longest_wait * study.persistent)]
     for threshold in (None, *(_THRESHOLDS if recipe.graded else ())):
-        for confirm_ticks, clear_ticks in _TIMINGS if study.persistent else _TIMINGS[:1]:
-            # An outage is shortened to a few heartbeats, which must be long enough for an alarm to end.
-            if clear_ticks <= study.site.heartbeat_ticks:
-                yield Candidate(recipe, threshold, confirm_ticks, clear_ticks)
+        for confirm_ticks, clear_ticks in timings:
+            yield Candidate(recipe, threshold, confirm_ticks, clear_ticks)
 
 
 def _block_starts(study: Study) -> list[int]:

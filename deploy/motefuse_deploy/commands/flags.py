@@ -30,6 +30,13 @@ bundle_argument = click.argument("bundle", type=INPUT)
 logs_argument = click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=INPUT)
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 period_flag = click.option("--period", type=Duration(), help="The time between ticks.  [default: the log's]")
+runtime_flag = click.option(
+    "--runtime",
+    type=click.Choice(["native", "onnx"]),
+    default="native",
+    show_default=True,
+    help="What runs the model.",
+)
 seed_flag = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True)
 
 _LOG_FLAGS: dict[str, dict[str, Any]] = {

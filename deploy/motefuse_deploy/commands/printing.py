@@ -1,6 +1,7 @@
 """Results for standard output, and progress for standard error."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 from typing import TYPE_CHECKING
 
 import click
@@ -55,6 +56,18 @@ def print_evaluation(evaluation: "Evaluation") -> None:
             ("Episodes", f"alarms up to {duration(evaluation.episode_gap_seconds)} apart count as one"),
         ]
     )
+    if evaluation.gating:
+        click.echo("\nWith other gates, as multiples of the bundle's:")
+        heading = (
+            "node steps",
+            "head threshold",
+            "F1",
+            "times fewer messages",
+            "rows skipped",
+            "steps skipped",
+        )
+        forms = ("g", "g", ".3f", ".1f", ".1%", ".1%")
+        print_rows([heading, *(list(map(format, astuple(gating), forms)) for gating in evaluation.gating)])
 
 
 def print_rehearsal(rehearsal: "Rehearsal") -> None:

@@ -1,7 +1,7 @@
-"""`evaluate` and `predict`."""
+"""`evaluate`, `predict` and `export`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -29,11 +29,29 @@ def evaluate(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogO
 @flags.bundle_argument
 @flags.logs_argument
 @click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The CSV file to write.")
+@flags.runtime_flag
 @flags.log_flags
-def predict(bundle: Path, logs: tuple[Path, ...], output: Path, options: "LogOptions") -> None:
+def predict(
+    bundle: Path,
+    logs: tuple[Path, ...],
+    output: Path,
+    runtime: Literal["native", "onnx"],
+    options: "LogOptions",
+) -> None:
     """Write the decision for each time in a log."""
     import motefuse_trainer as trainer
     from motefuse_trainer.logs.writing import write_csv
 
     flags.check_output(output, [bundle, *logs, options.events, options.exclude])
-    write_csv(trainer.predict(bundle, logs, options=options, say=say), output)
+    write_csv(trainer.predict(bundle, logs, runtime=runtime, options=options, say=say), output)
+
+
+@click.command()
+@flags.bundle_argument
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+def export(bundle: Path, folder: Path) -> None:
+    """Write a bundle's model as model.onnx and tables.json."""
+    import motefuse_trainer as trainer
+
+    trainer.export(bundle, folder)
+    say(f"Wrote model.onnx and tables.json in {folder}.")

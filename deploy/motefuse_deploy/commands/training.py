@@ -98,7 +98,9 @@ def init(
 @flags.logs_argument
 @click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The bundle to write.")
 @click.option("--site", type=flags.INPUT, help="A site file.  [default: a node for each column]")
-@click.option("--model", type=click.Choice(["auto", "vote", "logistic"]), default="auto", show_default=True)
+@click.option(
+    "--model", type=click.Choice(["auto", "vote", "logistic", "slstm"]), default="auto", show_default=True
+)
 @click.option("--false-alarms", metavar="RATE", help="The most to allow, as in 1/week.")
 @click.option("--miss-cost", type=float, metavar="N", help="A missed row costs N falsely alarmed rows.")
 @click.option(
@@ -109,6 +111,15 @@ def init(
     metavar="RULE",
     default="auto",
     help="For vote: and, or, xor, 3, 60%, k-of-l, fraction, band, weights or table.",
+)
+@click.option("--hidden", type=int, default=32, show_default=True, help="For slstm: its number of units.")
+@click.option(
+    "--horizon",
+    "horizon_ticks",
+    metavar="TICKS",
+    type=click.IntRange(min=0),
+    default=0,
+    help="Predict the label this far ahead.",
 )
 @flags.seed_flag
 @flags.period_flag

@@ -1,4 +1,4 @@
-"""`demo`, `simulate` and `rehearse`."""
+"""`demo` and `rehearse`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,30 +19,6 @@ def demo(scenario: str) -> None:
     from motefuse_deploy.demo import run_demo
 
     run_demo(scenario)
-
-
-@click.command()
-@click.argument("scenario", type=click.Choice(["water", "gaussian", "target"]))
-@click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The CSV file to write.")
-@click.option("--rows", type=click.IntRange(min=2))
-@click.option("--sensors", type=click.IntRange(1, 2000), help="For gaussian and target.")
-@click.option("--power", type=click.FloatRange(0, 1e12), help="Of the target.")
-@click.option(
-    "--fewest-reporting", type=click.IntRange(min=0), help="Vary how many of the target's sensors report."
-)
-@click.option("--bits", is_flag=True, default=None, help="The target's sensors log their own decisions.")
-@flags.seed_flag
-def simulate(scenario: str, output: Path, **settings: float | None) -> None:
-    """Write a simulated log."""
-    from motefuse_trainer import scenarios
-    from motefuse_trainer.logs.writing import write_csv
-
-    flags.check_output(output, [])
-    log = scenarios.simulate(
-        scenario, **{name: value for name, value in settings.items() if value is not None}
-    )
-    write_csv(log, output)
-    say(f"Wrote {len(log):,} simulated rows to {output}.")
 
 
 @click.command()

@@ -2,9 +2,13 @@
 
 from motefuse.models.base import Model
 from motefuse.models.logistic import Logistic
+from motefuse.models.onnx_graph import GraphOnly
+from motefuse.models.slstm import SparseLstm
 from motefuse.models.vote import Vote
 
 MODELS: dict[str, type[Model]] = {
     "vote": Vote,
     "logistic": Logistic,
+    "slstm": SparseLstm,
+    "onnx": GraphOnly,
 }

@@ -16,8 +16,6 @@ def reliance(site: Site, sways: Floats, margin: float) -> list[int]:
     tolerated = max(1e-9, min(margin, sways.sum() - margin + 1e-9))
     shares = np.minimum(1, sways / tolerated)
     return [
-        ESSENTIAL
-        if (channel.alarm_below, channel.alarm_above) != (None, None)
-        else int(np.ceil(share * ESSENTIAL))
+        ESSENTIAL if channel.has_limits else int(np.ceil(share * ESSENTIAL))
         for channel, share in zip(site.channels.values(), shares, strict=True)
     ]

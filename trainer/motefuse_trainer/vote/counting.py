@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.stats import binom
 
 from motefuse.arrays import Flags, Floats, Longs
 from motefuse_trainer.bits.links import Links
@@ -72,8 +71,12 @@ class CountFusion:
 @lru_cache(maxsize=4)
 def _received_counts(sensors: int, one_from_zero: float, one_from_one: float) -> Floats:
     """`[ones sent, ones received]`: the convolution of two binomials."""
-    counts = np.arange(sensors + 1)
-    kept, gained = (binom.pmf(counts, counts[:, None], rate) for rate in (one_from_one, one_from_zero))
-    return np.array(
-        [np.convolve(kept[sent, : sent + 1], gained[-1 - sent, : len(counts) - sent]) for sent in counts]
-    )
+    kept, gained = (_binomials(sensors, rate) for rate in (one_from_one, one_from_zero))
+    return np.array([np.convolve(ones, zeros) for ones, zeros in zip(kept, gained[::-1], strict=True)])
+
+
+def _binomials(most_trials: int, rate: float) -> list[Floats]:
+    laws: list[Floats] = [np.ones(1)]
+    for _ in range(most_trials):
+        laws.append(np.convolve(laws[-1], [1 - rate, rate]))
+    return laws

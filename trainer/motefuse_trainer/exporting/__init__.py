@@ -1,0 +1,1 @@
+"""Turning a network into a bundle, an ONNX graph and tables."""

@@ -1,0 +1,74 @@
+"""Giving a network its ONNX graph, and writing out what a port needs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from motefuse.arrays import Ints, Tables
+from motefuse.atomic import write_atomically
+from motefuse.bundle import Bundle
+from motefuse.errors import MotefuseError
+from motefuse.network import Network
+from motefuse_node.rule import BIT, FEATURE_LIMIT, FLAG_BITS, KNOWN
+from motefuse_trainer.exporting.graph import Graph
+from motefuse_trainer.logistic import graph as logistic
+from motefuse_trainer.slstm import graph as slstm
+from motefuse_trainer.vote import graph as vote
+
+GRAPHS: dict[str, Callable[[Graph, Tables], str]] = {
+    "vote": vote.build,
+    "logistic": logistic.build,
+    "slstm": slstm.build,
+}
+
+
+def make_bundle(network: Network) -> Bundle:
+    graph = Graph(len(network.rules))
+    probabilities = GRAPHS[network.model](graph, network.tables)
+    network = replace(network, graph=graph.finish(probabilities, len(network.outputs.names)))
+    verify_graph(network)
+    return Bundle.of(network)
+
+
+def verify_graph(network: Network) -> None:
+    """onnxruntime must give exactly what the head's own kernel does."""
+    words = trial_words(network, ticks=100, clusters=8)
+    kernel, runtime = (network.on_runtime(name).build_model() for name in ("native", "onnx"))
+    ours, theirs = (model.infer(words, model.new_state(words.shape[1])) for model in (kernel, runtime))
+    if not np.array_equal(ours, theirs):
+        raise MotefuseError(
+            "onnxruntime and the head's own kernel disagree on this model, so nothing was written. "
+            "Try another version of onnxruntime."
+        )
+
+
+def trial_words(network: Network, ticks: int, clusters: int, seed: int = 0) -> Ints:
+    """Words that mostly hold, as a network's do, with values of every size and spells of none at all."""
+    random, shape = np.random.default_rng(seed), (ticks, clusters, len(network.rules))
+    if network.rules[0].sends_value:
+        centres = [0 if rule.from_baseline else rule.guard_home for rule in network.rules]
+        spreads = np.array([min(rule.guard_width, FEATURE_LIMIT) for rule in network.rules]) / 30
+        values = np.clip(
+            centres + spreads * random.standard_cauchy(shape) ** 3, -FEATURE_LIMIT, FEATURE_LIMIT
+        )
+        words = values.astype(np.int32) << FLAG_BITS | KNOWN
+    else:
+        words = np.int32(KNOWN) | BIT * (random.random(shape) < random.random((ticks, clusters, 1)))
+    words *= random.random(shape) > 0.05
+    changes = random.random(shape) < 0.5 ** random.integers(0, 9, (1, clusters, 1))
+    latest = np.maximum.accumulate(changes * np.arange(ticks)[:, None, None])
+    held = np.take_along_axis(words, latest, axis=0) * (random.random((ticks, clusters, 1)) > 0.005)
+    return np.asarray(held, np.int32)
+
+
+def export_files(bundle: Bundle, folder: Path) -> None:
+    network = bundle.network
+    verify_graph(network)
+    document = {"bundle": bundle.id} | msgspec.json.decode(bundle.members["manifest.json"])
+    document["tables"] = {name: table.tolist() for name, table in network.tables.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / "model.onnx", network.graph)
+    write_atomically(folder / "tables.json", msgspec.json.encode(document))

@@ -1,0 +1,37 @@
+"""Bundling a researcher's own ONNX model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from motefuse.bundle import MAX_MEMBER_BYTES, Bundle
+from motefuse.errors import MotefuseError, suggest
+from motefuse.network import Network
+from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_trainer.checks import fit_checks
+from motefuse_trainer.study import Study
+from motefuse_trainer.values import value_policy
+
+
+def bundle_graph(path: Path, study: Study, steps: Mapping[str, float]) -> Bundle:
+    """The model sees each level, sent when it moves by more than its step, in the channel's unit."""
+    channels = study.site.channels
+    if path.stat().st_size > MAX_MEMBER_BYTES:
+        raise MotefuseError(f"{path} is over the limit of {MAX_MEMBER_BYTES >> 20} MB.")
+    for name, step in steps.items():
+        if name not in channels:
+            raise MotefuseError(f"There is no channel {name!r} to give a step. {suggest(name, channels)}")
+        if not step >= 0:
+            raise MotefuseError(f"The step of {name!r} must be 0 or more.")
+    rules = tuple(
+        replace(
+            checks, sends_value=True, step=round(min(FEATURE_LIMIT, steps.get(name, 0) / channel.resolution))
+        )
+        for checks, (name, channel) in zip(fit_checks(study), channels.items(), strict=True)
+    )
+    network = Network(
+        study.site, rules, "onnx", {}, value_policy(study.site, rules), study.classes, graph=path.read_bytes()
+    )
+    network.build_model()
+    return Bundle.of(network)

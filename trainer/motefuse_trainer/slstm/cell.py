@@ -1,0 +1,96 @@
+"""The network in JAX. It rounds and gates as the head does, and lets gradients pass straight through both."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from motefuse.models import slstm
+
+WINDOW_TICKS = 32  # through which gradients flow; the state itself is carried on
+
+_LARGEST_WEIGHT = slstm.WEIGHT_LIMIT / 2**slstm.WEIGHT_BITS
+_LARGEST_CELL = slstm.CELL_LIMIT / 2**slstm.GATE_BITS
+_RESTLESSNESS = 0.02  # the cost of hidden values that move, each of which will cost the head a row
+_AVERAGING = 0.1  # of each update, into the weights that are kept
+
+
+class Weights(NamedTuple):
+    matrix: jax.Array  # laid out as the head's
+    bias: jax.Array
+
+
+class Batch(NamedTuple):
+    """Each is `[windows, ticks, lanes, ...]`."""
+
+    inputs: jax.typing.ArrayLike
+    running: jax.typing.ArrayLike  # 0 where no channel is known, which resets the state
+    labels: jax.typing.ArrayLike
+    counted: jax.typing.ArrayLike  # each tick's weight in the loss
+
+
+class Learner(NamedTuple):
+    weights: Weights
+    averaged: Weights
+    optimiser: optax.OptState
+
+
+State = tuple[jax.Array, jax.Array]  # the hidden values last passed on, and the cells
+
+_OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
+
+
+def new_learner(weights: Weights) -> Learner:
+    return Learner(weights, weights, _OPTIMISER.init(weights))
+
+
+def _rounded(value: jax.Array, bits: int) -> jax.Array:
+    error: jax.Array = jnp.round(value * (1 << bits)) / (1 << bits) - value
+    return value + jax.lax.stop_gradient(error)
+
+
+def _window(weights: Weights, state: State, batch: Batch, threshold: float) -> tuple[jax.Array, State]:
+    inputs, hidden = jnp.shape(batch.inputs)[-1], state[0].shape[-1]
+    matrix = _rounded(weights.matrix, slstm.WEIGHT_BITS)
+    driven = jnp.matmul(batch.inputs, matrix[:inputs]) + weights.bias
+    recurrent = matrix[inputs:, : 3 * hidden]
+
+    def step(state: State, now: tuple[jax.Array, jax.Array]) -> tuple[State, tuple[jax.Array, jax.Array]]:
+        (passed, cells), (drive, running) = state, now
+        keep, admit, offer = jnp.split(drive + passed @ recurrent, 3, axis=-1)
+        cells = jax.nn.sigmoid(keep) * cells + jax.nn.sigmoid(admit) * jnp.tanh(offer)
+        cells = _rounded(jnp.clip(cells, -_LARGEST_CELL, _LARGEST_CELL), slstm.GATE_BITS) * running
+        values = _rounded(jnp.tanh(cells), slstm.VALUE_BITS)
+        held_back = jnp.where(jnp.abs(values - passed) > threshold, 0, passed - values)
+        passed = values + jax.lax.stop_gradient(held_back) * running
+        return (passed, cells), (passed, values)
+
+    drives: tuple[jax.Array, jax.Array] = (driven[..., : 3 * hidden], jnp.expand_dims(batch.running, -1))
+    outputs: tuple[jax.Array, jax.Array]
+    state, outputs = jax.lax.scan(step, state, drives)  # type: ignore[arg-type]
+    passed, values = outputs
+    scores = driven[..., 3 * hidden :] + passed @ matrix[inputs:, 3 * hidden :]
+    losses = optax.softmax_cross_entropy_with_integer_labels(scores, batch.labels)
+    return jnp.mean(losses * batch.counted) + _RESTLESSNESS * jnp.abs(jnp.diff(values, axis=0)).mean(), state
+
+
+@jax.jit
+def learn(
+    learner: Learner, state: State, batch: Batch, threshold: float, rate: float
+) -> tuple[Learner, State]:
+    """One update for each window."""
+
+    def update(carried: tuple[Learner, State], window: Batch) -> tuple[tuple[Learner, State], None]:
+        learner, state = carried
+        slopes, state = jax.grad(_window, has_aux=True)(learner.weights, state, window, threshold)
+        moves, optimiser = _OPTIMISER.update(slopes, learner.optimiser)
+        matrix, bias = jax.tree.map(lambda weight, move: weight - rate * move, learner.weights, moves)
+        weights = Weights(jnp.clip(matrix, -_LARGEST_WEIGHT, _LARGEST_WEIGHT), bias)
+        return (
+            Learner(weights, optax.incremental_update(weights, learner.averaged, _AVERAGING), optimiser),
+            state,
+        ), None
+
+    carried: tuple[Learner, State] = jax.lax.scan(update, (learner, state), batch)[0]
+    return carried
