@@ -12,9 +12,10 @@ from motefuse.description import duration
 from motefuse_deploy.commands.printing import print_evaluation, print_rehearsal, require_agreement, say
 from motefuse_deploy.rehearsal import rehearse
 from motefuse_trainer.api import read_recording
-from motefuse_trainer.scenarios.water import water
+from motefuse_trainer.scenarios import fire, simulate
 from motefuse_trainer.timeline import lay_out
 
+_CHOICES: dict[str, dict[str, Any]] = {"fire": {"model": "enn", "site": fire.SITE}}
 _NEXT_STEPS = """
 With a log of your own (times, a column for each sensor, and one that marks events):
 
@@ -26,16 +27,18 @@ With a log of your own (times, a column for each sensor, and one that marks even
 
 
 def run_demo(scenario: str) -> None:
-    log = water()
+    log = simulate(scenario)
     split = 2 * len(log) // 3
     earlier, later = log.head(split), log.slice(split)
     click.echo(f"This log is simulated: {len(log):,} rows from the {scenario} scenario, with seed 0.")
     say("Training on its first two thirds.")
-    bundle = trainer.train(earlier, "event", progress=say).bundle
+    bundle = trainer.train(earlier, "event", progress=say, **_CHOICES.get(scenario, {})).bundle
     site = bundle.network.site
 
     def show(tick: int, decision: dict[str, Any]) -> None:
         reasons = decision["because"] if decision["decision"] == "alarm" else decision["missing"]
+        if decision["decision"] == "alarm" and decision.get("class"):
+            reasons = [f"likeliest {decision['class']}", *reasons]
         click.echo(f"  {later['time'][tick]}  {decision['decision']:<8} {', '.join(reasons)}".rstrip())
 
     click.echo(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from motefuse.bundle import Bundle
+from motefuse.models.enn import POSITION_BITS
+from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site import Channel
 from motefuse.words import CERTAIN
@@ -15,6 +17,7 @@ class ChannelDescription:
     unit: str
     rule: str
     checks: str
+    intervals: dict[str, list[tuple[float, float]]]  # for `enn`: each class's boxes, in the channel's unit
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,11 @@ def describe(bundle: Bundle) -> Description:
     site, policy, period = network.site, network.policy, network.site.period_seconds
     alarm = f"alarm from a probability of {policy.high / CERTAIN:g}"
     if policy.low + 1 < policy.high:
-        alarm += f", or above {policy.low / CERTAIN:g} for {duration(policy.confirm_ticks * period)}"
+        alarm += f", or above {policy.low / CERTAIN:g}"
+        if policy.confirm_channel >= 0:
+            name, channel = list(site.channels.items())[policy.confirm_channel]
+            alarm += f" with {name} above {amount(policy.confirm_above, channel)}"
+        alarm += f" for {duration(policy.confirm_ticks * period)}"
     return Description(
         bundle.id,
         network.model,
@@ -45,9 +52,15 @@ def describe(bundle: Bundle) -> Description:
         f"{alarm}; clear after {duration(policy.clear_ticks * period)} at {policy.low / CERTAIN:g} or less",
         {
             name: ChannelDescription(
-                channel.node, channel.unit, _rule(rule, channel, period), _checks(rule, channel, period)
+                channel.node,
+                channel.unit,
+                _rule(rule, channel, period),
+                _checks(rule, channel, period),
+                _intervals(network, at, channel),
             )
-            for (name, channel), rule in zip(site.channels.items(), network.rules, strict=True)
+            for at, ((name, channel), rule) in enumerate(
+                zip(site.channels.items(), network.rules, strict=True)
+            )
         },
     )
 
@@ -61,6 +74,25 @@ def duration(seconds: float) -> str:
 
 def amount(counts: float, channel: Channel) -> str:
     return f"{counts * channel.resolution:.7g} {channel.unit}".strip()
+
+
+def _intervals(network: Network, position: int, channel: Channel) -> dict[str, list[tuple[float, float]]]:
+    if network.model != "enn":
+        return {}
+    centres, half_widths = (
+        network.tables[name][..., position].tolist() for name in ("centres", "half_widths")
+    )
+
+    def reading(place: int) -> float:
+        return float(f"{round(place / (1 << POSITION_BITS), 1) * channel.resolution:.7g}")
+
+    return {
+        name: [(reading(centre - half), reading(centre + half)) for centre, half in zip(*boxes, strict=True)]
+        for name, standing, *boxes in zip(
+            network.classes.names, network.tables["standing"], centres, half_widths, strict=True
+        )
+        if standing >= 0
+    }
 
 
 def _rule(rule: Rule, channel: Channel, period: float) -> str:

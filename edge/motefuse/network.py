@@ -51,6 +51,11 @@ class Network:
         """What the model gives probabilities for. From bits it tells only events from normal time."""
         return self.classes if MODELS[self.model].takes_values else Classes()
 
+    @property
+    def graded_classes(self) -> tuple[str, ...]:
+        """The classes that a decision reports: none where its probability says it all."""
+        return self.outputs.names if len(self.outputs.names) > 2 else ()
+
     def on_runtime(self, runtime: str) -> "Network":
         return replace(self, runtime=runtime)
 

@@ -1,7 +1,8 @@
 """The alarm policy, which turns any model's probability into a decision.
 
 - A hard limit, a guard, or a probability of `high` or more is an alarm at once.
-- A probability above `low` for `confirm_ticks` in a row is an alarm.
+- A probability above `low` for `confirm_ticks` in a row is an alarm. With a `confirm_channel`, it is that
+  channel which must have been above its level for so long.
 - An alarm ends after `clear_ticks` in a row at or below `low`.
 - With no alarm, the decision is `clear` only if enough inputs are known, and otherwise `unknown`.
 """
@@ -13,9 +14,10 @@ from msgspec import Meta, Struct
 
 from motefuse.arrays import Codes, Ints
 from motefuse.compiled import kernel
+from motefuse.rules import Counts
 from motefuse.site import Ticks
 from motefuse.words import ALARM, CERTAIN, CLEAR, UNKNOWN
-from motefuse_node.rule import KNOWN, TRIPPED
+from motefuse_node.rule import FLAG_BITS, KNOWN, TRIPPED
 
 Probability = Annotated[int, Meta(ge=0, le=CERTAIN + 1)]  # nothing reaches CERTAIN + 1
 ESSENTIAL = 1 << 16
@@ -28,19 +30,30 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     low: Probability
     confirm_ticks: Ticks = 1
     clear_ticks: Ticks = 1
+    confirm_channel: Annotated[int, Meta(ge=-1)] = -1  # a position, or -1 for none
+    confirm_above: Counts = 0
     # What each channel's absence costs. From a sum of ESSENTIAL, or with over half absent, nothing is clear.
     reliance: list[Annotated[int, Meta(ge=0, le=ESSENTIAL)]]
 
     def __post_init__(self) -> None:
         if self.low >= self.high:
             raise ValueError("the policy's low probability must be below its high one")
+        if self.confirm_channel >= len(self.reliance):
+            raise ValueError("the policy confirms by a channel that there is not")
 
 
 class Decider:
     """A policy in force for some clusters."""
 
     def __init__(self, policy: Policy, clusters: int) -> None:
-        self._settings = (policy.high, policy.low, policy.confirm_ticks, policy.clear_ticks)
+        self._settings = (
+            policy.high,
+            policy.low,
+            policy.confirm_ticks,
+            policy.clear_ticks,
+            policy.confirm_channel,
+            policy.confirm_above,
+        )
         self._reliance = np.array(policy.reliance, np.int32)
         self.state = np.zeros((clusters, _STATE_SIZE), np.int32)
 
@@ -66,6 +79,8 @@ def _decide(
     low: int,
     confirm_ticks: int,
     clear_ticks: int,
+    confirm_channel: int,
+    confirm_above: int,
 ) -> None:
     ticks, clusters, channels = held.shape
     for tick in range(ticks):
@@ -80,13 +95,17 @@ def _decide(
             chance = probability[tick, cluster] if known else 0
             if flags & TRIPPED:
                 probability[tick, cluster] = CERTAIN
+            confirming = chance > low
+            if confirm_channel >= 0:
+                word = held[tick, cluster, confirm_channel]
+                # A confirming sensor that has failed must not be able to hold an alarm back.
+                confirming = word >> FLAG_BITS > confirm_above if word & KNOWN else confirming
+            state[cluster, _RAISED_FOR] = min(state[cluster, _RAISED_FOR] + 1, confirm_ticks) * confirming
             if flags & TRIPPED or chance > low:
                 state[cluster, _CALM_FOR] = 0
-                state[cluster, _RAISED_FOR] = min(state[cluster, _RAISED_FOR] + 1, confirm_ticks)
                 if flags & TRIPPED or chance >= high or state[cluster, _RAISED_FOR] >= confirm_ticks:
                     state[cluster, _ALARMED] = 1
             else:
-                state[cluster, _RAISED_FOR] = 0
                 state[cluster, _CALM_FOR] = min(state[cluster, _CALM_FOR] + 1, clear_ticks)
                 if state[cluster, _CALM_FOR] >= clear_ticks:
                     state[cluster, _ALARMED] = 0

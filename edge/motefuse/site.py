@@ -16,6 +16,7 @@ MAX_TICKS = 1 << 28  # of any duration in a rule, so that counting up to it stay
 TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 Ticks = Annotated[int, Meta(ge=1, le=MAX_TICKS)]
+Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Chance = Annotated[float, Meta(ge=0, le=1)]
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
 
@@ -59,16 +60,49 @@ class Node(Section, frozen=True):
     heartbeat_ticks: Ticks = 0
 
 
+class Class(Section, frozen=True):
+    alarm: bool = False
+    intervals: dict[str, tuple[Number, Number]] = {}
+
+    def __post_init__(self) -> None:
+        if backwards := [name for name, (low, high) in self.intervals.items() if low > high]:
+            raise ValueError(f"the interval of {backwards[0]!r} must go from low to high")
+
+
+class DecisionRule(Section, frozen=True):
+    alarm_at: Chance = 0.7
+    clear_at: Chance = 0.3
+    confirm_seconds: Seconds = 30.0
+    confirm_channel: str = ""
+    confirm_above: Number | None = None
+    clear_seconds: Seconds = 0.0
+
+    def __post_init__(self) -> None:
+        if self.clear_at >= self.alarm_at:
+            raise ValueError("clear_at must be below alarm_at")
+        if bool(self.confirm_channel) != (self.confirm_above is not None):
+            raise ValueError("confirm_channel and confirm_above go together")
+
+
 class Site(Section, frozen=True):
     period_seconds: Annotated[float, Meta(ge=0.001, le=31 * 86_400)] = 0.0
     heartbeat_ticks: Ticks = 60
     grace_ticks: Ticks = 5
     nodes: dict[str, Node] = {}
     channels: Annotated[dict[str, Channel], Meta(max_length=MAX_CHANNELS)] = {}
+    classes: dict[str, Class] = {}
+    policy: DecisionRule | None = None
 
     def __post_init__(self) -> None:
         if idle := self.nodes.keys() - {channel.node for channel in self.channels.values()}:
             raise ValueError(f"no channel is on node {min(idle)!r}; set `node` in a channel, or remove it")
+        if self.channels and (strange := self.level_channels() - self.channels.keys()):
+            raise ValueError(f"there is no channel {min(strange)!r}. {suggest(min(strange), self.channels)}")
+
+    def level_channels(self) -> set[str]:
+        """Those whose levels the user has written something about, so that the head must hear levels."""
+        confirming = {self.policy.confirm_channel} - {""} if self.policy else set()
+        return confirming.union(*(one.intervals for one in self.classes.values()))
 
     def node_channels(self) -> dict[str, list[int]]:
         """The positions of each node's channels, in the order in which it reports them."""
@@ -109,10 +143,11 @@ def load_site(path: Path) -> Site:
     except (ValueError, RecursionError) as error:
         raise MotefuseError(f"{path} is not a TOML file saved as UTF-8: {error}.") from error
     # Tables are checked one at a time, because msgspec does not name the key of a table that is wrong.
-    for key, kind in (("channels", Channel), ("nodes", Node)):
+    for key, kind in (("channels", Channel), ("nodes", Node), ("classes", Class)):
         if isinstance(tables := document.get(key), dict):
             for name, table in tables.items():
                 _check(table, kind, f"{path}, [{key}.{name}]")
+    _check(document.get("policy", {}), DecisionRule, f"{path}, [policy]")
     _check(document, Site, str(path))
     return msgspec.convert(document, Site)
 

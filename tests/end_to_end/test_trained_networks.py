@@ -24,7 +24,7 @@ def read(name):
     return pl.read_csv(shared(name), infer_schema=False)
 
 
-@pytest.mark.parametrize("model", ["vote", "logistic", "slstm"])
+@pytest.mark.parametrize("model", ["vote", "logistic", "enn", "slstm"])
 def test_a_generated_log_with_an_outage(tmp_path, model):
     log = water(rows=14_000, seed=3)
     log.head(11_000).write_csv(tmp_path / "earlier.csv")
@@ -50,4 +50,10 @@ def test_room_with_several_channels_on_each_node(tmp_path, rows):
 def test_the_demo_says_that_it_is_simulated_and_shows_its_alarms():
     output = motefuse("demo")
     for expected in ("simulated", " alarm ", "Events caught  7 of 7", "0 between", "train log.csv"):
+        assert expected in output
+
+
+def test_the_fire_demo_names_the_class_of_each_fire():
+    output = motefuse("demo", "fire")
+    for expected in ("likeliest smouldering", "likeliest open fire", "Events caught  6 of 6", "0 between"):
         assert expected in output

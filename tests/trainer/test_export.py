@@ -13,7 +13,7 @@ from motefuse_trainer.exporting.bundling import make_bundle, trial_words
 from motefuse_trainer.research import VoteRule, simulate
 from trained import water_bundle
 
-MODELS = ["vote", "logistic", "slstm"]
+MODELS = ["vote", "logistic", "enn", "slstm"]
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -66,10 +66,12 @@ def train(
     from threadpoolctl import threadpool_limits
 
     from motefuse_trainer.recipe import Settings
-    from motefuse_trainer.training import train_with_labels, train_without_labels
+    from motefuse_trainer.training import train_with_labels, train_without_labels, train_without_logs
 
     goal = Goal(None if false_alarms is None else parse_rate(false_alarms), miss_cost)
     given = _given_site(site, period_seconds)
+    if isinstance(logs, list | tuple) and not logs:
+        return train_without_logs(given, model, alarms)
     read = _read(logs, _with(options, label, ignore), given.channels, say)
     for note in giveaway_notes(read):
         say(note)
@@ -159,7 +161,7 @@ def bundle_onnx(
     given = _given_site(site, None)
     read = _read(logs, _with(options, label), given.channels, say)
     return bundle_graph(
-        Path(model), Study.of(read, settle_site(read, given), find_classes(read, alarms)), steps or {}
+        Path(model), Study.of(read, settle_site(read, given), find_classes(read, alarms, given)), steps or {}
     )
 
 

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from motefuse.arrays import Flags, Ints
 from motefuse.rules import Rule
@@ -27,18 +28,21 @@ def fit_checks(study: Study) -> tuple[Rule, ...]:
     )
 
 
-def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rule:
+def given_checks(channel: Channel) -> Rule:
+    """The valid range and the hard limits, which come from the user and never from a log."""
     valid_low, valid_high = _counts_range(channel.valid_min, channel.valid_max, channel.resolution)
     limit_low, limit_high = _counts_range(channel.alarm_below, channel.alarm_above, channel.resolution)
-    valid = (counts >= valid_low) & (counts <= valid_high)
+    return Rule(valid_low=valid_low, valid_high=valid_high, limit_low=limit_low, limit_high=limit_high)
+
+
+def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rule:
+    given = given_checks(channel)
+    valid = (counts >= given.valid_low) & (counts <= given.valid_high)
     home, width = _fit_guard(site, counts[valid], calm[valid])
     counts_a_tick = width * site.period_seconds / (_DRIFT_DAYS * _DAY)
     drift_counts = min(FEATURE_LIMIT, math.ceil(counts_a_tick))
-    return Rule(
-        valid_low=valid_low,
-        valid_high=valid_high,
-        limit_low=limit_low,
-        limit_high=limit_high,
+    return replace(
+        given,
         flat_ticks=0 if channel.on_change else _flat_ticks(site, counts[valid]),
         guard_home=home,
         guard_width=width,

@@ -7,6 +7,7 @@ from motefuse_trainer.goal import Goal
 from motefuse_trainer.scoring import FALSE_ALARMS, FALSE_TICKS, MISSES, TALLY_SIZE, TICKS, f1
 from motefuse_trainer.validation import Trials
 
+_MOVE_ERRORS = 2
 _F1_NOISE = (0.005, 0.02)  # the least and the most F1 that is given up as noise
 
 
@@ -24,8 +25,13 @@ def choose(trials: Trials, goal: Goal, period_seconds: float) -> int:
         allowed = goal.false_alarms_per_day * totals[0, TICKS] * period_seconds / 86_400
         return int(np.argmax(np.where(false_alarms <= max(allowed, false_alarms.min()), f1(totals), -1)))
     scores = f1(totals)
-    best = int(np.argmax(scores))
     without_one = f1(totals[:, None] - trials.tallies)
+    # A threshold that suited a few events seldom suits the next, so only a clear gain moves it.
+    own = trials.own_thresholds()
+    scores = np.where(
+        scores - scores[own] >= _MOVE_ERRORS * _jackknife_error(without_one - without_one[own]), scores, -1
+    )
+    best = int(np.argmax(scores))
     noise = np.clip(_jackknife_error(without_one - without_one[best]), *_F1_NOISE)
     return int(np.lexsort((-scores, false_alarms, scores < scores[best] - noise))[0])
 

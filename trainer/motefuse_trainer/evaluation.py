@@ -11,6 +11,7 @@ from motefuse.errors import MotefuseError
 from motefuse.models.base import Model
 from motefuse.models.slstm import SparseLstm
 from motefuse.network import Network
+from motefuse.words import UNKNOWN
 from motefuse_node.rule import FAILED
 from motefuse_trainer.labels import tick_classes
 from motefuse_trainer.logs.log import UNLABELLED, Log
@@ -40,6 +41,7 @@ class Evaluation(Score):
     fewer_messages: float
     dead_node_seconds: float  # the longest that the head takes to notice a silent node
     episode_gap_seconds: float
+    confusion: dict[str, dict[str, int]] | None = None  # rows by label, then by likeliest class
     gating: tuple[Gating, ...] = ()
 
 
@@ -80,6 +82,8 @@ class Labelled:
 def evaluate_on_logs(network: Network, logs: Sequence[Log]) -> Evaluation:
     labelled = [Labelled.of(log, network) for log in logs]
     evaluation = score(network, labelled)
+    if network.graded_classes:
+        evaluation = replace(evaluation, confusion=_confusion(network, labelled))
     if network.model == "slstm":
         return replace(evaluation, gating=tuple(_gating(network, labelled, *each) for each in _GATE_FACTORS))
     return evaluation
@@ -98,6 +102,23 @@ def score(network: Network, labelled: Sequence[Labelled], model: Model | None = 
         dead_node_seconds=site.dead_node_seconds(),
         episode_gap_seconds=EPISODE_GAP_TICKS * site.period_seconds,
     )
+
+
+def _confusion(network: Network, labelled: Sequence[Labelled]) -> dict[str, dict[str, int]]:
+    """Over the rows that have both a label and a decision."""
+    names = network.graded_classes
+    counts = np.zeros(len(names) ** 2, np.int64)
+    for one in labelled:
+        result = replay(network, one.timeline.counts)
+        rows = one.scored & (one.labels != UNLABELLED) & (result.decisions != UNKNOWN)
+        counts += np.bincount(
+            one.labels[rows] * len(names) + result.class_probabilities[rows].argmax(axis=1),
+            minlength=len(counts),
+        )
+    return {
+        name: dict(zip(names, row, strict=True))
+        for name, row in zip(names, counts.reshape(len(names), -1).tolist(), strict=True)
+    }
 
 
 def _gating(network: Network, labelled: Sequence[Labelled], steps: float, thresholds: float) -> Gating:

@@ -1,6 +1,5 @@
 """From a log's label words to a network's classes."""
 
-import shlex
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,33 +7,42 @@ import numpy as np
 from motefuse.arrays import Ints
 from motefuse.errors import MotefuseError, suggest
 from motefuse.network import Classes
+from motefuse.site import Site
 from motefuse.words import OFF
 from motefuse_trainer.logs.label_column import label_name
-from motefuse_trainer.logs.log import NORMAL_LABELS, UNLABELLED, Log
+from motefuse_trainer.logs.log import UNLABELLED, Log, means_normal
 from motefuse_trainer.timeline import Timeline
 from motefuse_trainer.windows import trailing_max
 
 MAX_CLASSES = 32
 
 
-def find_classes(logs: Sequence[Log], alarms: Sequence[str] = ()) -> Classes:
-    """Unless `alarms` names them, every class is an alarm but those such as 0 or `normal`."""
-    names = sorted({name for log in logs if log.labels for name in log.labels.names})
-    if len(names) < 2:
-        found = f"has one class, {names[0]!r}" if names else "is empty"
-        raise MotefuseError(f"The label {found}. Training needs both normal rows and events.")
+def find_classes(logs: Sequence[Log], alarms: Sequence[str] = (), site: Site | None = None) -> Classes:
+    """Unless `alarms` or the site names them, every class is an alarm but those such as 0 or `normal`."""
+    listed = {label_name(name): one for name, one in (site.classes if site else {}).items()}
+    found = [name for log in logs if log.labels for name in log.labels.names]
+    by_folded = {name.casefold(): name for name in [*reversed(found), *listed]}
+    names = sorted(by_folded.values())
+    if logs and len(seen := {name.casefold() for name in found}) < 2:
+        raise MotefuseError(
+            f"The label {f'has one class, {found[0]!r}' if seen else 'is empty'}. Training needs both normal "
+            "rows and events."
+        )
     if len(names) > MAX_CLASSES:
         raise MotefuseError(
             f"The label has {len(names):,} different values, and the limit is {MAX_CLASSES} classes. "
             "Is it the right column?"
         )
-    raising = {label_name(alarm) for alarm in alarms} or set(names) - NORMAL_LABELS
-    if strange := raising - set(names):
-        raise MotefuseError(f"The label has no class {min(strange)!r}. {suggest(min(strange), names)}")
+    named = [label_name(alarm) for alarm in alarms] or [name for name, one in listed.items() if one.alarm]
+    if strange := [name for name in named if name.casefold() not in by_folded]:
+        raise MotefuseError(f"The label has no class {strange[0]!r}. {suggest(strange[0], names)}")
+    raising = {by_folded[name.casefold()] for name in named} or {
+        name for name in names if not means_normal(name)
+    }
     if len(raising) in (0, len(names)):
         raise MotefuseError(
-            f"The label's classes are {', '.join(map(repr, names))}. Say which are alarms, but not all of "
-            f"them, as in --alarm {shlex.quote(names[-1])}."
+            f"The classes are {', '.join(map(repr, names))}. Say which are alarms, but not all of them, with "
+            "--alarm CLASS."
         )
     names.sort(key=lambda name: name in raising)
     return Classes(tuple(names), tuple(range(len(names) - len(raising), len(names))))
@@ -50,13 +58,13 @@ def row_classes(log: Log, classes: Classes) -> Ints:
 
 def _class_of(name: str, classes: Classes, log: Log) -> int:
     """A label that training never saw is understood where it can only mean normal, or only an alarm."""
-    if name in classes.names:
-        return classes.names.index(name)
+    if (folded := name.casefold()) in (known_names := [known.casefold() for known in classes.names]):
+        return known_names.index(folded)
     quiet = [known for position, known in enumerate(classes.names) if position not in classes.alarms]
-    if name in NORMAL_LABELS:
+    if means_normal(name):
         return classes.names.index(quiet[0])
     assert log.labels is not None
-    if NORMAL_LABELS.issuperset(quiet) and not NORMAL_LABELS.isdisjoint(log.labels.names):
+    if all(map(means_normal, quiet)) and any(map(means_normal, log.labels.names)):
         return classes.alarms[-1]
     raise MotefuseError(
         f"{log.name} has the label {name!r}, which the bundle was not trained on. "

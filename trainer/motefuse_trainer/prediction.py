@@ -16,7 +16,7 @@ def predict_on_log(network: Network, log: Log) -> pl.DataFrame:
     result = replay(network, timeline.counts)
     decisions = result.decisions[timeline.row_ticks]
     probability = np.where(decisions == UNKNOWN, np.nan, result.probability[timeline.row_ticks] / CERTAIN)
-    return pl.DataFrame(
+    rows = pl.DataFrame(
         {
             "time": log.time_column(),
             "decision": pl.Series(DECISION_NAMES, dtype=pl.Enum(DECISION_NAMES)).gather(decisions),
@@ -24,3 +24,11 @@ def predict_on_log(network: Network, log: Log) -> pl.DataFrame:
             "messages": np.diff(result.messages.cumsum()[timeline.row_ticks], prepend=0),
         }
     )
+    if not (names := network.graded_classes):
+        return rows
+    chances, unknown = result.class_probabilities[timeline.row_ticks], pl.Series(decisions == UNKNOWN)
+    columns = [pl.Series("class", names).gather(chances.argmax(axis=1))]
+    columns += [
+        pl.Series(f"probability_{name}", own / CERTAIN) for name, own in zip(names, chances.T, strict=True)
+    ]
+    return rows.with_columns(column.set(unknown, None) for column in columns)

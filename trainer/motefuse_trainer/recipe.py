@@ -79,7 +79,7 @@ class Job:
         return result
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Recipe:
     model: str
     variant: str

@@ -9,10 +9,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from motefuse.arrays import Floats
-from motefuse.errors import MotefuseError
+from motefuse.errors import MotefuseError, suggest
 from motefuse.site import Channel, Site
 from motefuse_node.rule import COUNT_LIMIT
-from motefuse_trainer.logs.log import Log
+from motefuse_trainer.logs.log import MICROSECONDS, Log, Series
 from motefuse_trainer.logs.pace import channel_period, is_on_change, shortest_period
 from motefuse_trainer.logs.table import match_name
 
@@ -20,6 +20,7 @@ _HEADROOM = 16  # readings this many times the usual largest still fit in counts
 _FINEST_STEPS = 4000  # across a channel's usual range: finer counts would only follow noise
 _MOST_SAMPLES = 100_000
 _MISSED_READINGS = 3
+_STAND_INS = 98  # across an interval; with a prime number of steps, they are not round
 
 
 def settle_site(logs: Sequence[Log], site: Site | None = None) -> Site:
@@ -48,8 +49,28 @@ def settle_site(logs: Sequence[Log], site: Site | None = None) -> Site:
     period_seconds = site.period_seconds or shortest_period(logs, channels)
     if period_seconds is None:
         raise MotefuseError(f"{logs[0].name} has too few rows to show its period. Give it with --period.")
+    if strange := site.level_channels() - channels.keys():
+        raise MotefuseError(
+            f"The site names {min(strange)!r}, which is no channel. {suggest(min(strange), channels)}"
+        )
     site = replace(site, period_seconds=period_seconds, channels=channels)
     return replace(site, channels={name: _with_timeout(logs, site, name) for name in channels})
+
+
+def settle_without_logs(site: Site) -> Site:
+    """The classes' intervals stand in for readings."""
+    if not site.period_seconds:
+        raise MotefuseError(
+            "With no log to show it, give the period: period_seconds in the site file, or --period."
+        )
+    edges: dict[str, list[float]] = {name: [] for name in site.channels}
+    for one in site.classes.values():
+        for name, interval in one.intervals.items():
+            edges.setdefault(name, []).extend(np.linspace(*interval, _STAND_INS))
+    rows = max(map(len, edges.values()), default=0)
+    channels = {name: Series(np.resize(np.array(own, float), rows)) for name, own in edges.items()}
+    times = np.arange(rows) * round(site.period_seconds * MICROSECONDS)
+    return settle_site([Log("the site's intervals", times, channels)], site)
 
 
 def _all_channels(logs: Sequence[Log]) -> dict[str, Channel]:

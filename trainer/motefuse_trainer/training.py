@@ -7,9 +7,11 @@ import polars as pl
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError, suggest
+from motefuse.models import MODELS
 from motefuse.network import Classes
 from motefuse.site import Site
 from motefuse_trainer.choice import choose, held_out_tally
+from motefuse_trainer.enn import fit as enn
 from motefuse_trainer.exporting.bundling import make_bundle
 from motefuse_trainer.goal import Goal
 from motefuse_trainer.labels import find_classes
@@ -19,7 +21,8 @@ from motefuse_trainer.novelty import fit as novelty
 from motefuse_trainer.novelty.unlabelled import fit_unlabelled, unusual_episodes
 from motefuse_trainer.recipe import Job, Recipe, Settings
 from motefuse_trainer.scoring import Score
-from motefuse_trainer.settle import settle_site
+from motefuse_trainer.settle import settle_site, settle_without_logs
+from motefuse_trainer.site_policy import with_site_policy
 from motefuse_trainer.slstm import fit as slstm
 from motefuse_trainer.study import Study
 from motefuse_trainer.validation import Trials, validate
@@ -30,6 +33,7 @@ Say = Callable[[str], None]
 METHODS: dict[str, Callable[[Job], list[Recipe]]] = {
     "vote": lambda job: vote.recipes(job) + novelty.recipes(job),
     "logistic": logistic.recipes,
+    "enn": enn.recipes,
     "slstm": slstm.recipes,
 }
 
@@ -58,16 +62,21 @@ def train_with_labels(
         if model not in ("auto", "vote"):
             raise MotefuseError(f"A fusion rule is for the vote model, not {model}.")
         model = "vote"
-    classes = find_classes(logs, alarms)
+    classes = find_classes(logs, alarms, site)
     site = settle_site(logs, site)
     job = Job(Study.of(logs, site, classes, settings.horizon_ticks), goal, settings, progress)
     if not (job.study.event.any() and job.study.normal.any()):
         raise MotefuseError(
             "The label has one class once rows are excluded and put on ticks. Training needs two."
         )
-    recipes = [
-        recipe for name, method in METHODS.items() if model in ("auto", name) for recipe in method(job)
-    ]
+    # Bits tell neither graded classes apart nor a confirming channel's level.
+    needs_values = len(site.classes) > 2 or bool(site.level_channels())
+    names = (
+        [name for name in METHODS if MODELS[name].takes_values or not needs_values]
+        if model == "auto"
+        else [model]
+    )
+    recipes = [recipe for name in names for recipe in METHODS[name](job)]
     trials = validate(job, recipes)
     chosen = trials.candidates[choose(trials, goal, site.period_seconds)]
     progress(f"Fitting {chosen.recipe.model} to the whole log")
@@ -95,7 +104,14 @@ def train_without_labels(
     job = Job(Study.of(logs, settle_site(logs, site), Classes()), goal, settings)
     if not job.study.normal.any():
         raise MotefuseError("The log has no readings to train on.")
-    network = fit_unlabelled(job, say)
+    network = with_site_policy(fit_unlabelled(job, say))
     rate = 7 * (goal.false_alarms_per_day or novelty.USUAL_RATE)
     variant = f"no labels, {rate:.3g} false alarm(s) a week"
     return Training(make_bundle(network), variant, episodes=unusual_episodes(network, job.study, logs))
+
+
+def train_without_logs(site: Site, model: str, alarms: Sequence[str]) -> Training:
+    if model not in ("auto", "enn") or not any(one.intervals for one in site.classes.values()):
+        raise MotefuseError("Give a log to train on. Only enn can do without, from intervals in a site file.")
+    network = enn.from_intervals(settle_without_logs(site), find_classes([], alarms, site))
+    return Training(make_bundle(with_site_policy(network)), "the site's intervals")

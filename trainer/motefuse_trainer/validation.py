@@ -21,6 +21,7 @@ from motefuse_trainer.bits.links import Links
 from motefuse_trainer.recipe import Job, Recipe
 from motefuse_trainer.replay import Nodes
 from motefuse_trainer.scoring import MESSAGES, TALLY_SIZE, tally
+from motefuse_trainer.site_policy import with_site_policy
 from motefuse_trainer.study import Study, runs
 
 _BLOCKS = 4
@@ -50,7 +51,7 @@ class Candidate:
 
     def fit(self, job: Job) -> Network:
         network = self.recipe.fit(job)
-        return replace_field(network, policy=self.policy(network.policy))
+        return with_site_policy(replace_field(network, policy=self.policy(network.policy)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,11 @@ class Trials:
     candidates: list[Candidate]  # simplest first
     tallies: Floats  # [candidates, stretches, TALLY_SIZE]
     blocks: Longs  # the block of each stretch
+
+    def own_thresholds(self) -> list[int]:
+        """For each candidate, the position of the one that differs only in keeping its recipe's threshold."""
+        positions = {candidate: position for position, candidate in enumerate(self.candidates)}
+        return [positions[replace_field(candidate, threshold=None)] for candidate in self.candidates]
 
     def before(self, block: int) -> "Trials":
         earlier = self.blocks < block
@@ -77,7 +83,7 @@ def validate(job: Job, recipes: Sequence[Recipe]) -> Trials:
         tallies.append(
             np.concatenate(
                 [
-                    _try_out(recipe.fit(earlier), points, study, start, end)
+                    _try_out(with_site_policy(recipe.fit(earlier)), points, study, start, end)
                     for recipe, points in zip(recipes, candidates, strict=True)
                 ]
             )
@@ -89,6 +95,9 @@ def validate(job: Job, recipes: Sequence[Recipe]) -> Trials:
 
 
 def _operating_points(recipe: Recipe, study: Study) -> Iterator[Candidate]:
+    if study.site.policy:
+        yield Candidate(recipe)
+        return
     # A wait that is a large part of a usual event would suit only the log's longest ones. An outage is
     # shortened to a few heartbeats, which must be long enough for an alarm to end.
     longest_wait = min(np.median(np.diff(runs(study.event))) / _WAITS_AN_EVENT, study.site.heartbeat_ticks)
@@ -126,6 +135,7 @@ def _try_out(network: Network, points: list[Candidate], study: Study, start: int
         edges = np.clip(cuts, first, last) - replayed.start
         ticks = last - replayed.start
         summary, probability = np.empty((ticks, 1, 1), np.int32), np.empty((ticks, 1), np.int32)
+        own_decisions = np.empty(ticks, np.int8)
         messages = np.zeros(ticks + 1, np.int64)
         engine, far_end = Engine(network), Engine(network)
         for block, reports, sent in Nodes(network.site, network.rules).run(study.counts[:, replayed]):
@@ -134,13 +144,15 @@ def _try_out(network: Network, points: list[Candidate], study: Study, start: int
                 outcome = far_end.advance(links.transmit(outcome.held, random))
             # Whether the policy alarms depends on the words only through their flags taken together.
             summary[block, :, 0] = np.bitwise_or.reduce(outcome.held, axis=2) & (KNOWN | TRIPPED)
-            probability[block] = outcome.probability
+            probability[block], own_decisions[block] = outcome.probability, outcome.decisions[:, 0]
             messages[1:][block] = sent
         tallies[:, :, MESSAGES] += np.diff(messages.cumsum()[edges])
         event = study.event[replayed]
         labelled = event | study.normal[replayed]
         for position, point in enumerate(points):
-            policy = replace(point.policy(network.policy), reliance=[0])
-            decisions = Decider(policy, 1).decide(summary, probability)[:, 0]
+            decisions = own_decisions
+            if not network.site.policy:
+                policy = replace(point.policy(network.policy), reliance=[0])
+                decisions = Decider(policy, 1).decide(summary, probability)[:, 0]
             tallies[position] += tally(decisions, event, labelled, labelled, edges)
     return tallies

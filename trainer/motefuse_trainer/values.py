@@ -47,13 +47,14 @@ def has_rare_events(study: Study) -> bool:
 def fit_values(job: Job) -> Values:
     study = job.study.thinned
     rules, centres, units, noises = [], [], [], []
+    names, levels = list(study.site.channels), study.site.level_channels()
     for channel, checks in enumerate(job.checks):
         level, known = feature(study, channel, checks)
         usual = level[known & study.normal] if (known & study.normal).any() else level
         # Events may be too few to widen the quantiles, and a channel that rests has no spread without them.
         spread = np.ptp(np.quantile(level[known], [0.02, 0.98])) / 2 if known.any() else 0
         rule, centre, unit = checks, int(np.median(usual)), spread or np.ptp(level) / 2
-        if job.study.persistent:
+        if job.study.persistent and names[channel] not in levels:
             found = job.shared(strays, USUAL_SHIFT)
             drifting = level + unseen_drift(level, study.normal & known, job.random(channel))
             lead = _separation(study, drifting, known) - _separation(

@@ -56,6 +56,14 @@ def print_evaluation(evaluation: "Evaluation") -> None:
             ("Episodes", f"alarms up to {duration(evaluation.episode_gap_seconds)} apart count as one"),
         ]
     )
+    if evaluation.confusion:
+        click.echo("\nRows by their label (down) and their likeliest class (across):")
+        print_rows(
+            [
+                ("", *evaluation.confusion),
+                *((name, *row.values()) for name, row in evaluation.confusion.items()),
+            ]
+        )
     if evaluation.gating:
         click.echo("\nWith other gates, as multiples of the bundle's:")
         heading = (

@@ -10,7 +10,7 @@ from motefuse_deploy.commands.printing import print_rows, say
 
 
 @click.command()
-@click.argument("scenario", type=click.Choice(["water", "gaussian", "target", "energy"]))
+@click.argument("scenario", type=click.Choice(["water", "fire", "gaussian", "target", "energy"]))
 @click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The CSV file to write.")
 @click.option("--rows", type=click.IntRange(min=2))
 @click.option("--sensors", type=click.IntRange(1, 2000), help="For gaussian and target.")

@@ -69,6 +69,10 @@ def _inspect_bundle(path: Path, as_json: bool) -> None:
         print_rows(
             [[""], [f"{name}, on node {channel.node}"], [f"  {channel.rule}"], [f"  {channel.checks}"]]
         )
+        print_rows(
+            (f"  {label}:", ", ".join(f"{low:g} to {high:g} {channel.unit}".strip() for low, high in boxes))
+            for label, boxes in channel.intervals.items()
+        )
 
 
 @click.command()
@@ -95,11 +99,14 @@ def init(
 
 
 @click.command()
-@flags.logs_argument
+@click.argument("logs", metavar="LOG...", nargs=-1, type=flags.INPUT)
 @click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The bundle to write.")
 @click.option("--site", type=flags.INPUT, help="A site file.  [default: a node for each column]")
 @click.option(
-    "--model", type=click.Choice(["auto", "vote", "logistic", "slstm"]), default="auto", show_default=True
+    "--model",
+    type=click.Choice(["auto", "vote", "logistic", "enn", "slstm"]),
+    default="auto",
+    show_default=True,
 )
 @click.option("--false-alarms", metavar="RATE", help="The most to allow, as in 1/week.")
 @click.option("--miss-cost", type=float, metavar="N", help="A missed row costs N falsely alarmed rows.")
@@ -146,7 +153,7 @@ def train(
     if training.episodes is not None:
         _save_episodes(training.episodes, output)
     elif training.held_out is None:
-        click.echo("One event is too few to hold any out, so there is no score to quote.")
+        click.echo("It takes two events to hold one out, so there is no score to quote.")
     else:
         click.echo("\nOn later blocks of the log, which were used neither to fit nor to choose:")
         print_rows(score_rows(training.held_out))

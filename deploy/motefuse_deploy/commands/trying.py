@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("scenario", type=click.Choice(["water"]), default="water")
+@click.argument("scenario", type=click.Choice(["water", "fire"]), default="water")
 def demo(scenario: str) -> None:
     """Train and rehearse a network on a simulated log."""
     from motefuse_deploy.demo import run_demo

@@ -4,6 +4,7 @@ Inputs wait for the next tick, where the last word of each channel counts. Only 
 verdict on arrival. Clusters and channels are positions here; names belong to the topics.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ class Verdict(NamedTuple):
     probability: int  # out of CERTAIN
     missing: list[str]
     because: list[str]
+    classes: Sequence[int] = ()  # each one's probability, where a tick stands behind the verdict
 
 
 class _Layout(NamedTuple):
@@ -51,6 +53,7 @@ class Head:
         self._cells = self._arrived.reshape(-1).data  # a memoryview sets one cell faster than numpy does
         self._decisions = bytearray([UNKNOWN] * clusters)
         self._probability = np.zeros((1, clusters), np.int32)
+        self._class_probabilities = np.zeros((1, clusters, 0), np.int32)
         self._early_alarms: dict[int, Verdict] = {}
         self._ticks = 0
         # Compiling takes seconds on a first run, which a connected head could not spare.
@@ -92,7 +95,7 @@ class Head:
         self._arrived.fill(SILENT)
         self._early_alarms.clear()
         self._ticks += 1
-        self._probability = outcome.probability
+        self._probability, self._class_probabilities = outcome.probability, outcome.class_probabilities
         before, self._decisions = self._decisions, bytearray(outcome.decisions)
         heartbeat = self._ticks % self._heartbeat_ticks == 0
         if before == self._decisions and not heartbeat:
@@ -112,6 +115,7 @@ class Head:
             int(self._probability[0, cluster]),
             self._engine.missing(cluster),
             self._engine.because(cluster),
+            self._class_probabilities[0, cluster].tolist(),
         )
 
     def parting_verdict(self, cluster: int) -> Verdict:

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from motefuse.bundle import Bundle
 from motefuse.head.core import Verdict
@@ -22,6 +23,9 @@ class Decision(msgspec.Struct, frozen=True):
     model: str
     missing: list[str]
     because: list[str]
+    # Only where there are more than two classes.
+    likeliest: str | UnsetType | None = msgspec.field(name="class", default=UNSET)
+    classes: dict[str, float] | UnsetType | None = UNSET
 
 
 class DecisionWriter:
@@ -29,11 +33,19 @@ class DecisionWriter:
         site = bundle.network.site
         life_ticks = site.heartbeat_ticks + site.grace_ticks
         self.life_seconds = min(life_ticks * site.period_seconds, _LONGEST_LIFE_SECONDS)
+        self._class_names = bundle.network.graded_classes
         self._model = bundle.id
         self._head_name = head_name
 
     def write(self, verdict: Verdict, seq: int | None) -> bytes:
         now = datetime.now(UTC)
+        likeliest: str | UnsetType | None = None if self._class_names else UNSET
+        classes: dict[str, float] | UnsetType | None = None if self._class_names else UNSET
+        if self._class_names and verdict.classes and verdict.decision != UNKNOWN:
+            classes = {
+                name: each / CERTAIN for name, each in zip(self._class_names, verdict.classes, strict=True)
+            }
+            likeliest = max(classes, key=classes.__getitem__)
         return msgspec.json.encode(
             Decision(
                 time=now,
@@ -46,5 +58,7 @@ class DecisionWriter:
                 model=self._model,
                 missing=verdict.missing,
                 because=verdict.because,
+                likeliest=likeliest,
+                classes=classes,
             )
         )

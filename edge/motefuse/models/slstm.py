@@ -144,13 +144,9 @@ def _advance(held: Ints, constants: Ints, weights: NDArray[np.int8], state: Ints
                 if touched > before or own[0] != _COASTING:
                     _open_gates(sums, bias, sigmoid, tanh, keeps, adds)
                 moved = _step_cells(keeps, adds, tanh, cells, values)
-                before = touched
-                if _any_beyond(values, passed[first_hidden:], thresholds[first_hidden:]):
-                    for row in range(first_hidden, rows):
-                        if abs(values[row - first_hidden] - passed[row]) > thresholds[row]:
-                            _pass_on(values[row - first_hidden], row, passed, weights, sums)
-                            touched += 1
-                own[0] = _STIRRED if touched > before else _COASTING if moved else _SETTLED
+                stirred = _pass_hidden(values, first_hidden, thresholds, passed, weights, sums)
+                touched += stirred
+                own[0] = _STIRRED if stirred else _COASTING if moved else _SETTLED
                 steps += 1
             scores = probabilities[tick, cluster]
             for label in range(len(scores)):
@@ -199,10 +195,16 @@ def _step_cells(keeps: Ints, adds: Ints, tanh: Ints, cells: Ints, values: Ints) 
 
 
 @inlined
-def _any_beyond(values: Ints, passed: Ints, thresholds: Ints) -> bool:
-    beyond = False
+def _pass_hidden(
+    values: Ints, first: int, thresholds: Ints, passed: Ints, weights: NDArray[np.int8], sums: Ints
+) -> int:
+    """Returns the number of rows touched. It is mostly 0, which one vector pass finds."""
+    before, limits, beyond = passed[first:], thresholds[first:], 0
     for unit in range(len(values)):
-        beyond |= abs(np.int32(values[unit] - passed[unit])) > thresholds[unit]
+        beyond += abs(np.int32(values[unit] - before[unit])) > limits[unit]
+    for unit in range(len(values) if beyond else 0):
+        if abs(values[unit] - before[unit]) > limits[unit]:
+            _pass_on(values[unit], first + unit, passed, weights, sums)
     return beyond
 
 

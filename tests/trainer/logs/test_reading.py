@@ -117,7 +117,7 @@ def test_a_slow_column_in_a_fast_log_is_held_and_has_not_failed(read):
         ("0 1.0 0", ["0", "1", "0"]),
         ("FALSE True false", ["0", "1", "0"]),
         ("off on unavailable", ["0", "1", None]),
-        ("Normal LEAK normal", ["normal", "leak", "normal"]),
+        ("Normal LEAK normal", ["Normal", "LEAK", "Normal"]),
         (" leak ", ["0", "leak", "0"]),
     ],
 )

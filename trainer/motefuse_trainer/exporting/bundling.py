@@ -13,6 +13,7 @@ from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.network import Network
 from motefuse_node.rule import BIT, FEATURE_LIMIT, FLAG_BITS, KNOWN
+from motefuse_trainer.enn import graph as enn
 from motefuse_trainer.exporting.graph import Graph
 from motefuse_trainer.logistic import graph as logistic
 from motefuse_trainer.slstm import graph as slstm
@@ -21,6 +22,7 @@ from motefuse_trainer.vote import graph as vote
 GRAPHS: dict[str, Callable[[Graph, Tables], str]] = {
     "vote": vote.build,
     "logistic": logistic.build,
+    "enn": enn.build,
     "slstm": slstm.build,
 }
 
@@ -50,7 +52,7 @@ def trial_words(network: Network, ticks: int, clusters: int, seed: int = 0) -> I
     random, shape = np.random.default_rng(seed), (ticks, clusters, len(network.rules))
     if network.rules[0].sends_value:
         centres = [0 if rule.from_baseline else rule.guard_home for rule in network.rules]
-        spreads = np.array([min(rule.guard_width, FEATURE_LIMIT) for rule in network.rules]) / 30
+        spreads = np.array([3 * rule.step + 3 for rule in network.rules])
         values = np.clip(
             centres + spreads * random.standard_cauchy(shape) ** 3, -FEATURE_LIMIT, FEATURE_LIMIT
         )

@@ -41,14 +41,15 @@ class Graph:
 
     def scaled(self, value: str, gains: Ints, bits: int, limit: int) -> str:
         """`value * gains >> bits`, within `limit` of 0. The product needs 64 bits."""
-        one, bound = np.array(1 << bits, np.int64), np.array(limit, np.int64)
+        one = np.array(1 << bits, np.int64)
         product = self.op("Mul", self.op("Cast", value, to=TensorProto.INT64), gains.astype(np.int64))
-        shifted = self.op("Div", self.op("Sub", product, self.op("Mod", product, one)), one)
-        # onnxruntime's Clip, Min and Max go wrong on 64-bit numbers beyond 32 bits.
-        capped = self.op("Where", self.op("Greater", shifted, bound), bound, shifted)
-        return self.whole(
-            self.op("Where", self.op("Less", capped, np.array(-bound)), np.array(-bound), capped)
-        )
+        return self.capped(self.op("Div", self.op("Sub", product, self.op("Mod", product, one)), one), limit)
+
+    def capped(self, long: str, limit: int) -> str:
+        """From int64 to int32, within `limit` of 0."""
+        for test, bound in (("Greater", np.array(limit, np.int64)), ("Less", np.array(-limit, np.int64))):
+            long = self.op("Where", self.op(test, long, bound), bound, long)
+        return self.whole(long)
 
     def columns(self, value: str, start: int, end: int) -> str:
         return self.op("Slice", value, *(np.array([number], np.int64) for number in (start, end, 1)))

@@ -10,6 +10,7 @@ from motefuse.errors import MotefuseError, suggest
 from motefuse.network import Network
 from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.checks import fit_checks
+from motefuse_trainer.site_policy import with_site_policy
 from motefuse_trainer.study import Study
 from motefuse_trainer.values import value_policy
 
@@ -34,4 +35,4 @@ def bundle_graph(path: Path, study: Study, steps: Mapping[str, float]) -> Bundle
         study.site, rules, "onnx", {}, value_policy(study.site, rules), study.classes, graph=path.read_bytes()
     )
     network.build_model()
-    return Bundle.of(network)
+    return Bundle.of(with_site_policy(network))

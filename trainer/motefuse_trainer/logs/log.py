@@ -10,7 +10,7 @@ from motefuse_trainer.logs.table import match_name
 
 MICROSECONDS = 1_000_000
 UNLABELLED = -1
-NORMAL_LABELS = frozenset(
+_NORMAL_LABELS = frozenset(
     {
         "0",
         "normal",
@@ -27,6 +27,10 @@ NORMAL_LABELS = frozenset(
     }
     | {"idle", "empty", "vacant", "negative", "quiet", "n", "f", "no event", "no_event", "no fire", "no_fire"}
 )
+
+
+def means_normal(label: str) -> bool:
+    return label.casefold() in _NORMAL_LABELS
 
 
 @dataclass(frozen=True, eq=False)

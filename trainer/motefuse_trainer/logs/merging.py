@@ -7,7 +7,7 @@ import numpy as np
 
 from motefuse.arrays import Longs
 from motefuse.errors import MotefuseError
-from motefuse_trainer.logs.log import UNLABELLED, Labels, Log, Series
+from motefuse_trainer.logs.log import UNLABELLED, Labels, Log, Series, means_normal
 from motefuse_trainer.logs.table import check_size
 
 
@@ -46,12 +46,15 @@ def _merge_labels(logs: Sequence[Log], times: Longs) -> Labels | None:
     labelled = [(log.times, log.labels) for log in logs if log.labels]
     if not labelled:
         return None
-    names = sorted({name for _, labels in labelled for name in labels.names})
+    names = sorted(
+        {name for _, labels in labelled for name in labels.names},
+        key=lambda name: (not means_normal(name), name),
+    )
     codes = np.full(len(times), UNLABELLED, np.int32)
     given = np.zeros(len(times), np.bool_)
     for own_times, labels in labelled:
         rows = np.searchsorted(times, own_times)
         own = np.array([*map(names.index, labels.names), UNLABELLED], np.int32)[labels.codes]
-        codes[rows] = np.maximum(codes[rows], own)  # "0" sorts before the names of events
+        codes[rows] = np.maximum(codes[rows], own)  # an event in either file stands
         given[rows] = True
     return Labels(tuple(names), codes[np.maximum.accumulate(np.where(given, np.arange(len(times)), 0))])

@@ -9,8 +9,7 @@ import polars as pl
 
 from motefuse.arrays import Flags, Longs
 from motefuse.errors import MotefuseError
-from motefuse_trainer.logs.cells import words
-from motefuse_trainer.logs.label_column import label_name
+from motefuse_trainer.logs.label_column import label_names
 from motefuse_trainer.logs.log import MICROSECONDS, UNLABELLED, Labels, Log
 from motefuse_trainer.logs.merging import merge
 from motefuse_trainer.logs.options import LogOptions
@@ -93,8 +92,7 @@ def _edge_column(table: Table, vocabulary: set[str]) -> pl.Series:
 def mark_events(log: Log, spans: Spans) -> Log:
     """Label the rows in a span with its `label`, or as an event, and all others as normal."""
     log = _with_edges(log, spans)
-    written = words(pl.Series(spans.cells("label", "class"), dtype=pl.String))
-    marks = [label_name(word or "1") for word in written]
+    marks = [name or "1" for name in label_names(pl.Series(spans.cells("label", "class"), dtype=pl.String))]
     names = sorted({"0", *marks})
     codes = np.full(len(log.times), names.index("0"), np.int32)
     for span, mark in enumerate(marks):

@@ -18,4 +18,6 @@ def csv_bytes(frame: pl.DataFrame) -> bytes:
 
 
 def _as_written(frame: pl.DataFrame) -> pl.DataFrame:
+    # A spreadsheet would take text such as =A1 for a formula.
+    frame = frame.with_columns(pl.col(pl.String).str.replace(r"^([=@\t\r]|[-+][\d.]*[^\d.])", "'$1"))
     return frame.with_columns(time_text(column) for column in frame)

@@ -7,10 +7,11 @@ import polars as pl
 
 from motefuse.errors import MotefuseError, suggest
 from motefuse_trainer.logs.table import check_size
-from motefuse_trainer.scenarios import gaussian, target, water
+from motefuse_trainer.scenarios import fire, gaussian, target, water
 
 SCENARIOS: dict[str, Callable[..., pl.DataFrame]] = {
     "water": water.water,
+    "fire": fire.fire,
     "gaussian": gaussian.gaussian,
     "target": target.target,
 }

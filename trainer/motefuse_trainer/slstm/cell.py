@@ -68,7 +68,7 @@ def _window(weights: Weights, state: State, batch: Batch, threshold: float) -> t
 
     drives: tuple[jax.Array, jax.Array] = (driven[..., : 3 * hidden], jnp.expand_dims(batch.running, -1))
     outputs: tuple[jax.Array, jax.Array]
-    state, outputs = jax.lax.scan(step, state, drives)  # type: ignore[arg-type]
+    state, outputs = jax.lax.scan(step, state, drives)
     passed, values = outputs
     scores = driven[..., 3 * hidden :] + passed @ matrix[inputs:, 3 * hidden :]
     losses = optax.softmax_cross_entropy_with_integer_labels(scores, batch.labels)

@@ -1,0 +1,74 @@
+"""The extension network beside a small MLP, leaving out one recording at a time.
+
+python benchmarks/enn.py LOG...    # with `stage` labels, of which 2 is the alarm, and an `event` column
+"""
+
+import sys
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import motefuse_trainer as trainer
+from measuring import show
+from motefuse_trainer.enn.fit import recipes
+from motefuse_trainer.goal import Goal
+from motefuse_trainer.labels import find_classes
+from motefuse_trainer.logs.reading import read_logs
+from motefuse_trainer.recipe import Job, Settings
+from motefuse_trainer.settle import settle_site
+from motefuse_trainer.study import Study
+
+
+def one_fit_seconds(frames: list[pd.DataFrame]) -> float:
+    """From counts to a gated network, without the validation that `train` adds. The MLP has none either."""
+    logs = read_logs(frames, trainer.LogOptions(label="stage"))
+    job = Job(Study.of(logs, settle_site(logs), find_classes(logs, ["2"])), Goal(), Settings())
+    started = time.perf_counter()
+    recipes(job)[0].fit(job)
+    return time.perf_counter() - started
+
+
+def leave_out(later: pd.DataFrame, others: list[pd.DataFrame]) -> dict[str, float]:
+    started = time.perf_counter()
+    bundle = trainer.train(others, "stage", model="enn", alarms=["2"]).bundle
+    seconds = time.perf_counter() - started
+    rows, stage = trainer.predict(bundle, later), later["stage"].to_numpy()
+    alarm = (rows["decision"] == "alarm").to_numpy()
+
+    earlier = pd.concat(others)
+    mlp = make_pipeline(StandardScaler(), MLPClassifier((8,), max_iter=1000, random_state=0))
+    started = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        mlp.fit(earlier.drop(columns=["time", "stage"]), earlier["stage"])
+    mlp_seconds = time.perf_counter() - started
+    return {
+        "rows": len(stage),
+        "alarmed": int((alarm & (stage == 2)).any()),
+        "alarm accuracy": np.mean(alarm == (stage == 2)),
+        "class accuracy": np.mean(rows["class"].fill_null("").to_numpy() == stage.astype(str)),
+        "MLP accuracy": mlp.score(later.drop(columns=["time", "stage"]), stage),
+        "one fit s": one_fit_seconds(others),
+        "train s": seconds,
+        "MLP s": mlp_seconds,
+    }
+
+
+def main(paths: list[str]) -> None:
+    frames = [pd.read_csv(path).drop(columns="event") for path in paths]
+    trainer.train(frames[:2], "stage", model="enn")  # so that imports are not timed
+    results = pd.DataFrame([leave_out(one, frames[:n] + frames[n + 1 :]) for n, one in enumerate(frames)])
+    print(results.round(3), file=sys.stderr)
+    means = (
+        {"mean over": "recordings", **results.mean()},
+        {"mean over": "rows", **(results["rows"] @ results / results["rows"].sum())},
+    )
+    show([{name: value for name, value in mean.items() if name != "rows"} for mean in means])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

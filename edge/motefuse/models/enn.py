@@ -1,0 +1,102 @@
+"""The extension neural network: each class is a few boxes, and the nearest box wins.
+
+A box's distance is the sum, over the known channels, of how many half-widths the value is from its centre.
+"""
+
+import numpy as np
+
+from motefuse.arrays import Floats, Ints, Tables
+from motefuse.compiled import inlined, kernel
+from motefuse.models.base import Model, checked
+from motefuse.softmax import EXP_ONE, softmax
+from motefuse_node.rule import FLAG_BITS, FLAG_MASK, KNOWN
+
+MAX_BOXES = 8  # for each class
+POSITION_BITS = FLAG_BITS  # fractional bits of centres and half-widths, as a word less its flags has
+POSITION_LIMIT = 1 << 28
+DISTANCE_BITS = 8  # fractional bits of a distance
+FARTHEST = 32 << DISTANCE_BITS  # what one channel can add; with the most channels, a distance fits 24 bits
+SHARPNESS_BITS = 10  # distance * sharpness >> this is a position in `exp`
+RULED_OUT = 1 << 28  # taken off the score of a class that cannot be
+
+
+class ExtensionNetwork(Model):
+    """`standing[class]` is 1 for an alarm, 0 for a quiet class, and -1 for one that has no box.
+
+    A value outside its channel's `bounds` is further towards an alarm than any quiet class goes, and rules
+    those out. Without that, one extreme channel among ordinary ones would be nearest to a quiet box.
+    """
+
+    takes_values = True
+
+    def __init__(self, tables: Tables, channels: int, classes: int) -> None:
+        self._centres = checked(tables, "centres", (classes, None, channels), -POSITION_LIMIT, POSITION_LIMIT)
+        if self._centres.shape[1] > MAX_BOXES:
+            raise ValueError(f"a class has up to {MAX_BOXES} boxes")
+        self._half_widths = checked(tables, "half_widths", self._centres.shape, 1, POSITION_LIMIT)
+        self._bounds = checked(tables, "bounds", (channels, 2), -POSITION_LIMIT, POSITION_LIMIT)
+        self._standing = checked(tables, "standing", (classes,), -1, 1)
+        self._sharpness = int(checked(tables, "sharpness", (1,), 1, 1 << 13)[0])
+        self._exp = checked(tables, "exp", (None,), 0, EXP_ONE)
+        if self._exp[0] == 0:
+            raise ValueError("the table 'exp' must not start with 0")
+
+    def infer(self, held: Ints, state: Tables) -> Ints:
+        probabilities = np.empty((*held.shape[:2], len(self._standing)), np.int32)
+        boxes = (self._centres, self._half_widths, self._bounds, self._standing)
+        _classify(held, *boxes, self._sharpness, self._exp, probabilities)
+        return probabilities
+
+    def weigh(self, held: Ints, alarm_classes: list[int]) -> Floats:
+        position, known = held & ~FLAG_MASK, held & KNOWN
+        terms = np.abs(position - self._centres) / self._half_widths * known
+        quiet, alarm = (
+            min(terms[self._standing == standing].reshape(-1, len(held)), key=np.sum, default=0)
+            for standing in (0, 1)
+        )
+        beyond = (position < self._bounds[:, 0]) | (position > self._bounds[:, 1])
+        return np.asarray((quiet - alarm + FARTHEST * beyond) * known, float)
+
+
+@kernel
+def _classify(
+    held: Ints,
+    centres: Ints,
+    half_widths: Ints,
+    bounds: Ints,
+    standing: Ints,
+    sharpness: int,
+    exp: Ints,
+    out: Ints,
+) -> None:
+    for cluster in range(held.shape[1]):
+        for tick in range(len(held)):
+            words, scores = held[tick, cluster], out[tick, cluster]
+            changed, beyond = tick == 0, False
+            for channel, word in enumerate(words):
+                changed |= word != held[tick - 1, cluster, channel]
+                beyond |= (
+                    word & KNOWN != 0 and not bounds[channel, 0] <= word & ~FLAG_MASK <= bounds[channel, 1]
+                )
+            if not changed:
+                for label in range(len(scores)):
+                    scores[label] = out[tick - 1, cluster, label]
+                continue
+            for label in range(len(scores)):
+                nearest = _distance(words, centres[label, 0], half_widths[label, 0])
+                for box in range(1, centres.shape[1]):
+                    nearest = min(nearest, _distance(words, centres[label, box], half_widths[label, box]))
+                scores[label] = -(nearest * sharpness >> SHARPNESS_BITS) - RULED_OUT * (
+                    standing[label] < beyond
+                )
+            softmax(scores, exp, 0)
+
+
+@inlined
+def _distance(words: Ints, centre: Ints, half_width: Ints) -> int:
+    total = 0
+    for channel, word in enumerate(words):
+        if word & KNOWN:
+            away = abs((word & ~FLAG_MASK) - centre[channel])
+            total += min((away << DISTANCE_BITS) // half_width[channel], FARTHEST)
+    return total

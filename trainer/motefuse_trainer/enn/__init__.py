@@ -1,0 +1,1 @@
+"""The extension neural network: boxes that a person can read, and can write to start from."""
