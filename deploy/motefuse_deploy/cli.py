@@ -5,14 +5,14 @@ import sys
 import click
 
 from motefuse.errors import MotefuseError
-from motefuse_deploy.commands import operating, scoring, simulating, training, trying
+from motefuse_deploy.commands import inspecting, operating, scoring, simulating, training, trying
 
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     commands=[
         trying.demo,
-        training.inspect,
+        inspecting.inspect,
         training.init,
         training.train,
         scoring.evaluate,

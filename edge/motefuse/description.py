@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from motefuse.arrays import Tables
 from motefuse.bundle import Bundle
 from motefuse.models.enn import POSITION_BITS
 from motefuse.network import Network
@@ -34,14 +35,7 @@ class Description:
 
 def describe(bundle: Bundle) -> Description:
     network = bundle.network
-    site, policy, period = network.site, network.policy, network.site.period_seconds
-    alarm = f"alarm from a probability of {policy.high / CERTAIN:g}"
-    if policy.low + 1 < policy.high:
-        alarm += f", or above {policy.low / CERTAIN:g}"
-        if policy.confirm_channel >= 0:
-            name, channel = list(site.channels.items())[policy.confirm_channel]
-            alarm += f" with {name} above {amount(policy.confirm_above, channel)}"
-        alarm += f" for {duration(policy.confirm_ticks * period)}"
+    site, period = network.site, network.site.period_seconds
     return Description(
         bundle.id,
         network.model,
@@ -49,7 +43,7 @@ def describe(bundle: Bundle) -> Description:
         site.dead_node_seconds(),
         list(network.classes.names),
         [network.classes.names[position] for position in network.classes.alarms],
-        f"{alarm}; clear after {duration(policy.clear_ticks * period)} at {policy.low / CERTAIN:g} or less",
+        _policy(network),
         {
             name: ChannelDescription(
                 channel.node,
@@ -74,6 +68,30 @@ def duration(seconds: float) -> str:
 
 def amount(counts: float, channel: Channel) -> str:
     return f"{counts * channel.resolution:.7g} {channel.unit}".strip()
+
+
+def _policy(network: Network) -> str:
+    policy, period = network.policy, network.site.period_seconds
+    clear = f"clear after {duration(policy.clear_ticks * period)}"
+    if network.model == "vote":
+        return f"alarm on {_vote(network.tables)}; {clear} without"
+    alarm = f"alarm from a probability of {policy.high / CERTAIN:g}"
+    if policy.low + 1 < policy.high:
+        alarm += f", or above {policy.low / CERTAIN:g}"
+        if policy.confirm_channel >= 0:
+            name, channel = list(network.site.channels.items())[policy.confirm_channel]
+            alarm += f" with {name} above {amount(policy.confirm_above, channel)}"
+        alarm += f" for {duration(policy.confirm_ticks * period)}"
+    return f"{alarm}; {clear} at {policy.low / CERTAIN:g} or less"
+
+
+def _vote(tables: Tables) -> str:
+    low, high = tables["band"]
+    if len(tables["pattern"]) > 1:
+        return "certain patterns of bits"
+    if (tables["weights"] != [0, 1]).any():
+        return "a weighted vote of the bits"
+    return f"a 1 from {f'fewer than {low} or ' * int(low > 0)}at least {high + 1} channel(s)"
 
 
 def _intervals(network: Network, position: int, channel: Channel) -> dict[str, list[tuple[float, float]]]:

@@ -10,7 +10,7 @@ from trained import job_for, water_bundle
 
 
 def test_a_trained_network_catches_later_events_with_few_messages():
-    result = trainer.evaluate(water_bundle(), water(rows=9 * 1440, seed=2), "event")
+    result = trainer.evaluate(water_bundle("auto"), water(rows=9 * 1440, seed=2), "event")
     assert result.caught == result.events == 9
     assert result.f1 > 0.8
     assert result.fewer_messages > 30

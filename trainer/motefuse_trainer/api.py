@@ -53,6 +53,7 @@ def train(
     model: str = "auto",
     false_alarms: str | None = None,
     miss_cost: float | None = None,
+    messages: str | None = None,
     alarms: Sequence[str] = (),
     fusion: str = "auto",
     hidden: int = 32,
@@ -68,7 +69,7 @@ def train(
     from motefuse_trainer.recipe import Settings
     from motefuse_trainer.training import train_with_labels, train_without_labels, train_without_logs
 
-    goal = Goal(None if false_alarms is None else parse_rate(false_alarms), miss_cost)
+    goal = Goal(parse_rate(false_alarms), miss_cost, parse_rate(messages))
     given = _given_site(site, period_seconds)
     if isinstance(logs, list | tuple) and not logs:
         return train_without_logs(given, model, alarms)
@@ -80,7 +81,7 @@ def train(
     with threadpool_limits(1, "blas"):
         if read[0].labels is None:
             return train_without_labels(without_labels(read, given, say), given, model, goal, settings, say)
-        return train_with_labels(read, given, model, goal, alarms, settings, progress)
+        return train_with_labels(read, given, model, goal, alarms, settings, say, progress)
 
 
 def evaluate(
@@ -88,12 +89,19 @@ def evaluate(
     logs: Sources,
     label: str | None = None,
     *,
+    report: AnyPath | None = None,
     options: LogOptions = _PLAIN,
     say: Say = _warn,
 ) -> Evaluation:
-    """Score a bundle on labelled logs, each a separate recording."""
-    network = _bundle(bundle).network
-    return evaluate_on_logs(network, _read(logs, _with(options, label), network.site.channels, say))
+    """Score a bundle on labelled logs, each a separate recording. `report` is an HTML file to write."""
+    loaded = _bundle(bundle)
+    read = _read(logs, _with(options, label), loaded.network.site.channels, say)
+    evaluation = evaluate_on_logs(loaded.network, read)
+    if report is not None:
+        from motefuse_trainer.report.page import write_report
+
+        write_report(Path(report), loaded, read)
+    return evaluation
 
 
 def predict(

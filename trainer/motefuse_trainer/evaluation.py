@@ -57,10 +57,6 @@ class Labelled:
 
     @classmethod
     def of(cls, log: Log, network: Network) -> "Labelled":
-        if log.labels is None:
-            raise MotefuseError(
-                "There is nothing to score against. Mark the events with --label or --events."
-            )
         timeline = lay_out(log, network.site)
         labels = tick_classes(log, timeline, network.classes, network.horizon_ticks)
         # Where rows are written only on change, each tick counts; otherwise each row does.
@@ -80,6 +76,8 @@ class Labelled:
 
 
 def evaluate_on_logs(network: Network, logs: Sequence[Log]) -> Evaluation:
+    if any(log.labels is None for log in logs):
+        raise MotefuseError("There is nothing to score against. Mark the events with --label or --events.")
     labelled = [Labelled.of(log, network) for log in logs]
     evaluation = score(network, labelled)
     if network.graded_classes:

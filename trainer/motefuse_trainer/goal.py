@@ -15,6 +15,7 @@ class Goal:
 
     false_alarms_per_day: float | None = None
     miss_cost: float | None = None  # of a missed row, where a falsely alarmed row costs 1
+    messages_per_day: float | None = None  # from each node
 
     def __post_init__(self) -> None:
         if self.false_alarms_per_day is not None and self.miss_cost is not None:
@@ -23,8 +24,10 @@ class Goal:
             raise MotefuseError(f"The miss cost must be a number above 0, not {self.miss_cost:g}.")
 
 
-def parse_rate(text: str) -> float:
+def parse_rate(text: str | None) -> float | None:
     """From a rate such as `1/week` to a number a day."""
+    if text is None:
+        return None
     match = re.fullmatch(r"(\d*\.?\d+)\s*(?:/|per|an?)\s*([a-z]+?)s?", text.strip().lower())
     units = [unit for unit in _DAYS if match and unit.startswith(match[2])]
     if not match or len(units) != 1 or float(match[1]) == 0:

@@ -82,6 +82,7 @@ class Job:
 @dataclass(frozen=True, eq=False)
 class Recipe:
     model: str
-    variant: str
+    family: str  # recipes of one family differ only in how readily they alarm
     fit: Callable[[Job], Network]
     graded: bool = True  # its probability is worth trying other thresholds on
+    sturdy: bool = False  # it rests on every channel and on few fitted numbers, so it wins a tie

@@ -11,10 +11,9 @@ from motefuse.words import ALARM, UNKNOWN
 EPISODE_GAP_TICKS = 5  # alarms at most this far apart are one episode
 
 # The last axis of a tally. Tallies add.
-HITS, MISSES, FALSE_TICKS, TICKS, UNKNOWN_TICKS, EVENTS, CAUGHT, DELAY_TICKS, FALSE_ALARMS, MESSAGES = range(
-    10
-)
-TALLY_SIZE = 10
+HITS, MISSES, FALSE_TICKS, TICKS, UNKNOWN_TICKS = range(5)
+EVENTS, CAUGHT, DELAY_TICKS, FALSE_ALARMS, ALARMS_RAISED, MESSAGES = range(5, 11)
+TALLY_SIZE = 11
 
 
 def tally(decisions: Codes, event: Flags, labelled: Flags, scored: Flags, edges: Longs) -> Floats:
@@ -82,6 +81,7 @@ def _tally(
             if alarm:
                 if tick - last_alarm > EPISODE_GAP_TICKS + 1:
                     false_in, justified = -1, False
+                tallies[stretch, ALARMS_RAISED] += tick - last_alarm > 1
                 last_alarm = tick
             if event[tick]:
                 if not in_event:

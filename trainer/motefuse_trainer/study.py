@@ -16,6 +16,7 @@ from motefuse_trainer.timeline import lay_out
 from motefuse_trainer.windows import trailing_max
 
 _RECOVERY_TICKS = 120  # either side of an event, when readings are labelled normal but seldom are
+_RARE = 0.1
 _STRETCH_TICKS = 4096
 _FIT_CELLS = 3_000_000
 
@@ -77,6 +78,11 @@ class Study:
         event = self.event[self.labels != UNLABELLED]
         share = event.mean()
         return bool(np.count_nonzero(event[1:] != event[:-1]) <= len(event) * share * (1 - share))
+
+    @cached_property
+    def rare_events(self) -> bool:
+        """Whether events take so little of the time that a baseline can follow normal readings."""
+        return self.persistent and bool(self.weights @ self.event < _RARE * self.weights.sum())
 
     def before(self, tick: int) -> "Study":
         kept = self.starts < tick

@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 
 import polars as pl
+from scipy.special import betaincinv
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError, suggest
 from motefuse.models import MODELS
 from motefuse.network import Classes
 from motefuse.site import Site
-from motefuse_trainer.choice import choose, held_out_tally
+from motefuse_trainer.budget import site_within_budget
+from motefuse_trainer.candidates import as_asked
+from motefuse_trainer.choice import FEW_EVENTS, choose, f1_error, held_out_tallies, operating_points
 from motefuse_trainer.enn import fit as enn
 from motefuse_trainer.exporting.bundling import make_bundle
 from motefuse_trainer.goal import Goal
@@ -38,13 +43,57 @@ METHODS: dict[str, Callable[[Job], list[Recipe]]] = {
 }
 
 
+@dataclass(frozen=True)
+class Contender:
+    """A family at its best operating point, on the blocks that chose among them."""
+
+    model: str
+    family: str
+    score: Score
+
+
 @dataclass(frozen=True, eq=False)
 class Training:
     bundle: Bundle
-    variant: str
-    trials: Trials | None = None
+    family: str
+    logs: Sequence[Log] = ()
+    contenders: Sequence[Contender] = ()  # the chosen one, then the others by F1
     held_out: Score | None = None  # on data used neither to fit nor to choose; it takes two events
+    f1_error: float = 0.0  # its standard error
     episodes: pl.DataFrame | None = None  # with no labels, the log's most unusual spans
+
+    def write_report(self, path: str | PathLike[str]) -> None:
+        """One self-contained HTML page."""
+        from motefuse_trainer.report.page import write_report
+
+        if not self.logs:
+            raise MotefuseError("A report needs a log. Give one to `evaluate --report`.")
+        write_report(Path(path), self.bundle, self.logs, self)
+
+    @property
+    def reason(self) -> str:
+        """Why the chosen candidate was, if another has a higher F1."""
+        if all(other.score.f1 <= self.contenders[0].score.f1 for other in self.contenders):
+            return ""
+        return (
+            "A higher F1 wins only if it meets the goal and its lead is steady through the log. Otherwise "
+            "the choice goes to the network that rests on every channel, survives losing one, or is quieter."
+        )
+
+    @property
+    def caution(self) -> str:
+        """How uncertain the held-out figures are."""
+        if self.held_out is None:
+            return "There is no held-out score: that takes a log with at least two labelled events."
+        caught, events = self.held_out.caught, self.held_out.events
+        # Clopper and Pearson's interval.
+        low = betaincinv(caught, events - caught + 1, 0.025) if caught else 0
+        high = betaincinv(caught + 1, events - caught, 0.975) if caught < events else 1
+        spread = f", and F1 is good to about ±{2 * self.f1_error:.2f}" if events > 1 else ""
+        start = f"Only {events} event(s) could be held out, so these figures are rough. " * (
+            events < FEW_EVENTS
+        )
+        return f"{start}With 95% confidence, {low:.0%} to {high:.0%} of events like these are caught{spread}."
 
 
 def train_with_labels(
@@ -54,6 +103,7 @@ def train_with_labels(
     goal: Goal,
     alarms: Sequence[str],
     settings: Settings,
+    say: Say,
     progress: Say,
 ) -> Training:
     if model != "auto" and model not in METHODS:
@@ -63,7 +113,7 @@ def train_with_labels(
             raise MotefuseError(f"A fusion rule is for the vote model, not {model}.")
         model = "vote"
     classes = find_classes(logs, alarms, site)
-    site = settle_site(logs, site)
+    site = site_within_budget(settle_site(logs, site), goal.messages_per_day, say)
     job = Job(Study.of(logs, site, classes, settings.horizon_ticks), goal, settings, progress)
     if not (job.study.event.any() and job.study.normal.any()):
         raise MotefuseError(
@@ -77,16 +127,34 @@ def train_with_labels(
         else [model]
     )
     recipes = [recipe for name in names for recipe in METHODS[name](job)]
-    trials = validate(job, recipes)
-    chosen = trials.candidates[choose(trials, goal, site.period_seconds)]
+    trials = validate(job, sorted(recipes, key=lambda recipe: not recipe.sturdy))
+    position = choose(trials, goal)
+    chosen = trials.candidates[position]
     progress(f"Fitting {chosen.recipe.model} to the whole log")
-    held_out = Score.of(held_out_tally(trials, goal, site.period_seconds), site.period_seconds)
+    bundle = make_bundle(replace(chosen.fit(job), horizon_ticks=settings.horizon_ticks))
+    if not trials.blocks.size:
+        return Training(bundle, chosen.recipe.family, logs)
+    tallies = held_out_tallies(trials, goal)
+    held_out = Score.of(tallies.sum(axis=0), site.period_seconds)
     return Training(
-        make_bundle(replace(chosen.fit(job), horizon_ticks=settings.horizon_ticks)),
-        chosen.recipe.variant,
-        trials,
-        held_out if trials.blocks.size else None,
+        bundle, chosen.recipe.family, logs, _contenders(trials, goal, position), held_out, f1_error(tallies)
     )
+
+
+def _contenders(trials: Trials, goal: Goal, chosen: int) -> list[Contender]:
+    """The chosen one, and the best of each model."""
+
+    def contender(position: int) -> Contender:
+        recipe = trials.candidates[position].recipe
+        return Contender(
+            recipe.model, recipe.family, Score.of(trials.tallies[position].sum(axis=0), trials.period_seconds)
+        )
+
+    first, best = contender(chosen), dict[str, Contender]()
+    for other in sorted(map(contender, operating_points(trials, goal)), key=lambda each: -each.score.f1):
+        if other.family != first.family:
+            best.setdefault(other.model, other)
+    return [first, *best.values()]
 
 
 def train_without_labels(
@@ -101,13 +169,14 @@ def train_without_labels(
             else f"The {model} model"
         )
         raise MotefuseError(f"{wanted} needs labelled events. Add --label or --events.")
-    job = Job(Study.of(logs, settle_site(logs, site), Classes()), goal, settings)
+    site = site_within_budget(settle_site(logs, site), goal.messages_per_day, say)
+    job = Job(Study.of(logs, site, Classes()), goal, settings)
     if not job.study.normal.any():
         raise MotefuseError("The log has no readings to train on.")
-    network = with_site_policy(fit_unlabelled(job, say))
+    network = as_asked(fit_unlabelled(job, say), job)
     rate = 7 * (goal.false_alarms_per_day or novelty.USUAL_RATE)
-    variant = f"no labels, {rate:.3g} false alarm(s) a week"
-    return Training(make_bundle(network), variant, episodes=unusual_episodes(network, job.study, logs))
+    family = f"no labels, {rate:.3g} false alarm(s) a week"
+    return Training(make_bundle(network), family, logs, episodes=unusual_episodes(network, job.study, logs))
 
 
 def train_without_logs(site: Site, model: str, alarms: Sequence[str]) -> Training:

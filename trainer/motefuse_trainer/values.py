@@ -20,7 +20,6 @@ from motefuse_trainer.novelty.fit import USUAL_SHIFT, strays
 from motefuse_trainer.recipe import Job
 from motefuse_trainer.study import Study
 
-_RARE = 0.1  # of the time; events that take less leave a baseline room to follow normal readings
 _MARGIN = 0.25  # of separation, by which the less likely feature must win
 _NOISE_SHARE = 0.4  # of a unit: beyond it, what moves from tick to tick may be the signal
 _CHANNELS_A_LOSS = 8  # one channel in this many may be missing, less one
@@ -40,10 +39,6 @@ class Values:
         return tuple(replace(rule, step=step) for rule, step in zip(self.rules, steps, strict=True))
 
 
-def has_rare_events(study: Study) -> bool:
-    return study.persistent and bool(study.event.sum() < _RARE * study.normal.sum())
-
-
 def fit_values(job: Job) -> Values:
     study = job.study.thinned
     rules, centres, units, noises = [], [], [], []
@@ -60,7 +55,7 @@ def fit_values(job: Job) -> Values:
             lead = _separation(study, drifting, known) - _separation(
                 study, *feature(study, channel, found.rules[channel])
             )
-            if lead < (_MARGIN if has_rare_events(job.study) else -_MARGIN):
+            if lead < (_MARGIN if job.study.rare_events else -_MARGIN):
                 rule, centre, unit = found.rules[channel], 0, found.peaks.threshold(1)[channel]
         rules.append(replace(rule, sends_value=True))
         noises.append(np.quantile(np.abs(np.diff(usual, prepend=usual[0])), 0.99) * job.study.persistent)

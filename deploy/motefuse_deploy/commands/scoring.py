@@ -15,13 +15,18 @@ if TYPE_CHECKING:
 @click.command()
 @flags.bundle_argument
 @flags.logs_argument
+@click.option("--report", type=flags.OUTPUT, help="An HTML page to write.")
 @flags.json_flag
 @flags.log_flags
-def evaluate(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogOptions") -> None:
+def evaluate(
+    bundle: Path, logs: tuple[Path, ...], report: Path | None, as_json: bool, options: "LogOptions"
+) -> None:
     """Score a bundle on labelled logs."""
     import motefuse_trainer as trainer
 
-    evaluation = trainer.evaluate(bundle, logs, options=options, say=say)
+    if report:
+        flags.check_output(report, [bundle, *logs, options.events, options.exclude])
+    evaluation = trainer.evaluate(bundle, logs, report=report, options=options, say=say)
     (print_json if as_json else print_evaluation)(evaluation)
 
 

@@ -1,78 +1,21 @@
-"""`inspect`, `init` and `train`."""
+"""`init` and `train`."""
 
 import itertools
 import shlex
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from motefuse_deploy.commands import flags
-from motefuse_deploy.commands.printing import print_json, print_rows, say, score_rows
+from motefuse_deploy.commands.printing import print_rows, say, score_rows
 
 if TYPE_CHECKING:
     import polars as pl
 
     from motefuse_trainer.logs.options import LogOptions
-
-
-@click.command()
-@click.argument("files", metavar="LOG...|BUNDLE", nargs=-1, required=True, type=flags.INPUT)
-@flags.json_flag
-@flags.declare_log_flags
-def inspect(files: tuple[Path, ...], as_json: bool, **log_flags: Any) -> None:
-    """Show what is understood of a log, or what is in a bundle."""
-    from motefuse.bundle import is_bundle
-
-    if is_bundle(files[0]):
-        _inspect_bundle(files[0], as_json)
-        return
-    import motefuse_trainer as trainer
-
-    summary = trainer.inspect(files, options=trainer.LogOptions(**log_flags))
-    if as_json:
-        print_json(summary)
-        return
-    period = "" if summary.period_seconds is None else f", every {summary.period_seconds:g} s"
-    click.echo(f"{summary.rows:,} rows from {summary.start} to {summary.end}{period}\n")
-    print_rows(
-        [("channel", "unit", "first", "min", "max", "readings", "missing", "")]
-        + [
-            (name, c.unit, c.first, c.min, c.max, c.readings, c.missing, "on change" * c.on_change)
-            for name, c in summary.channels.items()
-        ]
-    )
-    if summary.labels:
-        click.echo()
-        print_rows([("label", "rows"), *summary.labels.items()])
-    print_rows([[""], *([note] for note in summary.notes)] if summary.notes else [])
-
-
-def _inspect_bundle(path: Path, as_json: bool) -> None:
-    from motefuse.bundle import Bundle
-    from motefuse.description import describe, duration
-
-    description = describe(Bundle.load(path))
-    if as_json:
-        print_json(description)
-        return
-    print_rows(
-        [
-            ("Bundle", description.id),
-            ("Model", description.model),
-            ("Period", duration(description.period_seconds)),
-            ("Dead node", f"noticed within {duration(description.dead_node_seconds)}"),
-            ("Policy", description.policy),
-        ]
-    )
-    for name, channel in description.channels.items():
-        print_rows(
-            [[""], [f"{name}, on node {channel.node}"], [f"  {channel.rule}"], [f"  {channel.checks}"]]
-        )
-        print_rows(
-            (f"  {label}:", ", ".join(f"{low:g} to {high:g} {channel.unit}".strip() for low, high in boxes))
-            for label, boxes in channel.intervals.items()
-        )
+    from motefuse_trainer.training import Training
 
 
 @click.command()
@@ -109,6 +52,7 @@ def init(
     show_default=True,
 )
 @click.option("--false-alarms", metavar="RATE", help="The most to allow, as in 1/week.")
+@click.option("--messages", metavar="RATE", help="The most from each node, as in 50/day.")
 @click.option("--miss-cost", type=float, metavar="N", help="A missed row costs N falsely alarmed rows.")
 @click.option(
     "--alarm", "alarms", metavar="CLASS", multiple=True, help="A class that is an alarm. Repeat for more."
@@ -128,6 +72,8 @@ def init(
     default=0,
     help="Predict the label this far ahead.",
 )
+@click.option("--report", type=flags.OUTPUT, help="The HTML page to write.  [default: NAME.report.html]")
+@click.option("--no-report", is_flag=True, help="Write no page.")
 @flags.seed_flag
 @flags.period_flag
 @flags.log_flags
@@ -135,6 +81,8 @@ def train(
     logs: tuple[Path, ...],
     output: Path,
     site: Path | None,
+    report: Path | None,
+    no_report: bool,
     period: float | None,
     options: "LogOptions",
     **choices: Any,
@@ -142,21 +90,47 @@ def train(
     """Fit a network to some logs, and write it as a bundle."""
     import motefuse_trainer as trainer
 
-    flags.check_output(output, [*logs, site, options.events, options.exclude])
+    report = report or output.with_suffix(".report.html")
+    if report == output:
+        raise click.UsageError("The report and the bundle need different names.")
+    for path in (output, report):
+        flags.check_output(path, [*logs, site, options.events, options.exclude])
     training = trainer.train(
         logs, site=site, period_seconds=period, options=options, say=say, progress=say, **choices
     )
     training.bundle.save(output)
     click.echo(
-        f"Wrote {output}: bundle {training.bundle.id}, {training.bundle.network.model} ({training.variant})."
+        f"Wrote {output}: bundle {training.bundle.id}, {training.bundle.network.model} ({training.family})."
     )
     if training.episodes is not None:
         _save_episodes(training.episodes, output)
-    elif training.held_out is None:
-        click.echo("It takes two events to hold one out, so there is no score to quote.")
     else:
-        click.echo("\nOn later blocks of the log, which were used neither to fit nor to choose:")
+        _print_validation(training)
+    if logs and not no_report and output.is_file():
+        training.write_report(report)
+        click.echo(f"The report is {report}.")
+
+
+def _print_validation(training: "Training") -> None:
+    if training.held_out:
+        click.echo("\nThe candidates, on the blocks that chose among them:")
+        rows = [
+            (
+                "*" if one is training.contenders[0] else " ",
+                one.model,
+                one.family,
+                f"{one.score.f1:.3f}",
+                f"{one.score.caught}/{one.score.events}",
+                one.score.false_alarms,
+                f"{one.score.messages:,}",
+            )
+            for one in training.contenders
+        ]
+        print_rows([("", "model", "variant", "F1", "caught", "false alarms", "messages"), *rows])
+        click.echo(textwrap.fill(training.reason, 100) + "\n" * bool(training.reason))
+        click.echo("On later blocks, each decided by a network fitted and chosen on earlier time alone:")
         print_rows(score_rows(training.held_out))
+    click.echo(training.caution)
 
 
 def _save_episodes(episodes: "pl.DataFrame", bundle: Path) -> None:

@@ -53,6 +53,7 @@ class Head:
         self._cells = self._arrived.reshape(-1).data  # a memoryview sets one cell faster than numpy does
         self._decisions = bytearray([UNKNOWN] * clusters)
         self._probability = np.zeros((1, clusters), np.int32)
+        self._graded = bool(network.graded_classes)
         self._class_probabilities = np.zeros((1, clusters, 0), np.int32)
         self._early_alarms: dict[int, Verdict] = {}
         self._ticks = 0
@@ -115,7 +116,7 @@ class Head:
             int(self._probability[0, cluster]),
             self._engine.missing(cluster),
             self._engine.because(cluster),
-            self._class_probabilities[0, cluster].tolist(),
+            self._class_probabilities[0, cluster].tolist() if self._graded else (),
         )
 
     def parting_verdict(self, cluster: int) -> Verdict:

@@ -13,6 +13,7 @@ from motefuse.rules import NEVER, Rule
 
 Bins = NDArray[np.uint8]
 
+_HISTOGRAMS = 8
 _SECOND_SIDE_GAIN = 1.02  # a second threshold must add this much, or it is fitted to a few samples in a tail
 _LEAST_FLANK = (
     0.1  # of normal samples on each side of a closed interval, so that an extreme is never inside-out
@@ -100,10 +101,11 @@ def flanks(bins: Bins, normal_weights: Floats) -> tuple[int, int]:
 
 @kernel
 def _sum_below(bins: Bins, known: Flags, gain: Floats, below: Floats) -> None:
+    # Neighbouring samples share a bin, so with one histogram each addition would wait for the last.
+    sums = np.zeros((_HISTOGRAMS, len(below)))
     for sample in range(len(bins)):
-        below[bins[sample] + 1] += gain[sample] * known[sample]
-    for place in range(1, len(below)):
-        below[place] += below[place - 1]
+        sums[np.uint8(sample % _HISTOGRAMS), bins[sample]] += gain[sample] * known[sample]
+    below[1:] = np.cumsum(sums.sum(axis=0))[:-1]
 
 
 @kernel

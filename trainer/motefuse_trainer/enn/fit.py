@@ -1,5 +1,7 @@
 """From a study, from the site's intervals, or from both, to an extension network."""
 
+from functools import cache
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -20,7 +22,7 @@ from motefuse_trainer.values import all_words, fit_values, value_policy
 
 _MOST_SAMPLES, _LEAST_CLASS_SAMPLES = 3000, 200
 _STEP_SHARES = (0.6, 0.4, 0.25, 0.15, 0.08, 0.04, 0.02)  # cheapest first
-_ERROR_TOLERANCE = 0.003
+_ERROR_FACTOR, _ERROR_TOLERANCES = 1.1, (0.003, 0.03)
 _UNTRAINED_STEP = 0.1  # of a channel's narrowest half-width
 
 
@@ -39,14 +41,20 @@ def _fit(job: Job) -> Network:
 
     model = ExtensionNetwork(tables, len(values.rules), len(study.classes.names))
 
+    @cache
     def error(share: float) -> float:
         sent = all_words(study, values.stepped(share))[rows]
         return float(np.mean(model.infer(sent[:, None], {})[:, 0].argmax(axis=1) != study.labels[rows]))
 
-    allowed = error(0) + _ERROR_TOLERANCE
-    rules = values.stepped(
-        next((share for share in _STEP_SHARES if study.persistent and error(share) <= allowed), 0)
+    # Sending every change is the last resort, and must buy more than a wider step does.
+    unstepped = error(0)
+    shares = (
+        share
+        for tolerance in _ERROR_TOLERANCES
+        for share in _STEP_SHARES
+        if job.study.persistent and error(share) <= unstepped * _ERROR_FACTOR + tolerance
     )
+    rules = values.stepped(next(shares, 0))
     return Network(study.site, rules, "enn", tables, value_policy(study.site, rules), study.classes)
 
 

@@ -41,17 +41,18 @@ class Strays:
 
 def recipes(job: Job) -> list[Recipe]:
     """With labels, these compete with the supervised fits, and the labels choose among them."""
-    if not job.study.persistent or job.settings.fusion != "auto":
+    if job.settings.fusion != "auto":
         return []
     rate = job.goal.false_alarms_per_day
     return [
         Recipe(
             "vote",
-            f"baselines of {2**shift} ticks, {7 * each:.2g} false alarms a week",
+            f"straying from baselines of {2**shift} ticks",
             partial(fit, shift=shift, rate=each),
-            graded=False,
+            False,
+            job.study.rare_events and shift == USUAL_SHIFT,
         )
-        for shift in (USUAL_SHIFT, 8, 10)
+        for shift in ((USUAL_SHIFT, 8, 10) if job.study.rare_events else (8,))
         for each in ([rate, rate / 3] if rate else [USUAL_RATE, USUAL_RATE / 4, USUAL_RATE * 5])
     ]
 

@@ -8,7 +8,7 @@ from motefuse.arrays import Floats
 from motefuse_node.rule import COUNT_LIMIT, FAILED
 from motefuse_trainer.features import unseen_drift
 from motefuse_trainer.study import Study
-from motefuse_trainer.values import Values, has_rare_events
+from motefuse_trainer.values import Values
 
 _EVENT_EVERY_TICKS = 200
 _EVENT_TICKS = (8, 40)  # longer ones would be absorbed by the baseline while still labelled
@@ -26,7 +26,7 @@ def augmented(study: Study, values: Values, random: np.random.Generator) -> Stud
         for channel in sorted(set(range(len(counts))) - set(tracked)):
             counts[channel] += unseen_drift(study.counts[channel], study.normal & valid[channel], random)
     # A few real events teach only their own shapes, and the next will have another.
-    if tracked and has_rare_events(study):
+    if tracked and study.rare_events:
         for slot in range(0, study.ticks - _EVENT_EVERY_TICKS, _EVENT_EVERY_TICKS):
             start = slot + int(random.integers(_EVENT_EVERY_TICKS // 4, _EVENT_EVERY_TICKS // 2))
             span = slice(start, start + int(_log_uniform(random, *_EVENT_TICKS)))

@@ -1,15 +1,14 @@
 """From a study to a sparse LSTM network."""
 
 from motefuse.network import Network
-from motefuse_trainer.goal import Goal
 from motefuse_trainer.recipe import Job, Recipe
-from motefuse_trainer.values import has_rare_events, value_policy
+from motefuse_trainer.values import value_policy
 
 
 def recipes(job: Job) -> list[Recipe]:
     # Rare events are learnt mostly from synthetic ones. The few real ones, which repeat each other, would
     # argue for a threshold that nothing new could pass, so it moves only for a goal that the user set.
-    graded = job.goal != Goal() or not has_rare_events(job.study)
+    graded = bool(job.goal.miss_cost or job.goal.false_alarms_per_day) or not job.study.rare_events
     return [Recipe("slstm", f"{job.settings.hidden} units", _fit, graded)]
 
 

@@ -25,11 +25,18 @@ _NOTABLE_GAPS = 0.05  # of readings
 def recipes(job: Job) -> list[Recipe]:
     study = job.study
     gaps = bool((study.counts <= FAILED).mean() > _NOTABLE_GAPS or Links.of(study.site).arrives.min() < 1)
+    lasting = study.persistent and not study.rare_events
     return [
-        Recipe("vote", f"{plan}, miss cost {cost:g}", partial(_fit, plan=plan, miss_cost=cost), graded=False)
+        Recipe(
+            "vote", str(plan), partial(_fit, plan=plan, miss_cost=cost), False, lasting and _is_sturdy(plan)
+        )
         for cost in ([job.goal.miss_cost] if job.goal.miss_cost else _MISS_COSTS)
         for plan in plans(job.settings.fusion, len(study.counts), gaps, bands=not study.persistent)
     ]
+
+
+def _is_sturdy(plan: Plan) -> bool:
+    return plan.fusion == "weights" and not plan.sweeps
 
 
 def _search(job: Job, miss_cost: float) -> Search:

@@ -9,7 +9,7 @@ from motefuse_trainer.vote.rule import VoteRule
 
 _LARGEST_WEIGHT = 127
 _SWEEP_SMOOTHING = 0.25  # of the weights' length
-_THRESHOLDS = 64  # tried in each of two passes
+_THRESHOLDS = 400
 
 
 class WeightFusion:
@@ -36,7 +36,7 @@ class WeightFusion:
             self.restore(sensor, own)
         self._smoothing = np.float32(_SWEEP_SMOOTHING**2 * np.sum(np.diff(weights) ** 2.0))
         self.rule = self._given or VoteRule(weights, high=self._best_threshold())
-        self.benefit = self._benefit(self.rule.high)
+        self.benefit = float(self._gain @ _chance(self._sum - self.rule.high, self._variance))
 
     def withdraw(self, sensor: int, bits: Flags) -> Floats:
         self._add(sensor, bits, -1)
@@ -63,17 +63,15 @@ class WeightFusion:
         return np.asarray(np.round(weights * _LARGEST_WEIGHT / max(np.abs(weights).max(), 1e-9)), np.int32)
 
     def _best_threshold(self) -> int:
+        """Samples with much the same sum are taken together, at their mean sum and variance."""
         low, high = float(self._sum.min()) - 1, float(self._sum.max()) + 1
-        for _ in range(2):
-            tried = np.linspace(low, high, _THRESHOLDS).round()
-            benefits = np.array([self._benefit(int(threshold)) for threshold in tried])
-            ties = np.flatnonzero(benefits >= benefits.max() - 1e-6 * abs(benefits.max()))
-            best = ties[len(ties) // 2]
-            low, high = tried[max(ties[0] - 1, 0)], tried[min(ties[-1] + 1, _THRESHOLDS - 1)]
-        return int(tried[best])
-
-    def _benefit(self, threshold: int) -> float:
-        return float(self._gain @ _chance(self._sum - threshold, self._variance))
+        groups = ((self._sum - low) * (_THRESHOLDS / (high - low))).astype(np.int64)
+        sizes = np.maximum(np.bincount(groups), 1)
+        sums, variances = (np.bincount(groups, each) / sizes for each in (self._sum, self._variance))
+        tried = np.unique(np.linspace(low, high, _THRESHOLDS).round())
+        benefits = _chance(sums - tried[:, None], variances) @ np.bincount(groups, self._gain)
+        ties = np.flatnonzero(benefits >= benefits.max() - 1e-6 * abs(benefits.max()))
+        return int(tried[ties[len(ties) // 2]])
 
 
 def _chance(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -1,0 +1,68 @@
+"""`inspect`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from motefuse_deploy.commands import flags
+from motefuse_deploy.commands.printing import print_json, print_rows
+
+
+@click.command()
+@click.argument("files", metavar="LOG...|BUNDLE", nargs=-1, required=True, type=flags.INPUT)
+@flags.json_flag
+@flags.declare_log_flags
+def inspect(files: tuple[Path, ...], as_json: bool, **log_flags: Any) -> None:
+    """Show what is understood of a log, or what is in a bundle."""
+    from motefuse.bundle import is_bundle
+
+    if is_bundle(files[0]):
+        _inspect_bundle(files[0], as_json)
+        return
+    import motefuse_trainer as trainer
+
+    summary = trainer.inspect(files, options=trainer.LogOptions(**log_flags))
+    if as_json:
+        print_json(summary)
+        return
+    period = "" if summary.period_seconds is None else f", every {summary.period_seconds:g} s"
+    click.echo(f"{summary.rows:,} rows from {summary.start} to {summary.end}{period}\n")
+    print_rows(
+        [("channel", "unit", "first", "min", "max", "readings", "missing", "")]
+        + [
+            (name, c.unit, c.first, c.min, c.max, c.readings, c.missing, "on change" * c.on_change)
+            for name, c in summary.channels.items()
+        ]
+    )
+    if summary.labels:
+        click.echo()
+        print_rows([("label", "rows"), *summary.labels.items()])
+    print_rows([[""], *([note] for note in summary.notes)] if summary.notes else [])
+
+
+def _inspect_bundle(path: Path, as_json: bool) -> None:
+    from motefuse.bundle import Bundle
+    from motefuse.description import describe, duration
+
+    description = describe(Bundle.load(path))
+    if as_json:
+        print_json(description)
+        return
+    print_rows(
+        [
+            ("Bundle", description.id),
+            ("Model", description.model),
+            ("Period", duration(description.period_seconds)),
+            ("Dead node", f"noticed within {duration(description.dead_node_seconds)}"),
+            ("Policy", description.policy),
+        ]
+    )
+    for name, channel in description.channels.items():
+        print_rows(
+            [[""], [f"{name}, on node {channel.node}"], [f"  {channel.rule}"], [f"  {channel.checks}"]]
+        )
+        print_rows(
+            (f"  {label}:", ", ".join(f"{low:g} to {high:g} {channel.unit}".strip() for low, high in boxes))
+            for label, boxes in channel.intervals.items()
+        )

@@ -1,0 +1,79 @@
+"""Readings, events and decisions over time, thinned to what a page can carry."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from motefuse.arrays import Flags, Ints
+from motefuse.network import Network
+from motefuse.words import ALARM, UNKNOWN
+from motefuse_node.rule import COUNT_LIMIT, FAILED
+from motefuse_trainer.evaluation import Labelled
+from motefuse_trainer.replay import Replay
+from motefuse_trainer.study import runs
+
+MOST_CHANNELS = 16
+_MOST_POINTS = 300_000  # over all channels and recordings
+_MOST_SPANS = 5000
+
+
+def traces(network: Network, labelled: Sequence[Labelled], results: Sequence[Replay]) -> list[dict[str, Any]]:
+    """Positions are in ticks. A bucket keeps its lowest and highest count, so no spike is lost."""
+    channels = list(network.site.channels.items())
+    shown = sorted(
+        np.argsort([-each for each in network.policy.reliance], kind="stable")[:MOST_CHANNELS].tolist()
+    )
+    bucket = -(-sum(one.timeline.ticks for one in labelled) * len(shown) // _MOST_POINTS)
+    return [
+        {
+            "name": one.log.name,
+            "dated": one.log.dated,
+            "zone": one.log.zone,
+            "period": network.site.period_seconds,
+            "ticks": one.timeline.ticks,
+            "bucket": bucket,
+            "clock": _clock(one, network.site.period_seconds),
+            "events": _spans(one.event),
+            "alarms": _spans(result.decisions == ALARM),
+            "unknown": _spans(result.decisions == UNKNOWN),
+            "channels": [
+                {
+                    "name": channels[at][0],
+                    "unit": channels[at][1].unit,
+                    "resolution": channels[at][1].resolution,
+                }
+                | _envelope(one.timeline.counts[at], bucket)
+                for at in shown
+            ],
+        }
+        for one, result in zip(labelled, results, strict=True)
+    ]
+
+
+def _clock(one: Labelled, period_seconds: float) -> list[tuple[int, float]]:
+    """The time in seconds at the first tick, and again after each outage that the timeline has shortened."""
+    ticks, seconds = one.timeline.row_ticks, one.log.times / 1e6
+    rows = np.append(0, np.flatnonzero(np.diff(seconds - ticks * period_seconds) > 2 * period_seconds) + 1)
+    return list(zip(ticks[rows].tolist(), seconds[rows].tolist(), strict=True))
+
+
+def _spans(flags: Flags) -> list[list[int]]:
+    spans = runs(flags)
+    if len(spans) > _MOST_SPANS:
+        # Join those with the smallest gaps between them.
+        kept = np.sort(np.argsort(spans[:-1, 1] - spans[1:, 0])[: _MOST_SPANS - 1])
+        spans = np.stack([spans[np.append(0, kept + 1), 0], spans[np.append(kept, -1), 1]], axis=1)
+    return list(spans.tolist())
+
+
+def _envelope(counts: Ints, bucket: int) -> dict[str, list[int | None]]:
+    starts = np.arange(0, len(counts), bucket)
+    highs = np.maximum.reduceat(counts, starts)
+    lows = np.minimum.reduceat(np.where(counts > FAILED, counts, COUNT_LIMIT), starts)
+    return {
+        "low": [
+            low if high > FAILED else None for low, high in zip(lows.tolist(), highs.tolist(), strict=True)
+        ],
+        "rise": np.maximum(highs - lows, 0).tolist(),
+    }

@@ -1,0 +1,90 @@
+"""The same network made keener or quieter, and with a node gone."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.network import Network
+from motefuse.rules import Rule
+from motefuse.site import MAX_TICKS, Node
+from motefuse.words import CERTAIN, OFF
+from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_trainer.evaluation import Evaluation, Labelled, score
+
+_THRESHOLDS = (0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
+_REACHES = (0.6, 0.75, 0.9, 1, 1.15, 1.4, 2)
+_QUIETNESSES = (0.25, 0.5, 1, 2, 4)
+MOST_LOST_NODES = 24
+
+
+@dataclass(frozen=True)
+class Point:
+    setting: str
+    result: Evaluation
+    own: bool  # the network as it is
+
+
+def by_keenness(network: Network, labelled: Sequence[Labelled]) -> list[Point]:
+    """A vote has no threshold of its own to move, so its sensors' are moved."""
+    if network.model == "vote":
+        return [
+            Point(
+                f"thresholds {reach:g} times as far", score(_reaching(network, reach), labelled), reach == 1
+            )
+            for reach in _REACHES
+        ]
+    own = network.policy.low
+    points = []
+    for low in sorted({own, *(round(threshold * CERTAIN) - 1 for threshold in _THRESHOLDS)}):
+        policy = replace(network.policy, low=low, high=min(CERTAIN + 1, network.policy.high - own + low))
+        result = score(dataclasses.replace(network, policy=policy), labelled)
+        points.append(Point(f"above a probability of {low / CERTAIN:.2f}", result, low == own))
+    return points
+
+
+def by_quietness(network: Network, labelled: Sequence[Labelled]) -> list[Point]:
+    what = "heartbeat and steps" if network.rules[0].sends_value else "heartbeat"
+    return [
+        Point(f"{factor:g} times the {what}", score(_quietened(network, factor), labelled), factor == 1)
+        for factor in _QUIETNESSES
+    ]
+
+
+def without_each_node(network: Network, labelled: Sequence[Labelled]) -> dict[str, Evaluation]:
+    """For the nodes that the network relies on most."""
+    nodes, reliance = network.site.node_channels(), np.array(network.policy.reliance)
+
+    def without(one: Labelled, channels: list[int]) -> Labelled:
+        counts = one.timeline.counts.copy()
+        counts[channels] = OFF
+        return dataclasses.replace(one, timeline=dataclasses.replace(one.timeline, counts=counts))
+
+    return {
+        node: score(network, [without(one, nodes[node]) for one in labelled])
+        for node in sorted(nodes, key=lambda node: -reliance[nodes[node]].sum())[:MOST_LOST_NODES]
+    }
+
+
+def _reaching(network: Network, reach: float) -> Network:
+    def moved(rule: Rule, bound: int) -> int:
+        home = 0 if rule.from_baseline else rule.guard_home
+        far = round(home + (bound - home) * reach)
+        return bound if abs(bound) > FEATURE_LIMIT else max(-FEATURE_LIMIT, min(FEATURE_LIMIT, far))
+
+    rules = tuple(
+        replace(rule, low=moved(rule, rule.low), high=moved(rule, rule.high)) for rule in network.rules
+    )
+    return dataclasses.replace(network, rules=rules)
+
+
+def _quietened(network: Network, factor: float) -> Network:
+    site = network.site
+    nodes = {
+        node: Node(heartbeat_ticks=min(MAX_TICKS, max(1, round(site.node_heartbeat_ticks(node) * factor))))
+        for node in site.node_channels()
+    }
+    rules = tuple(replace(rule, step=min(FEATURE_LIMIT, int(rule.step * factor))) for rule in network.rules)
+    return dataclasses.replace(network, site=replace(site, nodes=nodes), rules=rules)
