@@ -6,9 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from boards import FAKE_HARDWARE
 from motefuse_deploy import programs
 from motefuse_deploy.broker import loopback_broker
-from motefuse_deploy.rehearsal.nodes import FIRMWARE
+from motefuse_deploy.flashing.image import FIRMWARE
 from subscriber import Subscriber
 
 
@@ -40,7 +41,7 @@ def subscribe():
 def micropython_environment(tmp_path):
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib" / FIRMWARE.name).symlink_to(FIRMWARE)
-    return os.environ | {"MICROPYPATH": f"{tmp_path / 'lib'}:.frozen"}
+    return os.environ | {"MICROPYPATH": f"{tmp_path / 'lib'}:{FAKE_HARDWARE}:.frozen"}
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def micropython(tmp_path, micropython_environment):
         script.write_text(source)
         command = [programs.micropython(), "-X", f"heapsize={heap}", script]
         done = subprocess.run(
-            command, env=micropython_environment, capture_output=True, text=True, timeout=120
+            command, cwd=tmp_path, env=micropython_environment, capture_output=True, text=True, timeout=120
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout

@@ -5,7 +5,7 @@ import sys
 import click
 
 from motefuse.errors import MotefuseError
-from motefuse_deploy.commands import inspecting, operating, scoring, simulating, training, trying
+from motefuse_deploy.commands import flashing, inspecting, operating, scoring, simulating, training, trying
 
 
 @click.group(
@@ -20,6 +20,7 @@ from motefuse_deploy.commands import inspecting, operating, scoring, simulating,
         scoring.export,
         trying.rehearse,
         simulating.simulate,
+        flashing.flash,
         operating.run,
     ],
 )

@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
 class Engine:
     def __init__(self, network: Network, clusters: int = 1, model: Model | None = None) -> None:
         site = network.site
+        self._network = network
         self._names = list(site.channels)
         self._timeouts = np.array([site.report_timeout_ticks(c) for c in site.channels.values()], np.int32)
         self._alarm_classes = list(network.outputs.alarms)
@@ -52,6 +53,13 @@ class Engine:
     def raise_alarm(self, cluster: int) -> None:
         """For a hard limit, which does not wait for a tick. Only ticks can end the alarm."""
         self._decider.raise_alarm(cluster)
+
+    def fresh(self) -> "Engine":
+        """One cluster of the same network, just started."""
+        return Engine(self._network, 1, self._model)
+
+    def words(self, cluster: int) -> Ints:
+        return np.array(self._words[cluster])
 
     def missing(self, cluster: int) -> list[str]:
         return [self._names[channel] for channel in np.flatnonzero(~self._words[cluster] & KNOWN)]

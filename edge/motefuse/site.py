@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from motefuse.errors import MotefuseError, suggest
+from motefuse.wiring import Adc, Number, Sensor
 
 MAX_CHANNELS = 2000
 MAX_SITE_BYTES = 4 << 20
@@ -18,7 +19,6 @@ TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 Ticks = Annotated[int, Meta(ge=1, le=MAX_TICKS)]
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Chance = Annotated[float, Meta(ge=0, le=1)]
-Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -38,6 +38,7 @@ class Channel(Section, frozen=True):
     flip_to_one: Chance = 0.0
     flip_to_zero: Chance = 0.0
     loss: Chance = 0.0
+    sensor: Sensor | None = None
 
     def __post_init__(self) -> None:
         if self.node and not TOPIC_NAME.fullmatch(self.node):
@@ -58,6 +59,9 @@ class Channel(Section, frozen=True):
 
 class Node(Section, frozen=True):
     heartbeat_ticks: Ticks = 0
+    keepalive_seconds: Annotated[int, Meta(ge=5, le=65_535)] = 0
+    sleep: bool = False
+    battery: Adc | None = None
 
 
 class Class(Section, frozen=True):
@@ -94,7 +98,7 @@ class Site(Section, frozen=True):
     policy: DecisionRule | None = None
 
     def __post_init__(self) -> None:
-        if idle := self.nodes.keys() - {channel.node for channel in self.channels.values()}:
+        if idle := self.nodes.keys() - {channel.node or name for name, channel in self.channels.items()}:
             raise ValueError(f"no channel is on node {min(idle)!r}; set `node` in a channel, or remove it")
         if self.channels and (strange := self.level_channels() - self.channels.keys()):
             raise ValueError(f"there is no channel {min(strange)!r}. {suggest(min(strange), self.channels)}")

@@ -1,12 +1,13 @@
-"""Who a node is and where its broker is. What it senses and reports comes with its rules."""
+"""Who a node is. What it senses and reports comes with its rules."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Sequence
 
 ROOT_TOPIC = "motefuse"
 REPORT, STATUS, RULES = "report", "status", "rules"
 ONLINE, OFFLINE = b"online", b"offline"
+MAX_PACKET_BYTES = 16_384  # rules take about 170 bytes a channel
 
 
 def node_topic(cluster: str, node: str, leaf: str) -> str:
@@ -17,22 +18,17 @@ class Config:
     def __init__(
         self,
         node: str,
-        broker: "tuple[Any, ...]",
         cluster: str = "main",
         user: "str | None" = None,
         password: "str | None" = None,
-        keepalive_seconds: int = 60,
-        max_packet_bytes: int = 16_384,
+        keepalive_seconds: int = 60,  # the last will follows 1.5 of these in silence; 0 is never
+        max_packet_bytes: int = MAX_PACKET_BYTES,
+        raw_period_ms: int = 60_000,  # until there are rules,
+        raw_topics: "Sequence[tuple[str, bytes]]" = (),  # each channel's readings go to its topic
     ) -> None:
-        self.node = node
-        self.broker = broker  # an entry from `socket.getaddrinfo`, which blocks and so is not called again
-        self.cluster = cluster
-        self.user = user
-        self.password = password
-        self.keepalive_seconds = (
-            keepalive_seconds  # the last will follows 1.5 of these in silence; 0 is never
-        )
-        self.max_packet_bytes = max_packet_bytes  # rules take about 170 bytes a channel
+        self.node, self.cluster, self.user, self.password = node, cluster, user, password
+        self.keepalive_seconds, self.max_packet_bytes = keepalive_seconds, max_packet_bytes
+        self.raw_period_ms, self.raw_topics = raw_period_ms, raw_topics
 
     def topic(self, leaf: str) -> bytes:
         return node_topic(self.cluster, self.node, leaf).encode()

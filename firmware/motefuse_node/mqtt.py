@@ -16,6 +16,7 @@ from motefuse_node.config import OFFLINE, STATUS
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
 
     from motefuse_node.clock import Clock
     from motefuse_node.config import Config
@@ -24,15 +25,27 @@ REPLY_TIMEOUT_MS = 10_000
 MAX_UNANSWERED = 32  # bounds the memory that a frozen broker can take up
 FIRST_PAUSE_MS = 250
 LONGEST_PAUSE_MS = 30_000
+_ROUTE_PAUSE_MS = 100
 _READ_BYTES = 512
 _LAST_PACKET_ID = 0xFFFF
 _NOT_YET = (errno.EAGAIN, errno.EINPROGRESS)
 
 
 class Client:
-    def __init__(self, config: "Config", clock: "Clock", log: "Callable[[str], None]" = print) -> None:
+    def __init__(
+        self,
+        config: "Config",
+        clock: "Clock",
+        route: "Callable[[int], tuple[Any, ...] | None]",
+        secure: "Callable[[Any], Any] | None" = None,
+        log: "Callable[[str], None]" = print,
+    ) -> None:
+        """`route` gives the broker's entry from `getaddrinfo`, or None for not yet. `secure` wraps a socket."""
         self.on_connect: Callable[[], None] = lambda: None
-        self.on_message: Callable[[bytes, bytes], None] = lambda topic, payload: None
+        self.on_message: Callable[[bytes, bool], None] = lambda payload, retained: None
+        self._route, self._secure = route, secure
+        self._failures = 0
+        self._stream: Any = None
         self.connected = False
         self.unanswered = 0
         self._config = config
@@ -46,6 +59,21 @@ class Client:
         self._pause_ms = 0
         self._next_pause_ms = FIRST_PAUSE_MS
         self._waiting_since = self._last_sent = clock.ticks_ms()  # for a reply, or for a pause to end
+
+    @property
+    def idle(self) -> bool:
+        """Whether the broker has acknowledged everything."""
+        return self.connected and not self.unanswered
+
+    def hang_up(self) -> None:
+        """Leave with no last will. A node that then fails to come back is found out by its silence."""
+        try:
+            if self.idle:
+                self._stream.write(packets.DISCONNECT)
+        except OSError:
+            pass  # the will is sent after all, and the next connection replaces it
+        self._drop()
+        self._pause_ms, self._next_pause_ms, self._failures = 0, FIRST_PAUSE_MS, 0
 
     def publish(self, topic: bytes, payload: bytes, retain: bool = False) -> bool:
         """Queue a message for `serve` to send at QoS 1. Returns False if it cannot be taken now."""
@@ -62,68 +90,79 @@ class Client:
         """Do what the network allows, waiting at most this long for it. Call it at least once a second."""
         try:
             if self._socket is not None:
-                self._exchange(self._socket, timeout_ms)
+                self._exchange(timeout_ms)
             elif (left_ms := self._pause_ms - self._elapsed_ms(self._waiting_since)) > 0:
                 self._clock.sleep_ms(min(timeout_ms, left_ms))
+            elif broker := self._route(self._failures):
+                self._open(broker)
             else:
-                self._open()
-        except (OSError, ValueError) as error:
-            if not (isinstance(error, OSError) and error.errno in _NOT_YET):
-                self._close(error)
+                self._clock.sleep_ms(min(timeout_ms, _ROUTE_PAUSE_MS))
+        except (OSError, ValueError, MemoryError) as error:
+            self._fail(error)
 
-    def _open(self) -> None:
+    def _open(self, broker: "tuple[Any, ...]") -> None:
         config = self._config
-        self._socket = socket.socket(config.broker[0], socket.SOCK_STREAM)
-        self._socket.setblocking(False)
-        self._poller.register(self._socket, select.POLLIN)
+        self._socket = plain = socket.socket(broker[0], socket.SOCK_STREAM)
+        plain.setblocking(False)
+        try:
+            plain.connect(broker[-1])
+        except OSError as error:
+            if error.errno not in _NOT_YET:
+                raise
+        self._stream = self._secure(plain) if self._secure else plain.makefile("rwb", 0)
+        self._poller.register(self._stream, select.POLLIN)
         # A lasting id makes the broker end a half-open connection now, and not send its will later.
         client_id = f"motefuse.{config.cluster}.{config.node}"
         will = (config.topic(STATUS), OFFLINE)
         self._request(
             packets.connect(client_id, config.keepalive_seconds, will, config.user, config.password)
         )
-        self._socket.connect(config.broker[-1])
 
-    def _close(self, cause: Exception) -> None:
-        self._log(f"no connection to the broker: {cause}")
-        if self._socket is not None:
-            self._socket.close()
-        self._socket = None
+    def _fail(self, cause: Exception) -> None:
+        self._log(f"no connection to the broker: {str(cause).strip()}")
+        self._drop()
+        self._failures += 1
+        # Jitter keeps a site's nodes from all returning at once.
+        self._pause_ms = self._next_pause_ms * (256 + os.urandom(1)[0]) >> 9
+        self._next_pause_ms = min(2 * self._next_pause_ms, LONGEST_PAUSE_MS)
+
+    def _drop(self) -> None:
+        # Closing a stream closes its socket on MicroPython, where a second close could hit another's.
+        if closable := self._stream or self._socket:
+            closable.close()
+        self._socket = self._stream = None
         self._poller = select.poll()
         self._reader = packets.Reader(self._config.max_packet_bytes)
         self._unsent = b""
         self.connected = False
         self.unanswered = 0
         self._waiting_since = self._clock.ticks_ms()
-        # Jitter keeps a site's nodes from all returning at once.
-        self._pause_ms = self._next_pause_ms * (256 + os.urandom(1)[0]) >> 9
-        self._next_pause_ms = min(2 * self._next_pause_ms, LONGEST_PAUSE_MS)
 
-    def _exchange(self, connection: "socket.socket", timeout_ms: int) -> None:
-        if not self.unanswered and 0 < self._config.keepalive_seconds * 1000 <= self._elapsed_ms(
-            self._last_sent
-        ):
+    def _exchange(self, timeout_ms: int) -> None:
+        keepalive_ms = self._config.keepalive_seconds * 1000
+        if not self.unanswered and 0 < keepalive_ms <= self._elapsed_ms(self._last_sent):
             self._request(packets.PING)
-        self._poller.modify(connection, select.POLLIN | (select.POLLOUT if self._unsent else 0))
-        ready = self._poller.poll(timeout_ms)
-        events = ready[0][1] if ready else 0
+        self._poller.modify(self._stream, select.POLLIN | (select.POLLOUT if self._unsent else 0))
+        events = 0
+        for ready in self._poller.poll(timeout_ms):
+            events = ready[1]
+        if events & select.POLLOUT and (sent := self._stream.write(self._unsent)):
+            self._unsent, self._last_sent = self._unsent[sent:], self._clock.ticks_ms()
         if events & ~select.POLLOUT:  # an error also shows itself when read
-            self._receive(connection)
+            self._receive()
         elif self.unanswered and self._elapsed_ms(self._waiting_since) > REPLY_TIMEOUT_MS:
             raise OSError(errno.ETIMEDOUT, "it did not answer")
-        if events & select.POLLOUT:
-            self._unsent = self._unsent[connection.send(self._unsent) :]
-            self._last_sent = self._clock.ticks_ms()
 
-    def _receive(self, connection: "socket.socket") -> None:
-        received = connection.recv(_READ_BYTES)
+    def _receive(self) -> None:
+        if (received := self._stream.read(_READ_BYTES)) is None:
+            return  # part of a TLS record, or of its handshake
         if not received:
             raise OSError(errno.ECONNRESET, "it closed the connection")
         self._reader.feed(received)
         while packet := self._reader.take():
             kind, body = packet
-            if kind == packets.PUBLISH:
-                self.on_message(*packets.split_publish(body))
+            if kind in (packets.PUBLISH, packets.RETAINED):
+                self.on_message(packets.payload_of(body), kind == packets.RETAINED)
             elif kind == packets.OVERSIZED:
                 self._log(f"skipped a message of over {self._config.max_packet_bytes} bytes")
             else:
@@ -147,7 +186,7 @@ class Client:
         elif kind == packets.SUBACK:
             if body[2:] == b"\x80":
                 raise ValueError("it refused a subscription; check its access list")
-            self._next_pause_ms = FIRST_PAUSE_MS
+            self._next_pause_ms, self._failures = FIRST_PAUSE_MS, 0
 
     def _request(self, packet: bytes) -> None:
         if not self.unanswered:

@@ -2,6 +2,8 @@
 
 CONNACK, PUBLISH, PUBACK, SUBACK, PINGRESP = 2, 3, 4, 9, 13
 OVERSIZED = 0  # in place of the kind of a packet that was skipped
+RETAINED = 16  # in place of PUBLISH, for a message that was stored before the subscription
+DISCONNECT = b"\xe0\x00"
 PING = b"\xc0\x00"
 
 _CLEAN_SESSION = 0x02
@@ -38,10 +40,9 @@ def subscribe(packet_id: int, topic: bytes) -> bytes:
     return _packet(0x82, _short(packet_id) + _sized(topic) + b"\x00")
 
 
-def split_publish(body: bytes) -> "tuple[bytes, bytes]":
-    """The topic and payload of a message at QoS 0."""
-    end = 2 + int.from_bytes(body[:2], "big")
-    return body[2:end], body[end:]
+def payload_of(body: bytes) -> bytes:
+    """Of a message at QoS 0."""
+    return body[2 + int.from_bytes(body[:2], "big") :]
 
 
 class Reader:
@@ -77,7 +78,7 @@ class Reader:
         if end > len(unread):
             return None
         self._unread = unread[end:]
-        return unread[0] >> 4, unread[place + 1 : end]
+        return RETAINED if unread[0] == PUBLISH << 4 | 1 else unread[0] >> 4, unread[place + 1 : end]
 
 
 def _packet(first_byte: int, body: bytes) -> bytes:

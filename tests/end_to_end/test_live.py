@@ -1,6 +1,5 @@
 """The board's entry point on MicroPython and the daemon in its own process, on their real clocks."""
 
-import json
 import signal
 import sys
 from contextlib import ExitStack
@@ -8,11 +7,11 @@ from contextlib import ExitStack
 import msgspec
 import pytest
 
+from boards import Board
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.rules import node_rules
-from motefuse_deploy import programs
-from motefuse_deploy.broker import HOST, loopback_broker
+from motefuse_deploy.broker import loopback_broker
 from motefuse_deploy.processes import running
 
 # No heartbeat or timeout falls within a test, so only a change, a will or a new connection can pass one.
@@ -24,6 +23,7 @@ class Site:
     def __init__(self, folder, stack, environment):
         self._folder, self._stack, self._environment = folder, stack, environment
         Bundle.of(NETWORK).save(folder / "bundle.mfb")
+        self._nodes = 0
         self.set_reading(7)
 
     def set_reading(self, reading):
@@ -38,17 +38,11 @@ run_head(Bundle.load({str(self._folder / "bundle.mfb")!r}), {broker.url!r}, ["ma
 """
         return self._start("head", [sys.executable, "-c", source])
 
-    def start_node(self, broker, **settings):
-        config = self._folder / "node.json"
-        config.write_text(json.dumps({"host": HOST, "port": broker.port, "node": "tank"} | settings))
-        source = f"""
-from motefuse_node.board import main
-def read():
-    with open({str(self._folder / "ph")!r}) as file:
-        return float(file.read())
-main({{"ph": read}}, {str(config)!r})
-"""
-        return self._start("node", [programs.micropython(), "-X", "heapsize=128K", "-c", source])
+    def start_node(self, broker, user=None, password=None):
+        self._nodes += 1
+        board = Board(self._folder / f"board-{self._nodes}", broker.port, user=user, password=password)
+        board.read_from(self._folder / "ph")
+        return self._stack.enter_context(board.running())
 
     def _start(self, name, command):
         return self._stack.enter_context(

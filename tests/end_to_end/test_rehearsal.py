@@ -94,7 +94,7 @@ def test_a_wrong_head_is_caught(fault, mismatches, first_tick, tmp_path, monkeyp
 
 
 def test_a_crashing_node_is_named_and_leaves_no_process(edit_firmware):
-    edit_firmware("node.py", "counts = self._counts\n", "counts = 1 // 0\n")
+    edit_firmware("node.py", "self.channels.sample(self._sensors)\n", "1 // 0\n")
     before = set(psutil.Process().children())
     with pytest.raises(MotefuseError, match=r"node tank.*ZeroDivisionError"):
         rehearse(BUNDLE, one_event())

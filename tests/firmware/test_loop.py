@@ -40,7 +40,7 @@ def tick_times(period_ms, ticks, clock, serve, reading_ms=0):
 
     with pytest.raises(SystemExit):
         run(
-            SimpleNamespace(ruleset=SimpleNamespace(period_ms=period_ms), tick=tick),
+            SimpleNamespace(period_ms=period_ms, tick=tick, send=lambda: None),
             SimpleNamespace(serve=serve),
             clock,
         )
@@ -62,7 +62,9 @@ def listener():
 
 
 def client_of(listener, clock, logged):
-    return mqtt.Client(Config("n", (socket.AF_INET, listener.getsockname())), clock, logged.append)
+    return mqtt.Client(
+        Config("n"), clock, lambda _: (socket.AF_INET, listener.getsockname()), log=logged.append
+    )
 
 
 def accept(listener, client, answer=b"\x20\x02\x00\x00"):

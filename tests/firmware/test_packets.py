@@ -19,7 +19,7 @@ def test_packets_are_found_however_the_stream_is_cut_and_an_oversized_one_is_ski
     assert read(stream, piece) == [
         (packets.PUBACK, b"\x00\x07"),
         (packets.OVERSIZED, b""),
-        (packets.PUBLISH, b"y" * 200),
+        (packets.RETAINED, b"y" * 200),
         (packets.PINGRESP, b""),
     ]
 

@@ -29,8 +29,10 @@ _clock: "Any" = time
 
 
 class _HeldClient(Client):
-    def __init__(self, config: Config, held: "list[tuple[_HeldClient, bytes, bytes]]") -> None:
-        super().__init__(config, _clock, _fail)
+    def __init__(
+        self, config: Config, broker: "tuple[Any, ...]", held: "list[tuple[_HeldClient, bytes, bytes]]"
+    ) -> None:
+        super().__init__(config, _clock, lambda failures: broker, log=_fail)
         self._held = held
 
     def publish(self, topic: bytes, payload: bytes, retain: bool = False) -> bool:
@@ -62,12 +64,12 @@ def _start(
     first = 0
     for name, channels in plan["nodes"]:
         # No keepalive, as a process that waits for its turn cannot ping.
-        config = Config(name, broker, plan["cluster"], keepalive_seconds=0, max_packet_bytes=1 << 24)
-        client = _HeldClient(config, held)
+        config = Config(name, plan["cluster"], keepalive_seconds=0, max_packet_bytes=1 << 24)
+        client = _HeldClient(config, broker, held)
         sensors = {pair[0]: _sensor(row, first + place, pair[1]) for place, pair in enumerate(channels)}
         node = Node(config, client, sensors, _fail)
         started = _clock.ticks_ms()
-        while node.ruleset is None or client.unanswered:
+        while node.channels is None or client.unanswered:
             client.serve(100)
             if _clock.ticks_diff(_clock.ticks_ms(), started) > _PATIENCE_MS:
                 _fail(f"node {name} got no rules")
@@ -106,7 +108,8 @@ def _play(plan: "dict[str, Any]") -> None:
                         node.tick()
                         break
                 else:
-                    node.report_at_next_tick()
+                    if channels := node.channels:  # so that it reports as soon as it is back
+                        channels.quiet_ticks = channels.ruleset.heartbeat_ticks
             if held:
                 _notify(tick, len(held))
                 waiting.append(held[:])

@@ -8,17 +8,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import motefuse_node
 from motefuse.arrays import Ints
 from motefuse.errors import MotefuseError
 from motefuse.site import Site
 from motefuse.words import OFF
 from motefuse_deploy import programs
 from motefuse_deploy.broker import HOST, Broker
+from motefuse_deploy.flashing.image import FIRMWARE
 from motefuse_deploy.processes import Child, running
 from motefuse_deploy.rehearsal import node_process
 
-FIRMWARE = Path(motefuse_node.__file__).parent
 MOST_PROCESSES = 16  # further nodes share a process, each still with a connection of its own
 _HEAP_KB, _HEAP_KB_A_CHANNEL = 512, 16
 _SPARE_FILES = 256

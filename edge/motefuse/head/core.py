@@ -14,8 +14,10 @@ from motefuse.head.readings import Readings
 from motefuse.network import Network
 from motefuse.rules import node_rules
 from motefuse.words import ALARM, CERTAIN, LOST, SILENT, UNKNOWN
-from motefuse_node.frame import decode_header, decode_words
+from motefuse_node.frame import LATE, decode_header, decode_words
 from motefuse_node.rule import KNOWN, LIMIT, TRIPPED
+
+_LATE_TICKS, _MOST_LATE_TICKS = 8, 1000  # for a model with memory to respond, and for a confirmation
 
 
 class Verdict(NamedTuple):
@@ -28,6 +30,7 @@ class Verdict(NamedTuple):
     missing: list[str]
     because: list[str]
     classes: Sequence[int] = ()  # each one's probability, where a tick stands behind the verdict
+    late: bool = False  # an alarm for something that was over by the time that its node could report it
 
 
 class _Layout(NamedTuple):
@@ -45,6 +48,7 @@ class Head:
             node: _Layout(rules.id, [channel.rule for channel in rules.channels], channels_by_node[node])
             for node, rules in self.node_rules.items()
         }
+        self._network = network
         self._names = list(site.channels)
         self._heartbeat_ticks = site.heartbeat_ticks
         self._engine = Engine(network, clusters)
@@ -67,6 +71,8 @@ class Head:
         if decode_header(frame)[0] != rule_id:
             raise ValueError("a report was made under other rules")
         words = decode_words(frame, rules)
+        if frame[0] & LATE:
+            return self._take_late(cluster, channels, words)
         first = cluster * len(self._names)
         flags = 0
         for place, word in enumerate(words):
@@ -133,7 +139,19 @@ class Head:
         arrived = self._arrived[cells]
         self._arrived[cells] = np.where(arrived > LOST, arrived & TRIPPED, LOST)
 
-    def _raise_alarm(self, cluster: int, channels: list[int]) -> Verdict | None:
+    def _take_late(self, cluster: int, channels: list[int], words: list[int]) -> Verdict | None:
+        """Late words are never held. They raise an alarm if they would have, beside the others as those are."""
+        reports = np.tile(
+            self._engine.words(cluster),
+            (min(self._network.policy.confirm_ticks, _MOST_LATE_TICKS) + _LATE_TICKS, 1, 1),
+        )
+        reports[:, 0, channels] = words
+        trial = self._engine.fresh()
+        if not (trial.advance(reports).decisions == ALARM).any():
+            return None
+        return self._raise_alarm(cluster, [self._names.index(name) for name in trial.because(0)], late=True)
+
+    def _raise_alarm(self, cluster: int, channels: list[int], late: bool = False) -> Verdict | None:
         self._engine.raise_alarm(cluster)
         if self._decisions[cluster] == ALARM:
             return None
@@ -142,5 +160,7 @@ class Head:
         arrived = self._arrived[0, cluster]
         heard = {self._names[at] for at in np.flatnonzero((arrived > LOST) & arrived & KNOWN)}.union(because)
         missing = [name for name in self._engine.missing(cluster) if name not in heard]
-        self._early_alarms[cluster] = Verdict(cluster, self._ticks, ALARM, CERTAIN, missing, because)
+        self._early_alarms[cluster] = Verdict(
+            cluster, self._ticks, ALARM, CERTAIN, missing, because, late=late
+        )
         return self._early_alarms[cluster]

@@ -23,6 +23,7 @@ class Decision(msgspec.Struct, frozen=True):
     model: str
     missing: list[str]
     because: list[str]
+    late: bool
     # Only where there are more than two classes.
     likeliest: str | UnsetType | None = msgspec.field(name="class", default=UNSET)
     classes: dict[str, float] | UnsetType | None = UNSET
@@ -58,6 +59,7 @@ class DecisionWriter:
                 model=self._model,
                 missing=verdict.missing,
                 because=verdict.because,
+                late=verdict.late,
                 likeliest=likeliest,
                 classes=classes,
             )

@@ -43,7 +43,7 @@ def test_decisions_have_their_fields_and_a_stopped_head_leaves_unknown(broker, s
     for decision in heard:
         time, expires = (datetime.fromisoformat(decision.pop(field)) for field in ("time", "expires"))
         assert time.tzinfo == UTC and expires - time == timedelta(seconds=12)
-        assert (decision.pop("head"), decision.pop("model")) == ("pi", BUNDLE.id)
+        assert (decision.pop("head"), decision.pop("model"), decision.pop("late")) == ("pi", BUNDLE.id, False)
     fields = ("seq", "tick", "decision", "probability", "missing", "because")
     assert heard == [
         dict(zip(fields, values, strict=True))

@@ -1,0 +1,74 @@
+"""`flash`."""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+import click
+
+from motefuse_deploy.commands import flags
+from motefuse_deploy.commands.printing import print_rows, say
+
+
+@click.command()
+@click.argument("node")
+@click.option("--site", type=flags.INPUT, help="The site file, for the wiring.  [default: the bundle's]")
+@click.option("--bundle", type=flags.INPUT, help="For the rules. Without any, the node sends raw readings.")
+@click.option(
+    "--broker", metavar="URL", required=True, help="mqtt[s]://[USER@]HOST:PORT, as the node reaches it."
+)
+@click.option("--wifi", metavar="NAME", required=True, help="The Wi-Fi network to join.")
+@click.option("--ca", type=flags.INPUT, help="For mqtts: the certificate of the broker's authority.")
+@click.option("--secrets", type=flags.INPUT, help="A TOML file with wifi_password and password.")
+@click.option("--cluster", metavar="NAME", default="main", show_default=True)
+@click.option("--port", metavar="DEVICE", help="The board's serial port.  [default: the only one on USB]")
+@click.option(
+    "--micropython", metavar="IMAGE", type=flags.INPUT, help="Install this .bin or .uf2 file first."
+)
+@click.option(
+    "--output", type=click.Path(file_okay=False, path_type=Path), help="Write the files here instead."
+)
+@click.option("--force", is_flag=True, help="Replace another program's main.py, or erase the board.")
+def flash(
+    node: str,
+    site: Path | None,
+    bundle: Path | None,
+    broker: str,
+    wifi: str,
+    ca: Path | None,
+    secrets: Path | None,
+    cluster: str,
+    port: str | None,
+    micropython: Path | None,
+    output: Path | None,
+    force: bool,
+) -> None:
+    """Make a board the node called NODE."""
+    from motefuse.bundle import Bundle
+    from motefuse.head.address import parse_address
+    from motefuse.site import load_site
+    from motefuse_deploy.flashing import console, copying, image, interpreter, passwords
+
+    network = Bundle.load(bundle).network if bundle else None
+    if not (wiring := load_site(site) if site else network.site if network else None):
+        raise click.UsageError("Give --site, --bundle or both.")
+    if output and (port or micropython):
+        raise click.UsageError("--output writes to a folder, so it takes neither --port nor --micropython.")
+    address = parse_address(broker)
+    wifi_password, password = passwords.find_passwords(secrets, wifi, address.user)
+    access = image.Access(dataclasses.replace(address, password=password), cluster, wifi, wifi_password, ca)
+    files = image.node_image(node, wiring, site.parent if site else Path(), network, access)
+    if output:
+        copying.write_folder(files, output, force)
+        say(f"Wrote {len(files)} files in {output}. Copy them all to the board.")
+        return
+    if micropython:
+        interpreter.install_micropython(
+            micropython,
+            port,
+            force,
+            lambda question: sys.stdin.isatty() and click.confirm(question, err=True),
+        )
+    readings = copying.flash_board(files, port or console.find_port(), force, say)
+    print_rows([("channel", "first reading"), *sorted(readings.items())])
+    say(f"Node {node} is restarting.")

@@ -1,0 +1,1 @@
+"""Putting the firmware, wiring, credentials and rules on a board."""

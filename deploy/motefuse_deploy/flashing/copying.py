@@ -1,0 +1,116 @@
+"""Copying a node's files to a board, or into a folder."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from pathlib import Path, PurePosixPath
+
+from mpremote.transport import TransportError
+
+from motefuse.atomic import write_atomically
+from motefuse.errors import MotefuseError
+from motefuse_deploy.flashing.console import Console
+from motefuse_deploy.flashing.image import MAIN, SIGNATURE
+from motefuse_node import store
+
+OLDEST_MICROPYTHON = (1, 23)  # the first with `tls`
+_BACKUP = "main.py.old"
+_PRIVATE = 0o600
+_FIRST_READINGS = f"""
+import json, time
+from motefuse_node import drivers
+sensors, readings = drivers.sensors(json.load(open({store.CONFIG!r}))["sensors"]), {{}}
+for wait in (0, 1, 5):  # some sensors take seconds to start
+    time.sleep(wait if sensors else 0)
+    for name in list(sensors):
+        try:
+            readings[name] = str(sensors[name]())
+            del sensors[name]
+        except Exception as error:
+            readings[name] = "failed: " + repr(error)
+print()
+print(json.dumps(readings))
+"""
+
+
+def write_folder(files: Mapping[str, bytes], folder: Path, force: bool) -> None:
+    if (folder / MAIN).exists():
+        _check_main((folder / MAIN).read_bytes(), force, str(folder))
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if name == store.CONFIG:
+            # It holds the passwords. A file that is replaced keeps its mode.
+            (folder / name).touch(_PRIVATE)
+            (folder / name).chmod(_PRIVATE)
+        write_atomically(folder / name, content)
+
+
+def flash_board(
+    files: Mapping[str, bytes], port: str, force: bool, say: Callable[[str], None]
+) -> dict[str, str]:
+    """Returns a first reading from each sensor, or why there is none."""
+    try:
+        with closing(Console(port, say)) as console:
+            _check_micropython(console)
+            _hold(console, force, say)
+            copied = [name for name, content in files.items() if _copy(console, name, content)]
+            say(f"Copied and verified {len(copied)} file(s); {len(files) - len(copied)} were there already.")
+            readings: dict[str, str] = json.loads(console.run(_FIRST_READINGS).splitlines()[-1])
+            console.transport.fs_writefile(store.CRASHES, b"")
+            console.transport.fs_rmfile(store.HOLD)
+            console.reset()
+    except (TransportError, OSError) as error:
+        cause = " ".join(str(getattr(error, "error_output", error)).split()[-20:])
+        raise MotefuseError(
+            f"Flashing stopped part of the way ({cause}). It is safe to run flash again."
+        ) from error
+    return readings
+
+
+def _check_micropython(console: Console) -> None:
+    console.run("import sys, os\ntry:\n import network\nexcept ImportError:\n network = None")
+    name, version = console.value("(sys.implementation.name, tuple(sys.implementation.version)[:2])")
+    if name != "micropython" or version < OLDEST_MICROPYTHON:
+        raise MotefuseError(
+            f"The board has {name} {version[0]}.{version[1]}, and needs MicroPython "
+            f"{OLDEST_MICROPYTHON[0]}.{OLDEST_MICROPYTHON[1]} or later. Add --micropython IMAGE to install it."
+        )
+    if not console.value("hasattr(network, 'WLAN')"):
+        raise MotefuseError("The board's MicroPython has no Wi-Fi. A Pico W needs the image for the W.")
+
+
+def _check_main(content: bytes, force: bool, place: str) -> bool:
+    """Whether a `main.py` is ours. One that is not may be replaced only by force."""
+    if not (ours := content.startswith(SIGNATURE)) and content.strip() and not force:
+        raise MotefuseError(f"{place} has a {MAIN} that motefuse did not write. Add --force to replace it.")
+    return ours
+
+
+def _hold(console: Console, force: bool, say: Callable[[str], None]) -> None:
+    """Keep the node from starting until it is whole."""
+    board = console.transport
+    present = bytes(board.fs_readfile(MAIN)) if board.fs_exists(MAIN) else b""
+    ours = _check_main(present, force, "The board")
+    board.fs_writefile(store.HOLD, b"")
+    if ours:
+        # Only a reset stops a watchdog.
+        console.reset_and_reconnect()
+    elif present.strip():
+        _copy(console, _BACKUP, present)
+        say(f"The old {MAIN} is kept on the board as {_BACKUP}.")
+
+
+def _copy(console: Console, name: str, content: bytes) -> bool:
+    board, digest = console.transport, hashlib.sha256(content).digest()
+    if board.fs_exists(name) and board.fs_hashfile(name, "sha256") == digest:
+        return False
+    for folder in map(str, reversed(PurePosixPath(name).parents[:-1])):
+        if not board.fs_exists(folder):
+            board.fs_mkdir(folder)
+    draft = f"{name}.new"
+    board.fs_writefile(draft, content, chunk_size=1024)
+    if board.fs_hashfile(draft, "sha256") != digest:
+        raise TransportError(f"{name} arrived damaged; try another cable")
+    console.run(f"import os; os.rename({draft!r}, {name!r})")
+    return True

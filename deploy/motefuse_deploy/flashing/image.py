@@ -1,0 +1,153 @@
+"""The files that make a board one node of a site."""
+
+import hashlib
+import json
+import ssl
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+import motefuse_node
+from motefuse import wiring
+from motefuse.errors import MotefuseError, suggest
+from motefuse.head import topics
+from motefuse.head.address import Address
+from motefuse.network import Network
+from motefuse.rules import node_rules
+from motefuse.site import Node, Site
+from motefuse_node import store
+from motefuse_node.config import MAX_PACKET_BYTES
+
+FIRMWARE = Path(motefuse_node.__file__).parent
+MAIN = "main.py"
+SIGNATURE = b"# Written by motefuse flash."
+_MAIN = f"""{SIGNATURE.decode()}
+import os
+
+if {store.HOLD!r} not in os.listdir():
+    import motefuse_node
+
+    motefuse_node.compile_core()
+    from motefuse_node.board import main
+
+    main()
+"""
+_LONGEST_KEEPALIVE_SECONDS = 65_535
+_SLEEP_PERIOD_SECONDS = (10, 86_400)
+_SHORTEST_SLEEP_GRACE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Access:
+    """How a node reaches its broker."""
+
+    broker: Address
+    cluster: str
+    wifi: str
+    wifi_password: str = field(repr=False)
+    authority: Path | None = None
+
+
+def node_image(
+    node: str, site: Site, folder: Path, network: Network | None, access: Access
+) -> dict[str, bytes]:
+    """By path on the board. `site` gives the wiring, with own drivers found from `folder`; `network` the rules."""
+    topics.check_name("node", node)
+    topics.check_name("cluster", access.cluster)
+    timing = network.site if network else site
+    files = {
+        f"motefuse_node/{path.relative_to(FIRMWARE).as_posix()}": path.read_bytes()
+        for path in sorted(FIRMWARE.rglob("*.py"))
+    }
+    sensors = {}
+    for name, sensor in _sensors(node, site, timing).items():
+        sensors[name] = msgspec.to_builtins(sensor)
+        if isinstance(sensor, wiring.File):
+            # By content, so that its name can be neither another's nor a built-in module's.
+            source = (folder / sensors[name].pop("path")).read_bytes()
+            sensors[name]["module"] = f"sensor_{hashlib.sha256(source).hexdigest()[:12]}"
+            files[f"{sensors[name]['module']}.py"] = source
+    files[store.CONFIG] = json.dumps(
+        _settings(node, site, timing, sensors, access), ensure_ascii=False
+    ).encode()
+    if access.broker.tls:
+        files[store.AUTHORITY] = _authority(access.authority)
+    elif access.authority:
+        raise MotefuseError("--ca is for TLS, so the broker's URL must start with mqtts://.")
+    if network:
+        files[store.RULES] = msgspec.json.encode(node_rules(network.site, network.rules)[node])
+        if len(files[store.RULES]) > MAX_PACKET_BYTES - 200:
+            raise MotefuseError(f"Node {node} has more channels than a board can take rules for. Split it.")
+    return files | {MAIN: _MAIN.encode()}
+
+
+def _sensors(node: str, site: Site, timing: Site) -> dict[str, wiring.Sensor]:
+    nodes = {name: channel.node or name for name, channel in timing.channels.items()}
+    if node not in nodes.values():
+        raise MotefuseError(f"No channel is on node {node!r}. {suggest(node, nodes.values())}")
+    sensors = {}
+    for name in (name for name, own in nodes.items() if own == node):
+        if name not in site.channels or (sensor := site.channels[name].sensor) is None:
+            raise MotefuseError(
+                f"Channel {name!r} has no sensor. Give --site a file that wires one, as in "
+                'sensor = { driver = "adc", pin = 34 }.'
+            )
+        sensors[name] = sensor
+    return sensors
+
+
+def _settings(node: str, site: Site, timing: Site, sensors: dict[str, Any], access: Access) -> dict[str, Any]:
+    own, period = site.nodes.get(node, Node()), timing.period_seconds
+    if not period:
+        raise MotefuseError("The site file needs period_seconds, the time between readings.")
+    if own.sleep:
+        _check_sleep(node, timing, sensors)
+    keepalive = own.keepalive_seconds or max(10, timing.node_heartbeat_ticks(node) * period / 2)
+    return {
+        "node": node,
+        "cluster": access.cluster,
+        "wifi": access.wifi,
+        "wifi_password": access.wifi_password,
+        "host": access.broker.host,
+        "port": access.broker.port,
+        "tls": access.broker.tls,
+        "flashed": datetime.now(UTC).timetuple()[:3] if access.broker.tls else None,
+        "user": access.broker.user,
+        "password": access.broker.password,
+        "keepalive_seconds": round(min(keepalive, _LONGEST_KEEPALIVE_SECONDS)),
+        "period_ms": round(period * 1000),
+        "sleep": own.sleep,
+        "battery": msgspec.to_builtins(own.battery),
+        "sensors": sensors,
+        "topics": {name: topics.reading(access.cluster, name) for name in sensors},
+    }
+
+
+def _check_sleep(node: str, timing: Site, sensors: dict[str, Any]) -> None:
+    shortest, longest = _SLEEP_PERIOD_SECONDS
+    if not shortest <= timing.period_seconds <= longest:
+        raise MotefuseError(f"Node {node} can sleep only with a period from {shortest} s to a day.")
+    if timing.grace_ticks * timing.period_seconds < _SHORTEST_SLEEP_GRACE_SECONDS:
+        raise MotefuseError(
+            f"Node {node} sleeps, and could be taken for dead while it joins Wi-Fi. Raise grace_ticks to at "
+            f"least {_SHORTEST_SLEEP_GRACE_SECONDS} s, and train again."
+        )
+    if any(sensor["driver"] == "pulse" for sensor in sensors.values()):
+        raise MotefuseError(
+            f"Node {node} counts pulses, which it would miss while asleep. Remove its `sleep`."
+        )
+
+
+def _authority(path: Path | None) -> bytes:
+    if path is None:
+        raise MotefuseError("A board trusts no certificate by itself. Give the broker's authority with --ca.")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        context.load_verify_locations(path)
+        (certificate,) = context.get_ca_certs(binary_form=True)
+    except (ssl.SSLError, ValueError) as error:
+        raise MotefuseError(f"{path} must hold the certificate of one authority, as PEM.") from error
+    return certificate

@@ -1,0 +1,45 @@
+"""A node's passwords: from a file, the environment or a prompt. Never from a flag, which others can see."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+import msgspec
+
+from motefuse.errors import MotefuseError
+from motefuse.head.address import PASSWORD_VARIABLE
+
+WIFI_VARIABLE = "MOTEFUSE_WIFI_PASSWORD"
+
+
+class _Secrets(msgspec.Struct, forbid_unknown_fields=True):
+    wifi_password: str | None = None
+    password: str | None = None
+
+
+def find_passwords(file: Path | None, wifi: str, user: str | None) -> tuple[str, str | None]:
+    """For the Wi-Fi, and for the broker if it has a user."""
+    try:
+        given = msgspec.toml.decode(file.read_text("utf-8-sig"), type=_Secrets) if file else _Secrets()
+    except ValueError:
+        # The parser's own message could quote a password.
+        raise MotefuseError(
+            f'{file} must be TOML with only wifi_password = "..." and password = "...".'
+        ) from None
+    return (
+        _find(given.wifi_password, WIFI_VARIABLE, f"the Wi-Fi network {wifi}"),
+        user and _find(given.password, PASSWORD_VARIABLE, f"the broker's user {user}"),
+    )
+
+
+def _find(given: str | None, variable: str, whose: str) -> str:
+    if (found := os.environ.get(variable) if given is None else given) is not None:
+        return found
+    if not sys.stdin.isatty():
+        raise MotefuseError(
+            f"There is no password for {whose}. Set {variable}, or give a file with --secrets."
+        )
+    return str(
+        click.prompt(f"Password for {whose}", default="", show_default=False, hide_input=True, err=True)
+    )

@@ -1,0 +1,81 @@
+"""How a channel's sensor is wired to its node: the `sensor` table of a site file."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+PinNumber = Annotated[int, Meta(ge=0, le=63)]
+Address = Annotated[int, Meta(ge=8, le=119)]
+Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
+Pull = Literal["up", "down", "none"]
+
+
+class _Driver(
+    Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="driver", tag=str.lower
+):
+    """Its name in lower case is that of its module in the firmware."""
+
+
+class Adc(_Driver, frozen=True):
+    pin: PinNumber
+    oversample: Annotated[int, Meta(ge=1, le=1024)] = 16
+    calibration: tuple[tuple[Number, Number], ...] = ()  # volts, and the reading there
+
+    def __post_init__(self) -> None:
+        if self.calibration and not len(dict(self.calibration)) == len(self.calibration) > 1:
+            raise ValueError("calibration needs at least two points, each at its own voltage")
+
+
+class Digital(_Driver, frozen=True):
+    pin: PinNumber
+    pull: Pull = "none"
+    invert: bool = False
+
+
+class Pulse(_Driver, frozen=True):
+    pin: PinNumber
+    pull: Pull = "up"
+    debounce_ms: Annotated[int, Meta(ge=0, le=60_000)] = 0
+    scale: Number = 1.0
+
+
+class Ds18b20(_Driver, frozen=True):
+    pin: PinNumber
+    rom: Annotated[str, Meta(pattern="^([0-9a-fA-F]{16})?$")] = ""
+
+
+class Dht22(_Driver, frozen=True):
+    pin: PinNumber
+    quantity: Literal["temperature", "humidity"]
+
+
+class _OnI2c(_Driver, frozen=True):
+    sda: PinNumber
+    scl: PinNumber
+
+
+class Sht3x(_OnI2c, frozen=True):
+    quantity: Literal["temperature", "humidity"]
+    address: Address = 0x44
+
+
+class Sht4x(Sht3x, frozen=True):
+    pass
+
+
+class Bme280(_OnI2c, frozen=True):
+    quantity: Literal["temperature", "humidity", "pressure"]
+    address: Address = 0x76
+
+
+class Scd4x(_OnI2c, frozen=True):
+    quantity: Literal["co2", "temperature", "humidity"]
+    address: Address = 0x62
+
+
+class File(_Driver, frozen=True):
+    path: str  # from the site file's folder
+    quantity: str = ""  # a key, if `read()` returns a dict
+
+
+Sensor = Adc | Digital | Pulse | Ds18b20 | Dht22 | Sht3x | Sht4x | Bme280 | Scd4x | File

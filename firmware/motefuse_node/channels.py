@@ -1,0 +1,99 @@
+"""A node's channels under one set of rules: their counts, their states, and what the head has yet to hear."""
+
+from array import array
+
+from motefuse_node import rule
+from motefuse_node.rule import BIT, FAILED, FLAG_BITS, FLAG_MASK, KNOWN, STATE_SIZE, TRIPPED, WORD
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    from motefuse_node.ruleset import Ruleset
+
+    # By channel name. A sensor fails by returning None or NaN, or by raising.
+    Sensors = Mapping[str, Callable[[], float | None]]
+
+RAISED = BIT | TRIPPED
+
+
+class Channels:
+    def __init__(self, ruleset: "Ruleset", saved: "dict[str, Any] | None" = None) -> None:
+        """From `saved`, a channel keeps its baseline and its alarms for as long as its counts mean the same."""
+        self.ruleset = ruleset
+        self.counts = array("i", [FAILED] * len(ruleset.names))
+        self.states = [array("i", [0] * STATE_SIZE) for _ in ruleset.names]
+        # Each channel's most alarming word since the head last confirmed a report, laid out as a state is.
+        self.peaks = [array("i", [0]) for _ in ruleset.names]
+        self.quiet_ticks = ruleset.heartbeat_ticks
+        if saved is None:
+            return
+        same_rules = saved["rules"] == ruleset.id
+        if same_rules:
+            self.quiet_ticks = saved["quiet_ticks"]
+        for name, resolution, peak, state in saved["channels"]:
+            place = ruleset.names.index(name) if name in ruleset.names else -1
+            if place >= 0 and f"{ruleset.resolutions[place]:.5e}" == resolution and len(state) == STATE_SIZE:
+                self.states[place] = array("i", state)
+                self.peaks[place][WORD] = peak if same_rules else peak & TRIPPED
+                if not same_rules:
+                    self.states[place][WORD] &= TRIPPED
+
+    def save(self) -> "dict[str, Any]":
+        """As JSON can hold it. A resolution is text, because a float may not come back from JSON the same."""
+        each = zip(self.ruleset.names, self.ruleset.resolutions, self.peaks, self.states)
+        channels = [
+            [name, f"{resolution:.5e}", peak[WORD], list(state)] for name, resolution, peak, state in each
+        ]
+        return {"rules": self.ruleset.id, "quiet_ticks": self.quiet_ticks, "channels": channels}
+
+    def sample(self, sensors: "Sensors") -> None:
+        ruleset = self.ruleset
+        for channel in range(len(self.counts)):
+            reading = read(sensors, ruleset.names[channel])
+            self.counts[channel] = (
+                FAILED if reading is None else rule.to_counts(reading, ruleset.resolutions[channel])
+            )
+
+    def decide(self) -> bool:
+        """From the counts to whether a report is due, without allocating."""
+        ruleset = self.ruleset
+        self.quiet_ticks = rule.step_node(
+            ruleset.rules, self.states, self.counts, self.quiet_ticks, ruleset.heartbeat_ticks
+        )
+        if self.quiet_ticks:
+            return False
+        for channel in range(len(self.counts)):
+            word, peak = self.states[channel][WORD], self.peaks[channel][WORD]
+            further = word if self._reach(channel, word) >= self._reach(channel, peak) else peak
+            self.peaks[channel][WORD] = further | (word | peak) & FLAG_MASK
+        return True
+
+    def confirm(self) -> None:
+        for channel in range(len(self.counts)):
+            self.peaks[channel][WORD] = self.states[channel][WORD]
+
+    def has_passed_peak(self) -> bool:
+        """Whether something that the head has not confirmed is over already."""
+        for channel in range(len(self.counts)):
+            word, peak = self.states[channel][WORD], self.peaks[channel][WORD]
+            if peak & ~word & RAISED or self._reach(channel, peak) > self._reach(channel, word) >= 0:
+                return True
+        return False
+
+    def _reach(self, channel: int, word: int) -> int:
+        """How far a value is from its usual level: 0 for a bit, and -1 if unknown."""
+        own = self.ruleset.rules[channel]
+        if not word & KNOWN:
+            return -1
+        home = own[rule.GUARD_HOME] if own[rule.SENDS_VALUE] and not own[rule.FROM_BASELINE] else 0
+        return abs((word >> FLAG_BITS) - home)
+
+
+def read(sensors: "Sensors", name: str) -> "float | None":
+    try:
+        reading = sensors[name]()
+        return None if reading is None else reading + 0  # refuses text, and makes a number of a bool
+    except Exception:  # noqa: BLE001 (drivers raise anything, and the other channels must go on)
+        return None

@@ -1,0 +1,55 @@
+"""Sensor drivers. Each module has `device(wiring)`, which gives a function that measures once.
+
+That function returns a reading, or a dict of them by quantity, and raises if the sensor fails.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Wiring = dict[str, Any]
+    Measure = Callable[[], float | dict[str, float]]
+
+
+class _Device:
+    """Shared by the channels that are quantities of one sensor, so that it measures once a tick."""
+
+    def __init__(self, wiring: "Wiring", feed: "Callable[[], None]") -> None:
+        self._wiring, self._feed = wiring, feed
+        self._measure: Measure | None = None
+        self._unread: dict[str, float] = {}
+
+    def read(self, quantity: str) -> float:
+        if quantity not in self._unread:
+            self._feed()
+            # Set up again after any failure, as a sensor that is plugged back in has forgotten its settings.
+            measure, self._measure, self._unread = self._measure, None, {}
+            measure = measure or __import__(
+                f"{__name__}.{self._wiring['driver']}", None, None, ["device"]
+            ).device(self._wiring)
+            found = measure()
+            self._measure, self._unread = measure, found if isinstance(found, dict) else {quantity: found}
+        return self._unread.pop(quantity)
+
+    def reader(self, quantity: str) -> "Callable[[], float]":
+        return lambda: self.read(quantity)
+
+
+def sensors(
+    wirings: "dict[str, Wiring]", feed: "Callable[[], None]" = lambda: None
+) -> "dict[str, Callable[[], float]]":
+    """A function for each channel. `feed` is the watchdog's, as several slow sensors together outlast it."""
+    devices: dict[str, _Device] = {}
+    readers = {}
+    for name, wiring in wirings.items():
+        place = str(sorted(item for item in wiring.items() if item[0] != "quantity"))
+        readers[name] = devices.setdefault(place, _Device(wiring, feed)).reader(wiring.get("quantity", ""))
+    return readers
+
+
+def read_once(wiring: "Wiring") -> "float | None":
+    try:
+        return _Device(wiring, lambda: None).read("")
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,82 @@
+"""Keeping a node's rules and state through a reboot, with few writes to the flash."""
+
+import json
+
+from motefuse_node import store
+from motefuse_node.channels import RAISED
+from motefuse_node.rule import GUARD, RISE_TICKS, WORD
+from motefuse_node.ruleset import Ruleset
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from motefuse_node.node import Node
+
+FORMAT = 1
+_ROUTINE_MS = 3_600_000
+_SOONEST_MS = 300_000  # for a bit or a limit, which a reboot soon finds again; a guard is saved at once
+_WARM_TICKS = 10  # after which a new node has baselines worth keeping
+
+
+class Keeper:
+    def __init__(self, node: "Node") -> None:
+        self.stored = True  # whether the last write worked
+        self._node = node
+        self._age_ms = _ROUTINE_MS - _WARM_TICKS * min(node.period_ms, _ROUTINE_MS // _WARM_TICKS)
+        self._saved_flags: list[int] = []
+        node.on_rules = self._store_rules
+
+    def restore(self, asleep: "dict[str, Any] | None") -> None:
+        """From what `snapshot` gave just before a deep sleep, or else from the flash."""
+        node = self._node
+        try:
+            ruleset = Ruleset(store.load(store.RULES) or b"")
+        except ValueError:
+            return
+        try:
+            saved = asleep or json.loads(store.load(store.STATE) or b"")
+            node.use(ruleset, saved if saved["format"] == FORMAT else None)
+        except (ValueError, KeyError, TypeError):
+            node.use(ruleset, None)
+            asleep = None
+        if asleep:
+            node.boot, node.sequence, node.muted_ticks, has_news, self._age_ms, self._saved_flags = asleep[
+                "node"
+            ]
+            node.muted_ticks = max(1, node.muted_ticks)
+            if has_news:
+                node.report_again()
+        else:
+            # The flash may be older than an event, whose bit must have time to rise before it is reported.
+            node.muted_ticks = max(rule[RISE_TICKS] for rule in ruleset.rules)
+            node.report_again()
+
+    def snapshot(self) -> "dict[str, Any]":
+        node = self._node
+        saved = node.channels.save() if node.channels else {}
+        saved["format"] = FORMAT
+        saved["node"] = [
+            node.boot,
+            node.sequence,
+            node.muted_ticks,
+            node.has_news,
+            self._age_ms,
+            self._saved_flags,
+        ]
+        return saved
+
+    def after_tick(self) -> None:
+        if (channels := self._node.channels) is None:
+            return
+        self._age_ms += min(self._node.period_ms, _ROUTINE_MS)
+        flags = [state[WORD] & RAISED for state in channels.states]
+        changed = 0
+        for now, saved in zip(flags, self._saved_flags or [0] * len(flags)):
+            changed |= now ^ saved
+        if changed & GUARD or self._age_ms >= (_SOONEST_MS if changed else _ROUTINE_MS):
+            self._age_ms, self._saved_flags = 0, flags
+            self.stored = store.save(store.STATE, json.dumps(self.snapshot()).encode())
+
+    def _store_rules(self, payload: bytes) -> None:
+        self.stored = store.save(store.RULES, payload)

@@ -1,0 +1,136 @@
+"""A board's hardware, for MicroPython's unix port. What outlasts a reset is in files named `hardware.*`."""
+
+import os
+import sys
+import time
+
+PWRON_RESET, HARD_RESET, WDT_RESET, DEEPSLEEP_RESET, SOFT_RESET = 1, 2, 3, 4, 5
+RESETTING = 77  # the exit status that asks whoever started the process to start it again
+IS_PICO = bool(os.getenv("FAKE_PICO"))
+levels, volts, handlers, i2c_devices = {}, {}, {}, {}
+
+
+def _load(name, default):
+    try:
+        with open("hardware." + name, "rb") as file:
+            return file.read()
+    except OSError:
+        return default
+
+
+def _save(name, content, mode="wb"):
+    with open("hardware." + name, mode) as file:
+        file.write(content)
+
+
+def note(event):
+    _save("log", event + "\n", "a")
+
+
+_cause = int(_load("cause", b"1"))
+_save("cause", b"1")
+
+
+def reset_cause():
+    return _cause
+
+
+def reset(cause=HARD_RESET):
+    _save("cause", str(cause))
+    note("reset")
+    sys.exit(RESETTING)
+
+
+def deepsleep(duration_ms):
+    time.sleep_ms(duration_ms)
+    note("deepsleep")
+    reset(DEEPSLEEP_RESET)
+
+
+def lightsleep(duration_ms):
+    time.sleep_ms(duration_ms)
+    note("lightsleep")
+
+
+class WDT:
+    def __init__(self, timeout):
+        assert timeout <= 8388
+        note("watchdog")
+
+    def feed(self):
+        pass
+
+
+class RTC:
+    def datetime(self, moment):
+        note(f"clock {moment[0]}")
+
+    if not IS_PICO:
+
+        def memory(self, content=None):
+            if content is None:
+                return _load("rtc", b"")
+            assert len(content) <= 2048
+            return _save("rtc", content)
+
+
+class Pin:
+    IN, PULL_UP, PULL_DOWN, IRQ_FALLING = 1, 2, 3, 4
+
+    def __init__(self, number, mode=None, pull=None):
+        self.number, self._pull = number, pull
+
+    def value(self):
+        return levels.get(self.number, int(self._pull == Pin.PULL_UP))
+
+    def irq(self, handler, trigger):
+        handlers[self.number] = lambda: handler(self)
+
+
+class ADC:
+    def __init__(self, pin):
+        self._number, self._span = pin.number, 1.0
+
+    def _volts(self):
+        given = volts.get(self._number, 1.5)
+        return given() if callable(given) else given
+
+    def read_u16(self):
+        return round(self._volts() / 3.3 * 65535)
+
+    if not IS_PICO:
+        ATTN_11DB = 3
+
+        def atten(self, attenuation):
+            self._span = 3.1
+
+        def read_uv(self):
+            return round(min(self._volts(), self._span) * 1e6)
+
+
+class SoftI2C:
+    """A device is a dict: from a command to its answer, or from a register to the bytes there."""
+
+    def __init__(self, scl, sda, freq):
+        self._answer = b""
+
+    def _device(self, address):
+        if address not in i2c_devices:
+            raise OSError(19)
+        return i2c_devices[address]
+
+    def writeto(self, address, command):
+        self._answer = self._device(address).get(command)
+        self._device(address).setdefault("heard", []).append(command)
+        if self._answer is None:
+            raise OSError(19)
+
+    def readfrom(self, address, count):
+        assert count == len(self._answer)
+        return self._answer
+
+    def readfrom_mem(self, address, register, count):
+        return self._device(address)[register][:count]
+
+    def writeto_mem(self, address, register, content):
+        self._device(address)[register] = content

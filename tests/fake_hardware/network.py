@@ -1,0 +1,29 @@
+"""Wi-Fi that takes a few polls to join, and never does while the file `hardware.no-wifi` exists."""
+
+import os
+
+import machine
+
+STA_IF = 0
+
+
+class WLAN:
+    def __init__(self, interface):
+        self._polls_left = None
+
+    def active(self, on):
+        machine.note("radio on" if on else "radio off")
+
+    def connect(self, name, password):
+        self._polls_left = 2 if password == "wifi secret" else None
+
+    def disconnect(self):
+        self._polls_left = None
+
+    def isconnected(self):
+        if self._polls_left:
+            self._polls_left -= 1
+        return self._polls_left == 0 and "hardware.no-wifi" not in os.listdir()
+
+    def status(self, what):
+        return -60

@@ -1,0 +1,128 @@
+"""Memory, and power cuts, on MicroPython."""
+
+import msgspec
+import pytest
+
+from motefuse.rules import Rule, node_rules
+from motefuse.site import Channel, Site
+
+LONG_RUN = """
+import gc, micropython
+from motefuse_node.config import Config
+from motefuse_node.loop import run
+from motefuse_node.node import Node
+
+WRAP = 1 << 30
+
+class World:
+    '''A clock that is about to wrap, and a broker that acknowledges everything.'''
+    now, ticks, reports, idle, used = WRAP - 5000, 0, 0, True, []
+    def ticks_ms(self): return self.now
+    def ticks_diff(self, later, earlier): return (later - earlier + WRAP // 2) % WRAP - WRAP // 2
+    def serve(self, wait_ms): self.now = (self.now + wait_ms) % WRAP
+    def publish(self, topic, payload, retain=False):
+        self.reports += 1
+        self.size = len(payload)
+        return True
+
+world = World()
+sensors = dict((str(n), lambda n=n: (world.ticks * (n + 1) // 50 % 9) * 1.5) for n in range(8))
+node = Node(Config("n"), world, sensors)
+gc.collect()
+world.on_message(open("rules.json", "rb").read(), True)
+
+def tend(ticked, left_ms):
+    world.ticks += ticked
+    if world.ticks % (TICKS // 4) == 0:
+        gc.collect()
+        world.used.append(gc.mem_alloc())
+        if world.ticks == TICKS:
+            raise SystemExit
+
+try:
+    run(node, world, world, tend)
+except SystemExit:
+    pass
+
+from motefuse_node import frame, rule
+channels, report, dues = node.channels, bytearray(world.size), 0
+micropython.heap_lock()
+for tick in range(20000):
+    for channel in range(8):
+        channels.counts[channel] = (tick // 7 * 2003 * (channel + 1)) % (2 * rule.COUNT_LIMIT + 2) + rule.FAILED
+    if channels.decide():
+        dues += 1
+        frame.encode(report, 1, 2, 3, channels.ruleset.rules, channels.states)
+micropython.heap_unlock()
+print(max(world.used) - world.used[0], world.reports, world.size, dues)
+"""
+
+
+def payload(rule, channels=8):
+    site = Site(
+        period_seconds=1, channels={str(n): Channel(node="n", resolution=0.1) for n in range(channels)}
+    )
+    return msgspec.json.encode(node_rules(site, [rule] * channels)["n"])
+
+
+@pytest.mark.parametrize("ticks", [20_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("values", "size"), [(False, 12), (True, 36)])
+def test_eight_channels_run_in_64_kb_with_no_growth_and_decide_without_allocating(
+    micropython, tmp_path, ticks, values, size
+):
+    rule = Rule(sends_value=values, from_baseline=True, high=30, step=20, guard_width=1000, flat_ticks=99)
+    (tmp_path / "rules.json").write_bytes(payload(rule))
+    (tmp_path / "long_run.py").write_text(f"TICKS = {ticks}\n{LONG_RUN}")
+    output = micropython("import motefuse_node\nmotefuse_node.compile_core()\nimport long_run", "64K")
+    growth, reports, found_size, dues = map(int, output.split())
+    assert growth <= 64
+    assert reports > ticks // 60
+    assert dues > 333
+    assert found_size == size
+
+
+POWER_CUTS = """
+import os, vfs
+from motefuse_node import store
+
+class Flash:
+    '''After `steps` writes and erases, the power is gone: the last is torn, and no more happen.'''
+    def __init__(self):
+        self.content, self.steps = bytearray(b"\\xff" * 4096 * 16), 1 << 20
+    def readblocks(self, block, buffer, offset=0):
+        start = block * 4096 + offset
+        buffer[:] = self.content[start : start + len(buffer)]
+    def put(self, start, data):
+        self.steps -= 1
+        if self.steps < 0:
+            data = data[: len(data) // 2] if self.steps == -1 else b""
+        self.content[start : start + len(data)] = data
+        return -5 if self.steps < 0 else 0
+    def writeblocks(self, block, buffer, offset=0):
+        return self.put(block * 4096 + offset, bytes(buffer))
+    def ioctl(self, operation, block):
+        return self.put(block * 4096, b"\\xff" * 4096) if operation == 6 else {4: 16, 5: 4096}.get(operation, 0)
+
+outcomes = ""
+for steps in range(60):
+    flash = Flash()
+    vfs.VfsLfs2.mkfs(flash)
+    for stage in range(2):
+        vfs.mount(vfs.VfsLfs2(flash), "/board")
+        os.chdir("/board")
+        if stage:
+            outcomes += {OLD: "o", NEW: "n"}.get(store.load(store.RULES), "?")
+        else:
+            assert store.save(store.RULES, OLD)
+            flash.steps = steps
+            store.save(store.RULES, NEW)
+            flash.steps = 1 << 20
+        vfs.umount("/board")
+print(outcomes)
+"""
+
+
+def test_a_power_cut_at_any_write_to_littlefs_leaves_the_old_rules_or_the_new(micropython):
+    outcomes = micropython(f"OLD, NEW = {payload(Rule())!r}, {payload(Rule(high=5))!r}\n{POWER_CUTS}").strip()
+    assert outcomes.startswith("ooo")
+    assert set(outcomes.lstrip("o")) == {"n"}
