@@ -29,7 +29,7 @@ from motefuse_node.packets import Reader
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.logs.log import Log
 
-DAYS = 3
+DAYS = 14
 HEADER_BYTES = 40
 
 
@@ -101,7 +101,7 @@ def main(bundle: str, path: str) -> None:
             [
                 compare(network, log, together, keepalive, broker.port)
                 for together in (False, True)
-                for keepalive in (1800, 300, 60)
+                for keepalive in (3660, 300, 60)
             ]
         )
 

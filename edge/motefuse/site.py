@@ -130,8 +130,9 @@ class Site(Section, frozen=True):
         return max(usual, self.ticks(7 * 86_400)) if channel.on_change else usual
 
     def dead_node_seconds(self) -> float:
-        """The longest that the head takes to notice a node that falls silent with no last will."""
-        return max(map(self.report_timeout_ticks, self.channels.values())) * self.period_seconds
+        """The longest that the head takes to notice a source that falls silent with no last will."""
+        timeouts = (self.report_timeout_ticks, self.reading_timeout_ticks)
+        return max(ticks(one) for one in self.channels.values() for ticks in timeouts) * self.period_seconds
 
     def ticks(self, seconds: float) -> int:
         return min(MAX_TICKS, round(seconds / self.period_seconds))

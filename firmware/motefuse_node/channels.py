@@ -20,7 +20,7 @@ RAISED = BIT | TRIPPED
 
 class Channels:
     def __init__(self, ruleset: "Ruleset", saved: "dict[str, Any] | None" = None) -> None:
-        """From `saved`, a channel keeps its baseline and its alarms for as long as its counts mean the same."""
+        """From `saved`, a channel keeps its baseline and its alarms while its counts mean the same."""
         self.ruleset = ruleset
         self.counts = array("i", [FAILED] * len(ruleset.names))
         self.states = [array("i", [0] * STATE_SIZE) for _ in ruleset.names]

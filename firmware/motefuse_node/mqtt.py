@@ -40,7 +40,7 @@ class Client:
         secure: "Callable[[Any], Any] | None" = None,
         log: "Callable[[str], None]" = print,
     ) -> None:
-        """`route` gives the broker's entry from `getaddrinfo`, or None for not yet. `secure` wraps a socket."""
+        """`route` gives the broker's entry from `getaddrinfo`, or None for not yet. `secure` adds TLS."""
         self.on_connect: Callable[[], None] = lambda: None
         self.on_message: Callable[[bytes, bool], None] = lambda payload, retained: None
         self._route, self._secure = route, secure

@@ -1,4 +1,4 @@
-"""A node: reads its sensors each tick, and tells the broker what is due. With no rules, that is every reading."""
+"""A node: reads its sensors each tick, and tells the broker what is due. With no rules, all of it."""
 
 import json
 import os

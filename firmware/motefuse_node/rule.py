@@ -18,6 +18,7 @@ FRACTION_BITS = 6
 FAILED = -COUNT_LIMIT - 1  # the counts of a failed read: below every valid range
 FEATURE_LIMIT = 2 * COUNT_LIMIT
 WARM_UP_READINGS = 5
+_FORGIVEN_TICKS = 4  # of a guard's count, for each reading that is back in range
 
 # A word's flags.
 KNOWN = 1
@@ -112,7 +113,7 @@ def _judge(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) ->
     stuck = _is_stuck(rule, state, counts)
     feature = counts
     if state[_WARMED] < WARM_UP_READINGS:
-        _warm_up(state, counts)
+        _warm_up(rule, state, counts)
         if rule[FROM_BASELINE]:
             return word
     else:
@@ -137,7 +138,7 @@ def _is_stuck(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int)
     return 0 < rule[FLAT_TICKS] <= state[_FLAT_FOR]
 
 
-def _warm_up(state: "MutableSequence[int]", counts: int) -> None:
+def _warm_up(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> None:
     """Start the baseline and the anchor from a median, as a sensor's first readings are often wrong."""
     place = _WARM_UP + state[_WARMED]
     while place > _WARM_UP and state[place - 1] > counts:
@@ -147,7 +148,8 @@ def _warm_up(state: "MutableSequence[int]", counts: int) -> None:
     state[_WARMED] += 1
     median = state[_WARM_UP + (state[_WARMED] >> 1)]
     state[_BASELINE] = median << FRACTION_BITS
-    state[_ANCHOR] = median
+    # Seasons may have passed since training, but a level that is wild from the start is still a fault.
+    state[_ANCHOR] = rule[GUARD_HOME] + _clip(median - rule[GUARD_HOME], 2 * rule[GUARD_WIDTH])
 
 
 def _track_baseline(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:
@@ -170,12 +172,13 @@ def _guard_trips(rule: "Sequence[int]", state: "MutableSequence[int]", counts: i
         if state[_ASTRAY_FOR] < rule[GUARD_TICKS]:
             state[_ASTRAY_FOR] += 1
         return tripped or state[_ASTRAY_FOR] >= rule[GUARD_TICKS]
-    state[_ASTRAY_FOR] = 0
+    # One good reading among wild ones is not a return.
+    state[_ASTRAY_FOR] = max(0, state[_ASTRAY_FOR] - _FORGIVEN_TICKS)
     state[_ANCHOR_AGE] += 1
     if state[_ANCHOR_AGE] >= rule[DRIFT_TICKS]:
         state[_ANCHOR_AGE] = 0
         state[_ANCHOR] += _clip(counts - state[_ANCHOR], rule[DRIFT_COUNTS])
-    return False
+    return tripped and state[_ASTRAY_FOR] > 0
 
 
 def _bit_is_set(rule: "Sequence[int]", state: "MutableSequence[int]", feature: int) -> bool:

@@ -19,7 +19,7 @@ def test_a_site_saved_on_windows_gives_nodes_and_timeouts(tmp_path):
     assert site.node_channels() == {"tank": [0, 2], "hall": [1]}
     assert site.report_timeout_ticks(site.channels["pH"]) == 15
     assert site.reading_timeout_ticks(site.channels["door"]) == 7 * 2880
-    assert site.dead_node_seconds() == 65 * 30
+    assert site.dead_node_seconds() == 7 * 86_400
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
-"""A 1-Wire bus with one DS18B20, or with none if `scratchpad` is None."""
+"""A 1-Wire bus with one DS18B20, or with none if `scratchpad` is None. `hardware.celsius` sets it."""
+
+import machine
 
 scratchpad = None
 heard = []
@@ -17,6 +19,10 @@ class OneWire:
         self.crc8, self.writebyte, self.select_rom = crc8, heard.append, heard.append
 
     def reset(self):
+        global scratchpad
+        if celsius := machine._load("celsius", b""):
+            body = round(float(celsius) * 16).to_bytes(2, "little") + b"\x4b\x46\x7f\xff\x10\x10"
+            scratchpad = body + bytes([crc8(body)])
         return scratchpad is not None
 
     def readinto(self, buffer):

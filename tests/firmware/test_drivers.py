@@ -22,7 +22,8 @@ def readings(micropython):
         )
         source = (
             "import json, time, machine, onewire, dht\nfrom motefuse_node import drivers\n"
-            f"from motefuse_node.channels import read\n{setup}\nsensors = drivers.sensors({wirings!r})\n{rounds}"
+            f"from motefuse_node.channels import read\n{setup}\nsensors = "
+            f"drivers.sensors({wirings!r})\n{rounds}"
         )
         return [reading for line in micropython(source).splitlines() for reading in json.loads(line)]
 
@@ -56,7 +57,8 @@ def test_pulses_are_counted_once_and_bounces_are_not(readings):
 
 
 def scratchpad(sixteenths, byte_6=0x10):
-    return f"body = {struct.pack('<H', sixteenths) + bytes([0x4B, 0x46, 0x7F, 0xFF, byte_6, 0x10])!r}; onewire.scratchpad = body + bytes([onewire.crc8(body)])"
+    body = struct.pack("<H", sixteenths) + bytes([0x4B, 0x46, 0x7F, 0xFF, byte_6, 0x10])
+    return f"onewire.scratchpad = {body!r} + bytes([onewire.crc8({body!r})])"
 
 
 def test_a_ds18b20_gives_the_datasheets_table(readings):

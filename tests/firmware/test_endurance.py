@@ -49,7 +49,8 @@ channels, report, dues = node.channels, bytearray(world.size), 0
 micropython.heap_lock()
 for tick in range(20000):
     for channel in range(8):
-        channels.counts[channel] = (tick // 7 * 2003 * (channel + 1)) % (2 * rule.COUNT_LIMIT + 2) + rule.FAILED
+        counts = tick // 7 * 2003 * (channel + 1)
+        channels.counts[channel] = counts % (2 * rule.COUNT_LIMIT + 2) + rule.FAILED
     if channels.decide():
         dues += 1
         frame.encode(report, 1, 2, 3, channels.ruleset.rules, channels.states)
@@ -101,7 +102,9 @@ class Flash:
     def writeblocks(self, block, buffer, offset=0):
         return self.put(block * 4096 + offset, bytes(buffer))
     def ioctl(self, operation, block):
-        return self.put(block * 4096, b"\\xff" * 4096) if operation == 6 else {4: 16, 5: 4096}.get(operation, 0)
+        if operation == 6:
+            return self.put(block * 4096, b"\\xff" * 4096)
+        return {4: 16, 5: 4096}.get(operation, 0)
 
 outcomes = ""
 for steps in range(60):

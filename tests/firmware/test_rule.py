@@ -111,7 +111,16 @@ def test_the_guard_catches_a_ramp_and_lets_slower_drift_pass():
 
 
 def test_a_node_that_starts_during_an_event_is_not_alarmed_by_the_return_to_normal():
-    assert "1" not in flags(GUARDED, [5000] * 20 + [0] * 20, GUARD)
+    assert "1" not in flags(GUARDED, [290] * 20 + [0] * 20, GUARD)
+
+
+def test_a_level_that_is_wild_from_the_start_trips_the_guard_until_it_is_normal():
+    assert flags(GUARDED, [5000] * 10 + [0] * 3, GUARD) == "0000000111000"
+
+
+def test_a_sensor_that_is_wild_nine_times_in_ten_trips_the_guard_and_keeps_it_tripped():
+    rule = Rule(guard_width=100, guard_ticks=15)
+    assert set(flags(rule, [0] * 5 + ([5000] * 9 + [0]) * 20, GUARD)[40:]) == {"1"}
 
 
 def test_a_node_reports_on_change_and_on_its_heartbeat():

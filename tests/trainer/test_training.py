@@ -68,3 +68,30 @@ def test_a_hard_limit_alarms_from_the_first_reading_past_it():
     bundle = trainer.train(log, "event", site=site).bundle
     later = log.head(200).with_columns(temperature=pl.Series([9.0, 9.1] * 99 + [12.35, 12.36]))
     assert trainer.predict(bundle, later)["decision"].tail(2).to_list() == ["clear", "alarm"]
+
+
+def test_an_error_code_in_normal_data_does_not_switch_the_guard_off():
+    log = water(rows=3000, seed=1)
+    coded = log.with_columns(pH=pl.when(pl.int_range(3000).is_between(100, 120)).then(9999).otherwise("pH"))
+    bundle = trainer.train(coded, "event", model="logistic").bundle
+    assert trainer.predict(bundle, log.head(200).with_columns(pl.col("pH") + 30))["decision"][-1] == "alarm"
+
+
+def test_an_event_shorter_than_a_tick_is_still_counted():
+    log = water(rows=600, seed=3).with_columns(
+        time=pl.int_range(600), event=pl.int_range(600).is_between(95, 110)
+    )
+    assert trainer.evaluate(water_bundle(), log, "event").events == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "channel", "message"),
+    [
+        (0, trainer.Channel(valid_min=100), "no valid reading"),
+        (1e7, trainer.Channel(), "subtract the offset"),
+    ],
+)
+def test_a_channel_that_a_node_could_not_read_is_refused(change, channel, message):
+    log = water(rows=3000, seed=1).with_columns(pl.col("pH") + change)
+    with pytest.raises(trainer.MotefuseError, match=message):
+        trainer.train(log, "event", site=trainer.Site(channels={"pH": channel}))

@@ -22,6 +22,7 @@ from motefuse_trainer.inspection import LogSummary, summarise
 from motefuse_trainer.logs.giveaways import giveaway_notes, without_labels
 from motefuse_trainer.logs.log import Log
 from motefuse_trainer.logs.options import LogOptions
+from motefuse_trainer.logs.pace import shortest_period
 from motefuse_trainer.logs.reading import read_logs
 from motefuse_trainer.prediction import predict_on_log
 from motefuse_trainer.settle import settle_site
@@ -96,6 +97,7 @@ def evaluate(
     """Score a bundle on labelled logs, each a separate recording. `report` is an HTML file to write."""
     loaded = _bundle(bundle)
     read = _read(logs, _with(options, label), loaded.network.site.channels, say)
+    _check_pace(read, loaded.network.site, say)
     evaluation = evaluate_on_logs(loaded.network, read)
     if report is not None:
         from motefuse_trainer.report.page import write_report
@@ -114,7 +116,9 @@ def predict(
 ) -> pl.DataFrame:
     """A row for each distinct time: `time`, `decision`, `probability` and `messages`."""
     network = _bundle(bundle).network.on_runtime(runtime)
-    return predict_on_log(network, read_recording(log, options, network.site.channels, say))
+    read = read_recording(log, options, network.site.channels, say)
+    _check_pace([read], network.site, say)
+    return predict_on_log(network, read)
 
 
 def inspect(
@@ -188,6 +192,21 @@ def _read(logs: Any, options: LogOptions, wanted: Collection[str], say: Say) -> 
         for note in log.notes:
             say(f"{log.name}: {note}")
     return read
+
+
+def _check_pace(logs: Sequence[Log], site: Site, say: Say) -> None:
+    for log in logs:
+        period = shortest_period([log], site.channels)
+        if (
+            period
+            and not any(one.on_change for one in site.channels.values())
+            and not 1 / 3 < period / site.period_seconds < 3
+        ):
+            say(
+                f"{log.name} has a row every {period:g} s, and the bundle ticks every "
+                f"{site.period_seconds:g} s. Readings between ticks are not seen, and long gaps are outages, "
+                "which no score counts."
+            )
 
 
 def _with(options: LogOptions, label: str | None, ignore: Sequence[str] = ()) -> LogOptions:

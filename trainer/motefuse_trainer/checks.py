@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from motefuse.arrays import Flags, Ints
+from motefuse.errors import MotefuseError
 from motefuse.rules import Rule
 from motefuse.site import MAX_TICKS, Channel, Site
 from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT
@@ -14,6 +15,7 @@ from motefuse_trainer.windows import trailing_min
 
 GUARD_TICKS = 15
 _GUARD_FACTOR = 4  # times the largest lasting move in normal data
+_ABSURD_FACTOR = 300  # times nearly every move, events included
 _FLAT_FACTOR = 4  # times the longest flat stretch
 _SETTLED_DAYS = 14  # a shorter log has not seen how far its channels wander
 _DRIFT_DAYS = 30  # the anchor moves by at most the guard's width in this time
@@ -52,6 +54,17 @@ def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rul
     )
 
 
+def require_readings(study: Study) -> None:
+    """A channel that training never saw would have no guard, and would read as safe at any level."""
+    for (name, channel), counts in zip(study.site.channels.items(), study.counts, strict=True):
+        given = given_checks(channel)
+        if not ((counts >= given.valid_low) & (counts <= given.valid_high) & study.normal).any():
+            raise MotefuseError(
+                f"Channel {name!r} has no valid reading in normal time. Check its valid range and any "
+                "excluded spans, or leave it out with --ignore."
+            )
+
+
 def _counts_range(low: float | None, high: float | None, resolution: float) -> tuple[int, int]:
     """The counts from `low` to `high`, both included."""
     slack = 1e-6  # 8.5 / 0.01 is not quite 850 in floating point
@@ -68,7 +81,10 @@ def _fit_guard(site: Site, counts: Ints, calm: Flags) -> tuple[int, int]:
         return 0, FEATURE_LIMIT
     home = int(np.median(counts[calm]))
     moves = np.abs(counts - home)
-    move = max(trailing_min(moves, GUARD_TICKS)[calm].max(), np.quantile(moves[calm], 0.9), 2)
+    lasting = trailing_min(moves, GUARD_TICKS)[calm]
+    # An error code left in normal data is no move of the sensor's, and would switch the guard off.
+    believable = _ABSURD_FACTOR * max(np.quantile(moves, 0.97), 2)
+    move = max(lasting[lasting <= believable].max(initial=2), np.quantile(moves[calm], 0.9))
     # Levels wander like a random walk, by the square root of the time.
     unseen = math.sqrt(max(1.0, _SETTLED_DAYS * _DAY / (calm.sum() * site.period_seconds)))
     return home, min(FEATURE_LIMIT, math.ceil(_GUARD_FACTOR * unseen * move))

@@ -1,6 +1,5 @@
 """What the user wants traded against what."""
 
-import math
 import re
 from dataclasses import dataclass
 
@@ -20,8 +19,10 @@ class Goal:
     def __post_init__(self) -> None:
         if self.false_alarms_per_day is not None and self.miss_cost is not None:
             raise MotefuseError("Give a false-alarm rate or a miss cost, not both: each sets the threshold.")
-        if self.miss_cost is not None and not 0 < self.miss_cost < math.inf:
-            raise MotefuseError(f"The miss cost must be a number above 0, not {self.miss_cost:g}.")
+        if self.miss_cost is not None and not 1e-6 <= self.miss_cost <= 1e6:
+            raise MotefuseError(
+                f"The miss cost must be from a millionth to a million, not {self.miss_cost:g}."
+            )
 
 
 def parse_rate(text: str | None) -> float | None:

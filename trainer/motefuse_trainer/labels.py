@@ -75,7 +75,11 @@ def _class_of(name: str, classes: Classes, log: Log) -> int:
 def tick_classes(log: Log, timeline: Timeline, classes: Classes, horizon_ticks: int) -> Ints:
     """A row's class holds until the next row, except through an outage. It is read a horizon ahead."""
     lengths = np.diff(timeline.row_ticks, append=timeline.ticks)
-    labels = np.repeat(row_classes(log, classes), lengths)
+    rows = row_classes(log, classes)
+    labels = np.repeat(rows, lengths)
+    # Of rows that share a tick the last wins, but an event too short for the ticks to see is still an event.
+    hidden = np.flatnonzero((lengths == 0) & np.isin(rows, classes.alarms))
+    labels[timeline.row_ticks[hidden]] = rows[hidden]
     labels[(timeline.counts == OFF).all(axis=0)] = UNLABELLED
     if not horizon_ticks:
         return labels

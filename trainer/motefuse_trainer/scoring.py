@@ -38,6 +38,7 @@ class Score:
     mean_delay_seconds: float | None
     false_alarms: int
     false_alarms_per_day: float
+    false_alarm_share: float  # of the time, which shows an alarm that never ends
     unknown_share: float
     days: float
     messages: int
@@ -56,6 +57,7 @@ class Score:
             else None,
             false_alarms=int(total[FALSE_ALARMS]),
             false_alarms_per_day=float(total[FALSE_ALARMS] / days) if days else 0.0,
+            false_alarm_share=float(total[FALSE_TICKS] / max(1, total[TICKS])),
             unknown_share=float(total[UNKNOWN_TICKS] / max(1, total[TICKS])),
             days=float(days),
             messages=int(total[MESSAGES]),

@@ -20,6 +20,7 @@ _HEADROOM = 16  # readings this many times the usual largest still fit in counts
 _FINEST_STEPS = 4000  # across a channel's usual range: finer counts would only follow noise
 _MOST_SAMPLES = 100_000
 _MISSED_READINGS = 3
+_LEAST_LEVELS = 5
 _STAND_INS = 98  # across an interval; with a prime number of steps, they are not round
 
 
@@ -31,6 +32,11 @@ def settle_site(logs: Sequence[Log], site: Site | None = None) -> Site:
     nodes: dict[str, str] = {}
     channels = {}
     for name, channel in given.items():
+        if lacking := [log for log in logs if not match_name(name, log.channels)]:
+            raise MotefuseError(
+                f"{lacking[0].name} has no channel {name!r}. Every recording needs it, unless --ignore "
+                "leaves it out."
+            )
         series = [log.series(name) for log in logs]
         if not channel.node and (source := series[0].node or name) not in nodes:
             nodes[source] = _node_name(source, taken)
@@ -45,7 +51,7 @@ def settle_site(logs: Sequence[Log], site: Site | None = None) -> Site:
             if channel.on_change is None
             else channel.on_change,
         )
-        _check_range(name, channels[name], readings)
+        _check_range(name, channels[name], readings, not channel.resolution)
     period_seconds = site.period_seconds or shortest_period(logs, channels)
     if period_seconds is None:
         raise MotefuseError(f"{logs[0].name} has too few rows to show its period. Give it with --period.")
@@ -114,9 +120,10 @@ def _resolution(channel: Channel, readings: Floats) -> float:
     """The power of ten that the log is written in, unless that is too fine to be useful or to fit."""
     if not readings.size:
         return 0.01
-    low, high = np.quantile(readings, [0.005, 0.995], method="nearest")
+    # Neither end is taken from the very extremes, where error codes are.
+    lowest, low, high, highest = np.quantile(readings, [0.005, 0.03, 0.97, 0.995], method="nearest")
     limits = [abs(limit) for limit in (channel.alarm_below, channel.alarm_above) if limit is not None]
-    largest = max(abs(low), abs(high), *limits) or float(np.abs(readings).max()) or 1.0
+    largest = max(abs(lowest), abs(highest), *limits) or float(np.abs(readings).max()) or 1.0
     finest = math.ceil(math.log10(largest * _HEADROOM / COUNT_LIMIT))
     if high > low:
         finest = max(finest, math.floor(math.log10((high - low) / _FINEST_STEPS)))
@@ -133,10 +140,15 @@ def _resolution(channel: Channel, readings: Floats) -> float:
     return float(f"1e{finest}")
 
 
-def _check_range(name: str, channel: Channel, readings: Floats) -> None:
+def _check_range(name: str, channel: Channel, readings: Floats, inferred: bool) -> None:
     sizes = [abs(limit) for limit in (channel.alarm_below, channel.alarm_above) if limit is not None]
     if readings.size:
         sizes.append(float(np.median(np.abs(readings))))
+    if inferred and len(np.unique(readings)) > _LEAST_LEVELS and np.ptp(readings) < channel.resolution:
+        raise MotefuseError(
+            f"Channel {name!r} varies by only {np.ptp(readings):.3g} around {np.median(readings):g}, which "
+            "is finer than a node can count at that size. In the log and at the sensor, subtract the offset."
+        )
     if max(sizes, default=0) >= (reach := COUNT_LIMIT * channel.resolution):
         raise MotefuseError(
             f"Channel {name!r} has readings or a limit near {max(sizes):g}, but at a resolution of "

@@ -9,12 +9,14 @@ import polars as pl
 from scipy.special import betaincinv
 
 from motefuse.bundle import Bundle
+from motefuse.description import duration
 from motefuse.errors import MotefuseError, suggest
 from motefuse.models import MODELS
 from motefuse.network import Classes
 from motefuse.site import Site
 from motefuse_trainer.budget import site_within_budget
 from motefuse_trainer.candidates import as_asked
+from motefuse_trainer.checks import require_readings
 from motefuse_trainer.choice import FEW_EVENTS, choose, f1_error, held_out_tallies, operating_points
 from motefuse_trainer.enn import fit as enn
 from motefuse_trainer.exporting.bundling import make_bundle
@@ -89,7 +91,8 @@ class Training:
         # Clopper and Pearson's interval.
         low = betaincinv(caught, events - caught + 1, 0.025) if caught else 0
         high = betaincinv(caught + 1, events - caught, 0.975) if caught < events else 1
-        spread = f", and F1 is good to about ±{2 * self.f1_error:.2f}" if events > 1 else ""
+        # With few events the error is itself too rough to quote.
+        spread = f", and F1 is good to about ±{max(0.01, 2 * self.f1_error):.2f}" * (events >= FEW_EVENTS)
         start = f"Only {events} event(s) could be held out, so these figures are rough. " * (
             events < FEW_EVENTS
         )
@@ -119,6 +122,7 @@ def train_with_labels(
         raise MotefuseError(
             "The label has one class once rows are excluded and put on ticks. Training needs two."
         )
+    _check_channels(job.study, say)
     # Bits tell neither graded classes apart nor a confirming channel's level.
     needs_values = len(site.classes) > 2 or bool(site.level_channels())
     names = (
@@ -139,6 +143,16 @@ def train_with_labels(
     return Training(
         bundle, chosen.recipe.family, logs, _contenders(trials, goal, position), held_out, f1_error(tallies)
     )
+
+
+def _check_channels(study: Study, say: Say) -> None:
+    require_readings(study)
+    if held := [name for name, channel in study.site.channels.items() if channel.on_change]:
+        say(
+            f"Taking {', '.join(held)} as logged only on change, so silence counts as no change for up to "
+            f"{duration(study.site.dead_node_seconds())}. A site file's on_change and timeout_seconds say "
+            "otherwise."
+        )
 
 
 def _contenders(trials: Trials, goal: Goal, chosen: int) -> list[Contender]:
@@ -171,8 +185,7 @@ def train_without_labels(
         raise MotefuseError(f"{wanted} needs labelled events. Add --label or --events.")
     site = site_within_budget(settle_site(logs, site), goal.messages_per_day, say)
     job = Job(Study.of(logs, site, Classes()), goal, settings)
-    if not job.study.normal.any():
-        raise MotefuseError("The log has no readings to train on.")
+    _check_channels(job.study, say)
     network = as_asked(fit_unlabelled(job, say), job)
     rate = 7 * (goal.false_alarms_per_day or novelty.USUAL_RATE)
     family = f"no labels, {rate:.3g} false alarm(s) a week"

@@ -38,7 +38,11 @@ def score_rows(score: "Score") -> list[tuple[str, str]]:
     )
     return [
         ("Events caught", f"{score.caught} of {score.events}{delay}"),
-        ("False alarms", f"{score.false_alarms} in {duration(score.days * 86_400)}"),
+        (
+            "False alarms",
+            f"{score.false_alarms} in {duration(score.days * 86_400)}, and wrongly in alarm for "
+            f"{score.false_alarm_share:.1%} of that",
+        ),
         ("F1 by row", f"{score.f1:.3f} (precision {score.precision:.3f}, recall {score.recall:.3f})"),
     ]
 

@@ -82,6 +82,6 @@ class Console:
                 "dialout group."
             )
         raise MotefuseError(
-            f"MicroPython does not answer on {self._port}. Press RESET (or plug the board in again) just after "
-            "starting flash. If the board has no MicroPython, add --micropython IMAGE."
+            f"MicroPython does not answer on {self._port}. Press RESET (or plug the board in again) just "
+            "after starting flash. If the board has no MicroPython, add --micropython IMAGE."
         )

@@ -74,7 +74,8 @@ def _check_micropython(console: Console) -> None:
     if name != "micropython" or version < OLDEST_MICROPYTHON:
         raise MotefuseError(
             f"The board has {name} {version[0]}.{version[1]}, and needs MicroPython "
-            f"{OLDEST_MICROPYTHON[0]}.{OLDEST_MICROPYTHON[1]} or later. Add --micropython IMAGE to install it."
+            f"{OLDEST_MICROPYTHON[0]}.{OLDEST_MICROPYTHON[1]} or later. Add --micropython IMAGE to install "
+            "it."
         )
     if not console.value("hasattr(network, 'WLAN')"):
         raise MotefuseError("The board's MicroPython has no Wi-Fi. A Pico W needs the image for the W.")

@@ -54,7 +54,7 @@ class Access:
 def node_image(
     node: str, site: Site, folder: Path, network: Network | None, access: Access
 ) -> dict[str, bytes]:
-    """By path on the board. `site` gives the wiring, with own drivers found from `folder`; `network` the rules."""
+    """By path on the board. `site`, which is in `folder`, gives the wiring, and `network` the rules."""
     topics.check_name("node", node)
     topics.check_name("cluster", access.cluster)
     timing = network.site if network else site
@@ -105,7 +105,8 @@ def _settings(node: str, site: Site, timing: Site, sensors: dict[str, Any], acce
         raise MotefuseError("The site file needs period_seconds, the time between readings.")
     if own.sleep:
         _check_sleep(node, timing, sensors)
-    keepalive = own.keepalive_seconds or max(10, timing.node_heartbeat_ticks(node) * period / 2)
+    # Just over a heartbeat, so that a healthy node never needs to ping.
+    keepalive = own.keepalive_seconds or max(10, (timing.node_heartbeat_ticks(node) + 1) * period)
     return {
         "node": node,
         "cluster": access.cluster,

@@ -58,8 +58,8 @@ def copy_uf2(image: Path, drives: Iterable[Path]) -> None:
     waiting = [drive for drive in drives if _is_pico(drive)]
     if len(waiting) != 1:
         raise MotefuseError(
-            f"{len(waiting)} Picos are waiting for an image, and it takes one. Hold BOOTSEL while you plug it "
-            "in, and open the drive that appears."
+            f"{len(waiting)} Picos are waiting for an image, and it takes one. Hold BOOTSEL while you plug "
+            "it in, and open the drive that appears."
         )
     shutil.copyfile(image, waiting[0] / "micropython.uf2")
 

@@ -140,7 +140,7 @@ class Head:
         self._arrived[cells] = np.where(arrived > LOST, arrived & TRIPPED, LOST)
 
     def _take_late(self, cluster: int, channels: list[int], words: list[int]) -> Verdict | None:
-        """Late words are never held. They raise an alarm if they would have, beside the others as those are."""
+        """Late words are never held. They alarm if they would have, beside the others' present ones."""
         reports = np.tile(
             self._engine.words(cluster),
             (min(self._network.policy.confirm_ticks, _MOST_LATE_TICKS) + _LATE_TICKS, 1, 1),

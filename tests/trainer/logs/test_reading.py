@@ -63,6 +63,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(read, text, message, o
         ),
         ("time,a|0,1|1,2,5|2,3", "line 3 has more cells"),
         ("time,a|2016-01-01 10:00:00,250,7|2016-01-01 10:00:01,250,8", "line 2 has more cells"),
+        ("time,tag,value,unit|0,a,900,W|1,a,1.2,kW", "both W and kW"),
         ("time,a,a|0,1,2", "2 columns called 'a'"),
         ("0,1|1,2", "no header"),
         ("time,note|0,hello|1,there", "no column of readings"),
@@ -85,6 +86,12 @@ def test_a_faulty_file_names_the_place_and_the_cause(read, text, message):
         ('time,a|0,"1,234.5"|1,\u22122', [1234.5, -2]),
         ("time,a|0,1|1,2|1,3|2,4", [1, 3, 4]),
         ("time,a|23:59:59,1|00:00:00,2|00:00:01,4", [1, 2, 4]),
+        ("time,a|2024-01-01 23:00,1|2024-01-01 24:00,2|2024-01-02 01:00,4", [1, 2, 4]),
+        ("date,time,a|2024-01-01,12:10 p.m.,2|2024-01-01,12:20 a.m.,1", [1, 2]),
+        ("time,a,^b.*$|0,1,2|1,3,2", [1, 3]),
+        ("time,tag,value,quality|0,a,1,192|1,a,2,0|2,a,3,216", [1, None, 3]),
+        ("time,tag,value,IsGood|0,a,1,True|1,a,2,False", [1, None]),
+        ("time,tag,value,StatusCode|0,a,1,Good|1,a,2,BadTimeout", [1, None]),
         ("time,1,a|0,5,1|1,5,3", [1, 3]),
     ],
 )
@@ -104,6 +111,28 @@ def test_rows_that_name_their_node_become_its_channels(read):
     log = read("time,node,t,h|" + "|".join(f"{n * 30},{'ab'[n % 2]},{n % 5},{n % 7}" for n in range(20)))
     assert list(log.channels) == ["a.t", "a.h", "b.t", "b.h"]
     assert readings(log, "b.t")[:3] == [1, 3, 0]
+
+
+def test_a_node_that_dies_early_or_loses_packets_is_still_a_node_on_a_period(tmp_path):
+    random = np.random.default_rng(0)
+    rows = [
+        (60 * n, node, random.normal())
+        for n in range(2000)
+        for node in "ab"[n > 100 :]
+        if random.random() > 0.15
+    ]
+    log = pl.DataFrame(rows, ["time", "node", "temp"], orient="row")
+    bundle = trainer.train(log).bundle
+    assert {name: one.on_change for name, one in bundle.network.site.channels.items()} == {
+        "a.temp": False,
+        "b.temp": False,
+    }
+    assert trainer.predict(bundle, log)["decision"][-1] == "unknown"
+
+
+def test_a_last_line_that_was_cut_off_is_left_out(tmp_path):
+    (tmp_path / "log.csv").write_text("time,a,b\n0,20,1\n5,21,1\n10,2")
+    assert trainer.inspect(tmp_path / "log.csv").channels["a"].min == 20
 
 
 def test_a_slow_column_in_a_fast_log_is_held_and_has_not_failed(read):
@@ -142,6 +171,7 @@ MINUTES = "time,a,b|" + "|".join(f"2024-03-15 10:0{n}:00,{n % 3},7" for n in ran
     [
         "start,end|2024-03-15 10:01,2024-03-15 10:02",
         "From;To;Note|15.03.2024 10:00:30;15.03.2024 10:02:10;pump 2 failed",
+        "start,end|2024-03-15 10:01,10:02",
         "Date,Start time,End time|3/15/2024,10:01 AM,10:02 AM",
     ],
 )

@@ -88,6 +88,9 @@ def _from_text(table: Table, column: pl.Series, decimal: Decimal | None) -> pl.S
     # Among other numbers, `high` or `off` is the state of the instrument and not a reading.
     if spellings.is_in(list(STATES)).any() and numbers.fill_nan(None).drop_nulls().is_in([0.0, 1.0]).all():
         states = cells.replace_strict(STATES, default=None, return_dtype=pl.Float64)
+        # `off` among `heat` and `cool` is one of several modes, not one of two states.
+        if states.drop_nulls().n_unique() == 1 and 5 * (cells.count() - states.count()) > len(column):
+            return None
         numbers.scatter(rows, numbers.gather(rows).fill_null(states))
     unread = cells.is_not_null() & numbers.gather(rows).is_null()
     if unread.any():

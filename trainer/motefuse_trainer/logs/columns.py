@@ -10,21 +10,8 @@ from motefuse_trainer.logs.table import Table, name_words
 from motefuse_trainer.logs.time_column import time_kind
 
 _ID_WORDS = {"id", "serial", "uuid", "#"}
-_COUNTER_WORDS = {
-    "index",
-    "idx",
-    "record",
-    "row",
-    "line",
-    "entry",
-    "seq",
-    "sequence",
-    "no",
-    "nr",
-    "number",
-    "n",
-}
-_COUNTER_WORDS |= {"unnamed", "sample", "scan", "counter", "cnt", "count", "table"}
+_INDEX_WORDS = {"index", "idx", "record", "row", "line", "entry", "seq", "sequence", "unnamed"}
+_COUNTER_WORDS = {"no", "nr", "number", "n", "sample", "scan", "counter", "cnt", "count", "table"}
 _LEAST_COUNTER_ROWS = 10
 
 
@@ -35,7 +22,7 @@ def channel_readings(
     if time_kind(column):
         reason = "it holds times"
     elif (readings := to_readings(table, column, decimal)) is None:
-        reason = "it holds text"
+        reason = "it holds text, or numbers in several units"
     elif wanted or not (reason := _why_not(column.name, readings, times)):
         return readings
     if not (reason == "it is empty" and column.name.startswith("unnamed ")):
@@ -53,7 +40,8 @@ def _why_not(name: str, readings: Floats, times: Longs) -> str:
         return "it is empty"
     if is_id(name):
         return "it is an id"
-    named = _COUNTER_WORDS.issuperset(name_words(name)[-1:])
+    last_word = "".join(name_words(name)[-1:])
+    named = last_word in _COUNTER_WORDS | _INDEX_WORDS
     if not (names_time(name) or named or np.array_equal(np.abs(np.diff(readings[:4])), np.ones(3))):
         return ""
     steps = np.diff(readings[np.argsort(times, kind="stable")])
@@ -64,7 +52,8 @@ def _why_not(name: str, readings: Floats, times: Longs) -> str:
         (steps >= 0).mean() > 0.9 or (steps <= 0).mean() > 0.9 or len(np.unique(readings)) == len(readings)
     )
     if one_way and (
-        (counts > 0.9 and (named or len(steps) >= _LEAST_COUNTER_ROWS)) or (named and _is_rising(steps))
+        (counts > 0.9 and (named or len(steps) >= _LEAST_COUNTER_ROWS))
+        or (last_word in _INDEX_WORDS and _is_rising(steps))
     ):
         return "it counts rows"
     return ""

@@ -12,6 +12,7 @@ from motefuse_trainer.logs.spelling import ZONES, formats, has_date
 _MOST_SPELLINGS = 8
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 _DAY = 86_400 * MICROSECONDS
+_DAY_END = r"([ T])24:00"
 _ORDER_HINTS: dict[DateOrder, str] = {"dmy": r"dd?\Wmm?\Wyy", "mdy": r"mm?\Wdd?\Wyy", "ymd": r"yy\Wmm?\Wdd?"}
 
 
@@ -23,6 +24,9 @@ def parse_dates(name: str, text: pl.Series, order: DateOrder | None) -> tuple[pl
         if quick.null_count() == text.null_count():
             return quick.cast(pl.Int64), quick.is_not_null() & ("z" in spelling)
     text = _tidy(text)
+    if (day_end := text.str.contains(_DAY_END).fill_null(False)).any():
+        times, zoned = parse_dates(name, text.str.replace(_DAY_END, "${1}00:00"), order)
+        return times + day_end.cast(pl.Int64) * _DAY, zoned
     hinted = [order for order, hint in _ORDER_HINTS.items() if re.search(hint, text.name, re.IGNORECASE)]
     readings = {each: _parse(text, each) for each in ([order] if order else hinted or _ORDERS)}
     fewest = min(times.null_count() for times, _ in readings.values())

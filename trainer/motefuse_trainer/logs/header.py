@@ -36,7 +36,9 @@ def find_header(name: str, rows: list[list[str]]) -> Header:
     anchor, kind = _anchor([rows[position] for position in filled[len(filled) // 2 :]])
     data = [position for position in filled if _kind(_cell(rows[position], anchor)) == kind != "text"]
     if not data:
-        raise MotefuseError(f"{name} has no rows of readings. It needs a header, then a time in each row.")
+        raise MotefuseError(
+            f"{name} has no rows of data. It needs a header, and then rows that each have a time."
+        )
     width = Counter(len(rows[position]) for position in data).most_common(1)[0][0]
     titles = [p for p in filled if p < data[len(data) // 2] and _could_name_columns(rows[p], anchor)]
     if not titles:
@@ -49,7 +51,7 @@ def find_header(name: str, rows: list[list[str]]) -> Header:
     between = [position for position in between if position < first_row]
 
     cells = rows[header]
-    if len(cells) == width - 1 and _has_row_names(cells, [rows[position] for position in body], anchor):
+    if len(cells) == width - 1 and _has_row_names([rows[position] for position in body], anchor):
         cells = ["", *cells]
     names = _names(name, cells)
     units = dict(zip(names, rows[between[0]], strict=False)) if between else {}
@@ -99,9 +101,9 @@ def _header_score(row: list[str], width: int) -> float:
     )
 
 
-def _has_row_names(header: list[str], rows: list[list[str]], anchor: int) -> bool:
+def _has_row_names(rows: list[list[str]], anchor: int) -> bool:
     """R writes a first column that its header does not name. A trailing separator also adds a field."""
-    return (anchor > 0 or not names_time(header[0])) and any(row[-1] for row in rows)
+    return anchor > 0 and any(row[-1] for row in rows)
 
 
 def _names(name: str, cells: list[str]) -> list[str]:

@@ -29,10 +29,9 @@ def is_on_change(log: Log, channel: str) -> bool:
     for name in together:
         readings = log.own_rows(name)[1][: len(gaps) + 1]
         repeats &= readings[1:] == readings[:-1]
-    if series.logged is None:
-        # Noisy readings never repeat either, so only gaps too long for a slow logger are proof.
-        return not repeats.any() and bool(np.quantile(gaps, 0.99) > 10 * np.median(gaps))
-    return bool(50 * repeats.sum() <= len(repeats) and (len(gaps) < 2 or gaps.max() > 3 * gaps.min()))
+    # Noisy readings never repeat either, so only gaps too long for a slow or lossy logger are proof.
+    long_gaps = len(gaps) < 2 or np.quantile(gaps, 0.99) > 10 * np.quantile(gaps, 0.25)
+    return bool(long_gaps and repeats.sum() <= (0 if series.logged is None else len(repeats) // 50))
 
 
 def shortest_period(logs: Sequence[Log], channels: Mapping[str, Channel]) -> float | None:

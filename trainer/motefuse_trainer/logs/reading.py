@@ -27,6 +27,8 @@ from motefuse_trainer.logs.table import Table, fold, match_name
 from motefuse_trainer.logs.time_column import split_times
 from motefuse_trainer.logs.times import Times
 
+_LEAST_SPARSE_READINGS = 5
+
 
 def read_logs(sources: Sequence[Any], options: LogOptions, wanted: Collection[str] = ()) -> list[Log]:
     """The recordings in some files or dataframes. If channels are `wanted`, other columns may be anything."""
@@ -75,7 +77,7 @@ class _Reader:
         decimal = self._options.decimal or file_decimal(table)
         parts = [
             self._read_part(self._without_ignored(part), replace(times, microseconds=own), decimal, on_change)
-            for part, own in split_long(table, times.microseconds, self._label_in(table))
+            for part, own in split_long(table, times.microseconds, self._label_in(table), self._wanted)
         ]
         used = [part for part in parts if part.channels or part.labels] or parts
         return replace(merge(table.name, used), notes=tuple(dict.fromkeys(table.notes)))
@@ -121,7 +123,10 @@ def _sparse_rows(readings: Floats) -> Flags | None:
     """A column that is mostly empty, all the way along, is logged at its own pace and has not failed."""
     filled = ~np.isnan(readings)
     count = np.count_nonzero(filled)
-    if 0 < count <= 0.6 * len(filled) and np.count_nonzero(filled[1:] & filled[:-1]) < 0.2 * count:
+    if (
+        _LEAST_SPARSE_READINGS <= count <= 0.6 * len(filled)
+        and np.count_nonzero(filled[1:] & filled[:-1]) < 0.2 * count
+    ):
         return filled
     return None
 

@@ -33,7 +33,7 @@ def open_table(source: Any, options: LogOptions) -> Table:
         source = pl.from_pandas(
             source.astype({c: "string" for c, kind in source.dtypes.items() if kind == "O"})
         )
-    return Table.of("the dataframe", source)
+    return Table.of("the dataframe", source.clone())
 
 
 def _read_file(path: Path, options: LogOptions) -> Table:

@@ -49,6 +49,8 @@ class Spans:
 def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
     table = open_table(path, LogOptions()).without_empty_rows()
     starts, ends = (_edge_column(table, vocabulary) for vocabulary in (_START_WORDS, _END_WORDS))
+    if time_kind(starts) == "stamp" and time_kind(ends) == "clock":
+        ends = join_date_and_clock(starts.cast(pl.String).str.replace(r"[ T]+\d+:\d\d.*", ""), ends)
     # Parsed as one column, so that a date in either settles the order of day and month in both.
     both = replace(table, lines=pl.concat([table.lines] * 2))
     text = pl.concat([starts.cast(pl.String), ends.cast(pl.String)])
@@ -74,9 +76,11 @@ def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
     if (backwards := np.flatnonzero(last < first)).size:
         raise MotefuseError(f"{table.place(backwards[0])}: the span ends before it starts.")
     spans = Spans(table, first, last)
-    earliest, latest = min(log.times[0] for log in logs), max(log.times[-1] for log in logs)
-    if (outside := (last < earliest) | (first > latest)).any():
-        table.notes.append(f"{outside.sum()} of the {len(first)} span(s) in {path} are outside the log.")
+    hit = sum(np.searchsorted(log.times, last, "right") - np.searchsorted(log.times, first) for log in logs)
+    if missed := np.flatnonzero(hit == 0).tolist():
+        table.notes.append(
+            f"{len(missed)} span(s) take in no row of the log, the first at {table.place(missed[0])}."
+        )
     return spans
 
 

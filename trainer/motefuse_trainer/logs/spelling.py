@@ -19,7 +19,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _THOUSANDS = re.compile(r"\d{1,3}(\.\d{3})+(,\d+)?")
-CLOCK = r"(?i)^(?:(\d+) days?,? )?(\d+):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)?$"
+CLOCK = r"(?i)^(?:(\d+) days?,? )?(\d+):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.? ?m\.?)?$"
 _TIME_OF_DAY = re.compile(
     r"(\d{1,2}):\d\d(:\d\d(\.\d+)?)?( ?[ap]m\b)?( ?(?:Z|[-+]\d\d(?::?\d\d)?)\b)?", re.IGNORECASE
 )

@@ -24,6 +24,10 @@ class Table:
     @classmethod
     def of(cls, name: str, frame: pl.DataFrame, first_line: int = 1) -> "Table":
         check_size(name, *frame.shape)
+        # polars would take such a name for a pattern.
+        frame.columns = [
+            f"{column} " if re.fullmatch(r"\^.*\$", column) else column for column in frame.columns
+        ]
         return cls(
             name, frame, pl.int_range(first_line, first_line + len(frame), dtype=pl.UInt32, eager=True)
         )

@@ -56,6 +56,10 @@ def read_text(name: str, content: bytes | mmap, decimal_comma: bool) -> Table:
             f"{table.place(spare.arg_true()[0])} has more cells than the header has names. Mend that line, "
             f"or put quotes around any cell that holds {separator!r}."
         )
+    last_line = content[-_HEAD_BYTES:].rpartition(line_end.encode())[2]
+    if 0 < last_line.count(separator.encode()) < len(rows[header.first_row]) - 1:
+        table.notes.append(f"Left out line {table.lines[-1]}, which is cut short.")
+        return table.keep(table.lines < table.lines[-1])
     return table
 
 

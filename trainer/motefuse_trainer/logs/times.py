@@ -64,7 +64,7 @@ def clock_microseconds(text: pl.Series) -> pl.Series:
     """From a time of day, or an elapsed time such as `27:00:05` or `1 day, 3:00:05`."""
     days, hours, minutes, seconds, half = text.str.strip_chars().str.extract_groups(CLOCK).struct.unnest()
     hours = hours.cast(pl.Float64)
-    hours = (hours % 12 + 12 * (half.str.to_lowercase() == "pm").cast(pl.Int8)).fill_null(hours)
+    hours = (hours % 12 + 12 * (half.str.to_lowercase() == "p").cast(pl.Int8)).fill_null(hours)
     hours += 24 * days.cast(pl.Float64).fill_null(0)
     total = (
         hours * 3600
