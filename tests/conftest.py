@@ -13,6 +13,11 @@ from motefuse_deploy.flashing.image import FIRMWARE
 from subscriber import Subscriber
 
 
+@pytest.fixture(autouse=True)
+def own_state(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
 @pytest.fixture
 def broker():
     with loopback_broker() as running:

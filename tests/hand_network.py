@@ -29,9 +29,9 @@ def hand_network(nodes=TANK_AND_PIPE, high=100, **site_settings):
     return Network(site, rules, "logistic", tables, Policy(high=5000, low=4000, reliance=[0] * len(nodes)))
 
 
-def report(network, node, *words):
+def report(network, node, *words, boot=0, sequence=0):
     rules = node_rules(network.site, network.rules)[node]
     table = [channel.rule for channel in rules.channels]
     content = bytearray(frame.frame_bytes(table))
-    frame.encode(content, rules.id, 0, 0, table, [[word] for word in words])
+    frame.encode(content, rules.id, boot, sequence, table, [[word] for word in words])
     return bytes(content)

@@ -5,7 +5,16 @@ import sys
 import click
 
 from motefuse.errors import MotefuseError
-from motefuse_deploy.commands import flashing, inspecting, operating, scoring, simulating, training, trying
+from motefuse_deploy.commands import (
+    flashing,
+    inspecting,
+    operating,
+    provisioning,
+    scoring,
+    simulating,
+    training,
+    trying,
+)
 
 
 @click.group(
@@ -20,6 +29,7 @@ from motefuse_deploy.commands import flashing, inspecting, operating, scoring, s
         scoring.export,
         trying.rehearse,
         simulating.simulate,
+        provisioning.provision,
         flashing.flash,
         operating.run,
     ],

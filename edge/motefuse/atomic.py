@@ -12,7 +12,7 @@ from motefuse.errors import MotefuseError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only if the block ends without an error."""
     if path.is_char_device() or path.is_fifo():
         with path.open("wb") as stream:
@@ -21,8 +21,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     target = path.resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("xb") as file:
-            if target.is_file():
+        mode = 0o600 if private else 0o666
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            if target.is_file() and not private:
                 shutil.copymode(target, draft)
             yield file
             file.flush()
@@ -36,4 +37,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def write_atomically(path: Path, content: bytes) -> None:
     with replacing(path) as file:
+        file.write(content)
+
+
+def write_secret(path: Path, content: bytes) -> None:
+    """For its owner alone, from the first byte."""
+    with replacing(path, private=True) as file:
         file.write(content)

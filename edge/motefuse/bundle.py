@@ -14,16 +14,19 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from motefuse.arrays import Ints, Tables
 from motefuse.atomic import write_atomically
 from motefuse.errors import MotefuseError
+from motefuse.models.base import checked
 from motefuse.network import Classes, Network
 from motefuse.policy import Policy
 from motefuse.rules import Rule
 from motefuse.site import Site
+from motefuse.words import CERTAIN
 
 FORMAT = 1
 MAX_MEMBER_BYTES = 32 << 20
-_MANIFEST, _TABLES, _GRAPH = "manifest.json", "tables.json", "model.onnx"
+_MANIFEST, _TABLES, _GRAPH, _CHECK = "manifest.json", "tables.json", "model.onnx", "check.json"
 
 
 class _Versioned(Struct):
@@ -50,13 +53,19 @@ class Bundle:
     members: dict[str, bytes]  # kept as read, so that the id never depends on the release that reads them
 
     @classmethod
-    def of(cls, network: Network) -> "Bundle":
+    def of(cls, network: Network, check_words: Ints | None = None) -> "Bundle":
+        """What the model makes of `check_words`, `[ticks, clusters, channels]`, is kept for `check`."""
         manifest = _Manifest(FORMAT, *(getattr(network, field) for field in _Manifest.__struct_fields__[1:]))
-        tables = {name: _Table(list(t.shape), t.ravel().tolist()) for name, t in network.tables.items()}
+        vectors = (
+            {}
+            if check_words is None
+            else {"words": check_words, "probabilities": _infer(network, check_words)}
+        )
         members = {
             _MANIFEST: msgspec.json.format(msgspec.json.encode(manifest)),
-            _TABLES: msgspec.json.encode(tables),
+            _TABLES: _encode_tables(network.tables),
             _GRAPH: network.graph,
+            _CHECK: _encode_tables(vectors),
         }
         return cls(_decode(members), members)
 
@@ -65,7 +74,9 @@ class Bundle:
         with Path(path).open("rb") as file:
             try:
                 with zipfile.ZipFile(file) as archive:
-                    members = {name: _read_member(archive, name) for name in (_MANIFEST, _TABLES, _GRAPH)}
+                    members = {
+                        name: _read_member(archive, name) for name in (_MANIFEST, _TABLES, _GRAPH, _CHECK)
+                    }
                 if (found := msgspec.json.decode(members[_MANIFEST], type=_Versioned).format) > FORMAT:
                     raise MotefuseError(
                         f"{path} has bundle format {found}, and this release reads up to {FORMAT}. "
@@ -76,6 +87,15 @@ class Bundle:
                 raise MotefuseError(
                     f"{path} is damaged, or is not a bundle ({error}). Copy it again, or train a new one."
                 ) from error
+
+    def check(self) -> None:
+        """This machine must get from the check vectors exactly what the trainer's did."""
+        vectors = _decode_tables(self.members[_CHECK])
+        if vectors and not np.array_equal(_infer(self.network, vectors["words"]), vectors["probabilities"]):
+            raise MotefuseError(
+                f"Bundle {self.id} gives other results here than where it was trained, so it is not safe to "
+                "run. Install the same release of motefuse on both machines."
+            )
 
     def on_runtime(self, runtime: str) -> "Bundle":
         return Bundle(self.network.on_runtime(runtime), self.members)
@@ -115,13 +135,29 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
     return content
 
 
+def _encode_tables(tables: Tables) -> bytes:
+    return msgspec.json.encode(
+        {name: _Table(list(one.shape), one.ravel().tolist()) for name, one in tables.items()}
+    )
+
+
+def _decode_tables(content: bytes) -> Tables:
+    tables = msgspec.json.decode(content, type=dict[str, _Table])
+    return {name: np.array(table.values, np.int32).reshape(table.shape) for name, table in tables.items()}
+
+
+def _infer(network: Network, words: Ints) -> Ints:
+    model = network.build_model()
+    return model.infer(words, model.new_state(words.shape[1]))
+
+
 def _decode(members: dict[str, bytes]) -> Network:
     manifest = msgspec.json.decode(members[_MANIFEST], type=_Manifest)
-    tables = {
-        name: np.array(table.values, np.int32).reshape(table.shape)
-        for name, table in msgspec.json.decode(members[_TABLES], type=dict[str, _Table]).items()
-    }
+    tables = _decode_tables(members[_TABLES])
     fields = {field: getattr(manifest, field) for field in _Manifest.__struct_fields__[1:]}
     network = Network(tables=tables, graph=members[_GRAPH], **fields)
     network.build_model()
+    if vectors := _decode_tables(members[_CHECK]):
+        checked(vectors, "words", (None, None, len(network.rules)), -(1 << 28), 1 << 28)
+        checked(vectors, "probabilities", (None, None, None), 0, CERTAIN)
     return network

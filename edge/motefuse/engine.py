@@ -4,6 +4,7 @@ Its input is a block of reports, `[ticks, clusters, channels]`: for each, the la
 that tick, SILENT or LOST. A live head passes blocks of one tick; the result does not depend on their size.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,12 @@ class Engine:
     def raise_alarm(self, cluster: int) -> None:
         """For a hard limit, which does not wait for a tick. Only ticks can end the alarm."""
         self._decider.raise_alarm(cluster)
+
+    def resume(self, cluster: int, alarm: bool, tripped: Sequence[int]) -> None:
+        """Take up an alarm, and each channel's limit and guard flags, from before a restart."""
+        self._words[cluster] = np.bitwise_and(tripped, TRIPPED)
+        if alarm:
+            self._decider.raise_alarm(cluster, latched=True)
 
     def fresh(self) -> "Engine":
         """One cluster of the same network, just started."""

@@ -23,6 +23,7 @@ Probability = Annotated[int, Meta(ge=0, le=CERTAIN + 1)]  # nothing reaches CERT
 ESSENTIAL = 1 << 16
 
 _ALARMED, _RAISED_FOR, _CALM_FOR, _STATE_SIZE = range(4)
+_LATCHED = 2  # an alarm from before a restart, which only enough fresh inputs can end
 
 
 class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -63,8 +64,8 @@ class Decider:
         _decide(held, probability, self._reliance, self.state, decisions, *self._settings)
         return decisions
 
-    def raise_alarm(self, cluster: int) -> None:
-        self.state[cluster, _ALARMED] = 1
+    def raise_alarm(self, cluster: int, latched: bool = False) -> None:
+        self.state[cluster, _ALARMED] = _LATCHED if latched else 1
         self.state[cluster, _CALM_FOR] = 0
 
 
@@ -95,6 +96,7 @@ def _decide(
             chance = probability[tick, cluster] if known else 0
             if flags & TRIPPED:
                 probability[tick, cluster] = CERTAIN
+            blind = lost_reliance >= ESSENTIAL or 2 * known < channels
             confirming = chance > low
             if confirm_channel >= 0:
                 word = held[tick, cluster, confirm_channel]
@@ -105,13 +107,8 @@ def _decide(
                 state[cluster, _CALM_FOR] = 0
                 if flags & TRIPPED or chance >= high or state[cluster, _RAISED_FOR] >= confirm_ticks:
                     state[cluster, _ALARMED] = 1
-            else:
+            elif not (blind and state[cluster, _ALARMED] == _LATCHED):
                 state[cluster, _CALM_FOR] = min(state[cluster, _CALM_FOR] + 1, clear_ticks)
                 if state[cluster, _CALM_FOR] >= clear_ticks:
                     state[cluster, _ALARMED] = 0
-            if state[cluster, _ALARMED]:
-                decisions[tick, cluster] = ALARM
-            elif lost_reliance >= ESSENTIAL or 2 * known < channels:
-                decisions[tick, cluster] = UNKNOWN
-            else:
-                decisions[tick, cluster] = CLEAR
+            decisions[tick, cluster] = ALARM if state[cluster, _ALARMED] else UNKNOWN if blind else CLEAR

@@ -54,6 +54,15 @@ def test_a_bundle_that_does_not_hold_together_is_refused(tmp_path, member, chang
         Bundle.load(rewritten(tmp_path / "a.mfb", member, change))
 
 
+def test_check_vectors_show_a_model_that_computes_otherwise(tmp_path):
+    water_bundle().check()
+    other = Bundle.load(
+        rewritten(tmp_path / "a.mfb", "tables.json", edited(bias={"shape": [1], "values": [0]}))
+    )
+    with pytest.raises(MotefuseError, match="other results here"):
+        other.check()
+
+
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "a"
     path.write_text("old")

@@ -81,8 +81,18 @@ def test_nodes_that_round_wrongly_are_caught(edit_firmware):
             3,
             25,
         ),
-        ("say = Daemon._publish; Daemon._publish = lambda d, v: v.decision == 2 or say(d, v)", 3, 25),
-        ("say = Daemon._publish; Daemon._publish = lambda d, v: say(d, v._replace(probability=100))", 1, 25),
+        (
+            "say = Daemon._publish; Daemon._publish = lambda d, vs, **k: say(d, [v for v in vs if v.decision "
+            "!= 2], **k)",
+            3,
+            25,
+        ),
+        (
+            "say = Daemon._publish; Daemon._publish = lambda d, vs, **k: say(d, [v._replace(probability=100) "
+            "for v in vs], **k)",
+            1,
+            25,
+        ),
     ],
     ids=["decides wrongly", "publishes no alarm", "publishes a wrong probability"],
 )

@@ -54,9 +54,9 @@ def flash(
         raise click.UsageError("Give --site, --bundle or both.")
     if output and (port or micropython):
         raise click.UsageError("--output writes to a folder, so it takes neither --port nor --micropython.")
-    address = parse_address(broker)
+    address = parse_address(broker, ca)
     wifi_password, password = passwords.find_passwords(secrets, wifi, address.user)
-    access = image.Access(dataclasses.replace(address, password=password), cluster, wifi, wifi_password, ca)
+    access = image.Access(dataclasses.replace(address, password=password), cluster, wifi, wifi_password)
     files = image.node_image(node, wiring, site.parent if site else Path(), network, access)
     if output:
         copying.write_folder(files, output, force)

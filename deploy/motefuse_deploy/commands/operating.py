@@ -13,11 +13,32 @@ from motefuse_deploy.commands import flags
 @click.option("--broker", metavar="URL", required=True, help="mqtt://HOST:PORT or mqtts://HOST:PORT.")
 @click.option("--cluster", "clusters", metavar="NAME", multiple=True, default=["main"], show_default=True)
 @click.option("--name", help="This head's name in its status topic.  [default: the host's]")
+@click.option(
+    "--state-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where to keep state.  [default: under ~/.local/state]",
+)
+@click.option("--ca", type=flags.INPUT, help="For mqtts: the authority to trust.  [default: the system's]")
 @flags.runtime_flag
-def run(bundle: Path, broker: str, clusters: tuple[str, ...], name: str | None, runtime: str) -> None:
+def run(
+    bundle: Path,
+    broker: str,
+    clusters: tuple[str, ...],
+    name: str | None,
+    state_dir: Path | None,
+    ca: Path | None,
+    runtime: str,
+) -> None:
     """Run the head: fuse the nodes' reports, and publish decisions."""
     from motefuse.bundle import Bundle
-    from motefuse.head.daemon import run_head
+    from motefuse.head.daemon import default_state_dir, run_head
 
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
-    run_head(Bundle.load(bundle).on_runtime(runtime), broker, clusters, name=name)
+    run_head(
+        Bundle.load(bundle).on_runtime(runtime),
+        broker,
+        clusters,
+        name=name,
+        authority=ca,
+        state_dir=state_dir or default_state_dir(broker, clusters),
+    )

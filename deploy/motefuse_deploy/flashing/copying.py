@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from mpremote.transport import TransportError
 
-from motefuse.atomic import write_atomically
+from motefuse.atomic import write_atomically, write_secret
 from motefuse.errors import MotefuseError
 from motefuse_deploy.flashing.console import Console
 from motefuse_deploy.flashing.image import MAIN, SIGNATURE
@@ -16,7 +16,6 @@ from motefuse_node import store
 
 OLDEST_MICROPYTHON = (1, 23)  # the first with `tls`
 _BACKUP = "main.py.old"
-_PRIVATE = 0o600
 _FIRST_READINGS = f"""
 import json, time
 from motefuse_node import drivers
@@ -39,11 +38,7 @@ def write_folder(files: Mapping[str, bytes], folder: Path, force: bool) -> None:
         _check_main((folder / MAIN).read_bytes(), force, str(folder))
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if name == store.CONFIG:
-            # It holds the passwords. A file that is replaced keeps its mode.
-            (folder / name).touch(_PRIVATE)
-            (folder / name).chmod(_PRIVATE)
-        write_atomically(folder / name, content)
+        (write_secret if name == store.CONFIG else write_atomically)(folder / name, content)
 
 
 def flash_board(

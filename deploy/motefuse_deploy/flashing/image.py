@@ -48,7 +48,6 @@ class Access:
     cluster: str
     wifi: str
     wifi_password: str = field(repr=False)
-    authority: Path | None = None
 
 
 def node_image(
@@ -74,9 +73,7 @@ def node_image(
         _settings(node, site, timing, sensors, access), ensure_ascii=False
     ).encode()
     if access.broker.tls:
-        files[store.AUTHORITY] = _authority(access.authority)
-    elif access.authority:
-        raise MotefuseError("--ca is for TLS, so the broker's URL must start with mqtts://.")
+        files[store.AUTHORITY] = _authority(access.broker.authority)
     if network:
         files[store.RULES] = msgspec.json.encode(node_rules(network.site, network.rules)[node])
         if len(files[store.RULES]) > MAX_PACKET_BYTES - 200:

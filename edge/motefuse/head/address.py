@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from motefuse.errors import MotefuseError
@@ -18,12 +19,13 @@ class Address:
     tls: bool = False
     user: str | None = None
     password: str | None = field(default=None, repr=False)
+    authority: Path | None = None  # the certificate to trust, in place of the system's
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def parse_address(url: str) -> Address:
+def parse_address(url: str, authority: Path | None = None) -> Address:
     """No message repeats the URL, which might hold a password."""
     try:
         parts = urlsplit(url)
@@ -36,6 +38,8 @@ def parse_address(url: str) -> Address:
         raise MotefuseError(
             f"Other users can see a password in the broker's URL. Put it in {PASSWORD_VARIABLE} instead."
         )
+    if authority and parts.scheme != "mqtts":
+        raise MotefuseError("--ca is for TLS, so the broker's URL must start with mqtts://.")
     user = unquote(parts.username) if parts.username else None
     password = os.environ.get(PASSWORD_VARIABLE) if user else None
-    return Address(host, port or _PORTS[parts.scheme], parts.scheme == "mqtts", user, password)
+    return Address(host, port or _PORTS[parts.scheme], parts.scheme == "mqtts", user, password, authority)

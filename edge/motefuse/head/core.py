@@ -4,13 +4,15 @@ Inputs wait for the next tick, where the last word of each channel counts. Only 
 verdict on arrival. Clusters and channels are positions here; names belong to the topics.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from motefuse.engine import Engine, Outcome
+from motefuse.head.order import ReportOrder
 from motefuse.head.readings import Readings
+from motefuse.head.state import ChannelState
 from motefuse.network import Network
 from motefuse.rules import node_rules
 from motefuse.words import ALARM, CERTAIN, LOST, SILENT, UNKNOWN
@@ -48,6 +50,7 @@ class Head:
             node: _Layout(rules.id, [channel.rule for channel in rules.channels], channels_by_node[node])
             for node, rules in self.node_rules.items()
         }
+        self.order = ReportOrder()
         self._network = network
         self._names = list(site.channels)
         self._heartbeat_ticks = site.heartbeat_ticks
@@ -66,11 +69,15 @@ class Head:
         Engine(network, clusters).advance(self._arrived)
 
     def take_report(self, cluster: int, node: str, frame: bytes) -> Verdict | None:
-        """Raises ValueError, having changed nothing, if the frame cannot be read under this head's rules."""
+        """Raises ValueError if the frame is old, or cannot be read under this head's rules."""
         rule_id, rules, channels = self._layout(node)
-        if decode_header(frame)[0] != rule_id:
+        found_id, boot, sequence = decode_header(frame)
+        if found_id != rule_id:
+            # The node has moved on, so its last readable report no longer stands.
+            self._lose((0, cluster, channels))
             raise ValueError("a report was made under other rules")
         words = decode_words(frame, rules)
+        self.order.admit(cluster, node, boot, sequence)
         if frame[0] & LATE:
             return self._take_late(cluster, channels, words)
         first = cluster * len(self._names)
@@ -124,6 +131,28 @@ class Head:
             self._engine.because(cluster),
             self._class_probabilities[0, cluster].tolist() if self._graded else (),
         )
+
+    def lasting(self, cluster: int) -> dict[str, ChannelState]:
+        """What a restart must not lose of a cluster's channels: their alarms, and the baselines kept here."""
+        arrived = self._arrived[0, cluster]
+        tripped = (np.where(arrived > LOST, arrived, self._engine.words(cluster)) & TRIPPED).tolist()
+        states = {
+            name: ChannelState(channel.resolution, tripped[at], self._readings.state(cluster, at))
+            for at, (name, channel) in enumerate(self._network.site.channels.items())
+        }
+        return {name: state for name, state in states.items() if state.tripped or state.rule_state}
+
+    def restore(self, cluster: int, alarm: bool, channels: Mapping[str, ChannelState]) -> None:
+        """A channel is matched by name, so its baseline outlasts a new bundle with the same resolution."""
+        tripped = [0] * len(self._names)
+        for at, (name, channel) in enumerate(self._network.site.channels.items()):
+            if saved := channels.get(name):
+                tripped[at] = saved.tripped
+                if saved.resolution == channel.resolution:
+                    self._readings.resume(cluster, at, saved.rule_state)
+        self._engine.resume(cluster, alarm, tripped)
+        if alarm:
+            self._decisions[cluster], self._probability[0, cluster] = ALARM, CERTAIN
 
     def parting_verdict(self, cluster: int) -> Verdict:
         """What holds once this head is gone."""

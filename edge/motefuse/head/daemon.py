@@ -1,7 +1,9 @@
 """The head as a process: joins the core to a broker and a clock, until it is told to stop."""
 
+import hashlib
 import logging
 import math
+import os
 import re
 import signal
 import socket
@@ -9,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import msgspec
 
@@ -21,12 +24,16 @@ from motefuse.head.clock import Clock, monotonic_clock
 from motefuse.head.core import Head, Verdict
 from motefuse.head.decisions import DecisionWriter
 from motefuse.head.inbox import Inbox
+from motefuse.head.journal import Journal
 from motefuse.head.link import Link, exchange
+from motefuse.head.state import Store
+from motefuse.head.systemd import notify
 from motefuse_node.config import OFFLINE, ONLINE
 
 MOST_WILLS = 16  # with more clusters than this, decisions expire instead of each having a connection
 START_SECONDS = 5.0  # for a broker that is starting at the same time
 _FLUSH_SECONDS = 3.0
+_SAVE_SECONDS = 3600  # between saves of baselines, when no decision changes
 _TEND_SECONDS, _MEND_SECONDS = 1.0, 0.05  # between looks at the links: when all are up, and when not
 
 _log = logging.getLogger(__name__)
@@ -38,9 +45,11 @@ def run_head(
     clusters: Sequence[str],
     name: str | None = None,
     clock: Clock = monotonic_clock,
+    state_dir: Path | None = None,
+    authority: Path | None = None,
 ) -> None:
     """Run until SIGINT or SIGTERM. The broker must be there at the start; later it is awaited for ever."""
-    address = parse_address(broker_url)
+    address = parse_address(broker_url, authority)
     if name is None:
         name = re.sub(r"[^A-Za-z0-9_-]", "-", socket.gethostname())[:64]
     topics.check_name("head", name)
@@ -48,14 +57,28 @@ def run_head(
         raise MotefuseError("The head has no cluster to serve. Name at least one, such as 'main'.")
     for cluster in clusters:
         topics.check_name("cluster", cluster)
-    daemon = Daemon(bundle, address, list(dict.fromkeys(clusters)), name)
-    with _on_stop_signals(daemon.stop), closing(daemon):
-        daemon.start()
-        clock(daemon)
+    bundle.check()
+    with closing(Store(state_dir)) as store:
+        daemon = Daemon(bundle, address, list(dict.fromkeys(clusters)), name, store)
+        with _on_stop_signals(daemon.stop), closing(daemon):
+            daemon.start()
+            notify(b"READY=1")
+            clock(daemon)
+
+
+def default_state_dir(broker_url: str, clusters: Sequence[str]) -> Path:
+    """systemd's if it gives one. Otherwise one in the user's for each broker and set of clusters."""
+    if given := os.environ.get("STATE_DIRECTORY"):
+        return Path(given.split(":")[0])
+    served = " ".join([str(parse_address(broker_url)), *sorted(set(clusters))])
+    states = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return states / "motefuse" / hashlib.sha256(served.encode()).hexdigest()[:12]
 
 
 class Daemon:
-    def __init__(self, bundle: Bundle, address: Address, clusters: Sequence[str], name: str) -> None:
+    def __init__(
+        self, bundle: Bundle, address: Address, clusters: Sequence[str], name: str, store: Store
+    ) -> None:
         site = bundle.network.site
         self.period_seconds = site.period_seconds
         self.stopping = False
@@ -63,7 +86,8 @@ class Daemon:
         self._head = Head(bundle.network, len(clusters))
         self._inbox = Inbox(self._head, clusters, site.channels)
         self._writer = DecisionWriter(bundle, name)
-        self._seqs = [0] * len(clusters)
+        self._journal = Journal(store, self._head, self._writer, clusters)
+        self._save_at = time.monotonic() + _SAVE_SECONDS
         self._identity = " ".join([name, *sorted(clusters)])
         # Inputs have a link of their own, on MQTT 3.1.1, which paho reads twice as fast as MQTT 5.
         self._input_link = Link(
@@ -107,11 +131,12 @@ class Daemon:
             self._tend()
             seconds -= time.monotonic() - now
         exchange(self._links, max(0.0, min(seconds, self._tend_at - now)), self._wake)
+        self._confirm()
 
     def tick(self) -> Outcome:
         outcome, verdicts = self._head.tick()
-        for verdict in verdicts:
-            self._publish(verdict)
+        if verdicts:
+            self._publish(verdicts)
         return outcome
 
     def stop(self) -> None:
@@ -124,21 +149,31 @@ class Daemon:
         """A clean disconnect cancels the wills, so this says what they would have said."""
         self.stopping = True
         try:
-            for cluster in range(len(self._clusters)):
-                self._publish(self._head.parting_verdict(cluster))
+            notify(b"STOPPING=1")
+            everyone = range(len(self._clusters))
+            self._publish([self._head.parting_verdict(cluster) for cluster in everyone], parting=True)
+            self._journal.save(everyone)
             self._input_link.publish(topics.head_status(self._name), OFFLINE)
             deadline = time.monotonic() + _FLUSH_SECONDS
             while (
                 busy := [link for link in self._links if not link.flushed]
             ) and time.monotonic() < deadline:
                 exchange(busy, _MEND_SECONDS, self._wake)
+            self._confirm()
         finally:
             for link in self._links:
                 link.close()
             self._wake.close()
             self._waker.close()
 
+    def _confirm(self) -> None:
+        self._journal.confirm(lambda cluster: (link := self._decision_links[cluster]).up and link.flushed)
+
     def _tend(self) -> None:
+        notify(b"WATCHDOG=1")
+        if time.monotonic() >= self._save_at:
+            self._save_at = time.monotonic() + _SAVE_SECONDS
+            self._journal.save(range(len(self._clusters)))
         # Connecting can block for seconds, so the links come back one at a time, in order.
         down = [link for link in self._links if not link.up]
         for link in self._links:
@@ -166,8 +201,13 @@ class Daemon:
 
     def _repeat(self, clusters: Sequence[int]) -> None:
         self._tend_at = 0.0
-        for cluster in clusters:
-            self._publish(self._head.verdict(cluster))
+        for cluster, payload in self._journal.undelivered():
+            if cluster in clusters:
+                # Not retained: a subscriber that comes now must not take an old decision for the present one.
+                self._decision_links[cluster].publish(
+                    topics.decision(self._clusters[cluster]), payload, retain=False
+                )
+        self._publish([self._head.verdict(cluster) for cluster in clusters])
 
     def _greet(self) -> None:
         """Subscribes first, because nodes answer their rules with a report."""
@@ -180,13 +220,13 @@ class Daemon:
 
     def _take(self, topic: str, payload: bytes, retained: bool) -> None:
         if (verdict := self._inbox.take(topic, payload, retained)) and not self.stopping:
-            self._publish(verdict)
+            self._publish([verdict])
 
-    def _publish(self, verdict: Verdict) -> None:
-        cluster = verdict.cluster
-        self._seqs[cluster] += 1
-        payload = self._writer.write(verdict, self._seqs[cluster])
-        self._decision_links[cluster].publish(topics.decision(self._clusters[cluster]), payload)
+    def _publish(self, verdicts: Sequence[Verdict], parting: bool = False) -> None:
+        for verdict, payload in zip(verdicts, self._journal.record(verdicts, parting), strict=True):
+            self._decision_links[verdict.cluster].publish(
+                topics.decision(self._clusters[verdict.cluster]), payload
+            )
 
 
 @contextmanager

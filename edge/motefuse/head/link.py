@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 class Link:
-    """Publishes retained at QoS 1, and nothing while it is down: `on_up` says the present state again."""
+    """Publishes at QoS 1, and nothing while it is down: `on_up` says the present state again."""
 
     def __init__(
         self,
@@ -47,7 +47,12 @@ class Link:
         # A lasting id makes the broker end a half-open connection now, and not send its will later.
         self._client_id = "motefuse" + hashlib.sha256(identity.encode()).hexdigest()[:15]
         self._on_up, self._on_down, self._on_message, self._will = on_up, on_down, on_message, will
-        self._trust = ssl.create_default_context() if address.tls else None
+        try:
+            self._trust = ssl.create_default_context(cafile=address.authority) if address.tls else None
+        except ssl.SSLError as error:
+            raise MotefuseError(
+                f"{address.authority} must hold an authority's certificate, as PEM."
+            ) from error
         self._properties = None
         if expiry_seconds is not None:
             self._properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
@@ -65,9 +70,9 @@ class Link:
         last = self._last_published
         return last is None or last.rc != mqtt.MQTT_ERR_SUCCESS or last.is_published()
 
-    def publish(self, topic: str, payload: bytes) -> None:
+    def publish(self, topic: str, payload: bytes, retain: bool = True) -> None:
         if self._client and self.up:
-            self._last_published = self._client.publish(topic, payload, 1, True, self._properties)
+            self._last_published = self._client.publish(topic, payload, 1, retain, self._properties)
 
     def subscribe(self, filters: Sequence[str]) -> None:
         """At QoS 0: a clean session gets nothing again at QoS 1 either, and would pay to acknowledge."""

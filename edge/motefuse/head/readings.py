@@ -7,7 +7,7 @@ from motefuse.compiled import kernel
 from motefuse.network import Network
 from motefuse.rules import rule_table
 from motefuse.words import OFF
-from motefuse_node.rule import FAILED, STATE_SIZE, WORD, step_channel, to_counts
+from motefuse_node.rule import FAILED, STATE_SIZE, TRIPPED, WORD, step_channel, to_counts
 
 MAX_READING_BYTES = 64
 
@@ -40,6 +40,15 @@ class Readings:
         self._ages[cluster, channel] = 0
         rule = self._rules[channel]
         return rule.valid_low <= counts <= rule.valid_high and not rule.limit_low <= counts <= rule.limit_high
+
+    def state(self, cluster: int, channel: int) -> list[int]:
+        """Empty for a channel that has had no reading."""
+        return list(self._states[cluster, channel].tolist()) if self._states[cluster, channel].any() else []
+
+    def resume(self, cluster: int, channel: int, state: list[int]) -> None:
+        if len(state) == STATE_SIZE:
+            self._states[cluster, channel] = state
+            self._states[cluster, channel, WORD] &= TRIPPED
 
     def expire(self) -> None:
         self._ages[:] = self._timeouts + 1

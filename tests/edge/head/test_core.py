@@ -71,6 +71,22 @@ def test_a_limit_outlives_a_node_that_dies_in_the_same_tick(head):
 def test_a_report_under_other_rules_is_never_read(head):
     with pytest.raises(ValueError, match="other rules"):
         head.take_report(1, "tank", report(hand_network(high=99), "tank", KNOWN | LIMIT, KNOWN | BIT))
+    assert decisions(head) == [UNKNOWN]
+
+
+def test_old_reports_are_dropped_and_lost_ones_counted(head):
+    def take(boot, sequence, word=KNOWN):
+        head.take_report(1, "tank", report(hand_network(), "tank", word, KNOWN, boot=boot, sequence=sequence))
+
+    take(5, 65_534)
+    take(5, 1, KNOWN | BIT)
+    take(5, 1, KNOWN | BIT)
+    with pytest.raises(ValueError, match="newer"):
+        take(5, 65_535)
+    assert (decisions(head), head.order.lost) == ([ALARM], 2)
+    take(9, 0)
+    with pytest.raises(ValueError, match="before its node restarted"):
+        take(5, 2, KNOWN | BIT)
     assert decisions(head) == [CLEAR]
 
 

@@ -32,7 +32,7 @@ def make_bundle(network: Network) -> Bundle:
     probabilities = GRAPHS[network.model](graph, network.tables)
     network = replace(network, graph=graph.finish(probabilities, len(network.outputs.names)))
     verify_graph(network)
-    return Bundle.of(network)
+    return Bundle.of(network, trial_words(network, ticks=32, clusters=2, seed=1))
 
 
 def verify_graph(network: Network) -> None:

@@ -1,0 +1,126 @@
+"""The folder that `provision` keeps. Running it again changes only what has to."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path, PurePosixPath
+from string import Template
+
+import msgspec
+
+from motefuse.atomic import write_atomically, write_secret
+from motefuse.errors import MotefuseError, suggest
+from motefuse.head import topics
+from motefuse.head.address import PASSWORD_VARIABLE, Address
+from motefuse.site import Site
+from motefuse_deploy.provisioning import users
+from motefuse_deploy.provisioning.certificates import ensure_certificates
+
+_HOST = re.compile(r"[A-Za-z0-9.:_-]{1,253}")
+_PLAIN_PATH = re.compile(r"/[A-Za-z0-9./_-]*")
+
+
+class _Record(msgspec.Struct):
+    clusters: list[str] = []
+    revoked: list[str] = []
+
+
+class _Secret(msgspec.Struct):
+    password: str
+
+
+@dataclass(frozen=True)
+class Placement:
+    hosts: Sequence[str]  # by which the broker is reached; the head uses the first
+    port: int
+    bind: str
+    folder: PurePosixPath  # where the files will be on the head
+
+
+def provision(
+    folder: Path,
+    site: Site,
+    placement: Placement,
+    clusters: Sequence[str],
+    revoke: Sequence[str],
+    restore: Sequence[str],
+) -> list[str]:
+    """Returns the users that got a new password. Clusters and revocations are remembered."""
+    _check(placement, clusters)
+    record_path = folder / "provision.json"
+    try:
+        record = (
+            msgspec.json.decode(record_path.read_bytes(), type=_Record) if record_path.exists() else _Record()
+        )
+    except msgspec.DecodeError as error:
+        raise MotefuseError(f"{record_path} is damaged. Restore it from a copy.") from error
+    record.clusters = list(dict.fromkeys([*record.clusters, *clusters])) or ["main"]
+    allowed = users.permissions(site, record.clusters)
+    record.revoked = sorted((set(record.revoked) | _users(revoke, allowed)) - _users(restore, allowed))
+
+    (folder / "secrets").mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_atomically(record_path, msgspec.json.encode(record))
+    ensure_certificates(folder, placement.hosts)
+    passwords, fresh = {}, []
+    for user in list(allowed):
+        path = folder / "secrets" / f"{user}.toml"
+        if user in record.revoked:
+            del allowed[user]
+            path.unlink(missing_ok=True)
+            continue
+        if not path.exists():
+            write_secret(path, f'password = "{users.new_password()}"\n'.encode())
+            fresh.append(user)
+        passwords[user] = _password(path)
+    write_secret(
+        folder / "passwords", "".join(users.password_line(*each) for each in passwords.items()).encode()
+    )
+    write_secret(
+        folder / "acl",
+        "\n".join(
+            f"user {user}\n" + "".join(f"topic {line}\n" for line in lines) for user, lines in allowed.items()
+        ).encode(),
+    )
+    write_secret(folder / "head.env", f"{PASSWORD_VARIABLE}={passwords[users.HEAD]}\n".encode())
+    values = {
+        "folder": placement.folder,
+        "port": placement.port,
+        "bind": placement.bind,
+        "broker": f"mqtts://{users.HEAD}@{Address(placement.hosts[0], placement.port)}",
+        "clusters": " ".join(f"--cluster {cluster}" for cluster in record.clusters),
+    }
+    for name in ("mosquitto.conf", "motefuse.service"):
+        write_atomically(
+            folder / name, Template(files(__package__).joinpath(name).read_text()).substitute(values).encode()
+        )
+    return fresh
+
+
+def _check(placement: Placement, clusters: Sequence[str]) -> None:
+    for cluster in clusters:
+        topics.check_name("cluster", cluster)
+    for host in (*placement.hosts, placement.bind):
+        if not _HOST.fullmatch(host):
+            raise MotefuseError(f"{host!r} is not a host's name or address.")
+    if not _PLAIN_PATH.fullmatch(str(placement.folder)):
+        raise MotefuseError("--install-dir must be an absolute path of letters, digits, '.', '-' and '_'.")
+
+
+def _users(nodes: Sequence[str], allowed: dict[str, list[str]]) -> set[str]:
+    """A node is named alone, for every cluster, or as CLUSTER.NODE."""
+    found = set()
+    for node in nodes:
+        if not (own := {user for user in allowed if user.startswith("node.") and user.endswith(f".{node}")}):
+            known = [user.removeprefix("node.") for user in allowed if user.startswith("node.")]
+            raise MotefuseError(f"There is no node {node!r}. {suggest(node, known)}")
+        found |= own
+    return found
+
+
+def _password(path: Path) -> str:
+    try:
+        return msgspec.toml.decode(path.read_bytes(), type=_Secret).password
+    except ValueError:
+        # The parser's own message could quote the password.
+        raise MotefuseError(f"{path} is damaged. Delete it to give that user a new password.") from None

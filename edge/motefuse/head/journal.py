@@ -1,0 +1,80 @@
+"""Numbering decisions, and keeping each change of one until the broker has it."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+
+from motefuse.head.core import Head, Verdict
+from motefuse.head.decisions import DecisionWriter
+from motefuse.head.state import Change, ClusterState, Store
+from motefuse.words import ALARM, UNKNOWN
+
+MOST_UNDELIVERED = 100_000  # then the oldest go
+_RESERVED_SEQS = 1000  # at each save, so that heartbeats need no write
+
+_log = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, store: Store, head: Head, writer: DecisionWriter, clusters: Sequence[str]) -> None:
+        self.dropped = 0
+        self._store, self._head, self._writer, self._names = store, head, writer, clusters
+        saved = [store.clusters.get(name, store.new_cluster) for name in clusters]
+        for cluster, state in enumerate(saved):
+            head.restore(cluster, state.alarm, state.channels)
+        self._seqs = [state.seq_ceiling for state in saved]
+        self._ceilings = list(self._seqs)
+        self._decisions = [ALARM if state.alarm else UNKNOWN for state in saved]
+        self._positions = {name: position for position, name in enumerate(clusters)}
+        self._undelivered = deque(change for change in store.undelivered if change.cluster in self._positions)
+
+    def record(self, verdicts: Sequence[Verdict], parting: bool = False) -> list[bytes]:
+        """Their payloads, once any change among them is on disk. A `parting` verdict changes no state."""
+        payloads, changes, stale = [], [], set()
+        for verdict in verdicts:
+            cluster = verdict.cluster
+            self._seqs[cluster] += 1
+            payloads.append(self._writer.write(verdict, self._seqs[cluster]))
+            if not parting and verdict.decision != self._decisions[cluster]:
+                self._decisions[cluster] = verdict.decision
+                changes.append(Change(self._names[cluster], self._seqs[cluster], payloads[-1]))
+                stale.add(cluster)
+            if self._seqs[cluster] > self._ceilings[cluster]:
+                stale.add(cluster)
+        if stale:
+            self.save(stale, changes)
+        self._undelivered += changes
+        if (excess := len(self._undelivered) - MOST_UNDELIVERED) > 0:
+            if not self.dropped:
+                _log.error(
+                    "Over %d changes of decision are undelivered, so the oldest are dropped.",
+                    MOST_UNDELIVERED,
+                )
+            self.dropped += excess
+            self._store.forget([self._undelivered.popleft() for _ in range(excess)])
+        return payloads
+
+    def save(self, clusters: Iterable[int], changes: Iterable[Change] = ()) -> None:
+        states = []
+        for cluster in clusters:
+            self._ceilings[cluster] = self._seqs[cluster] + _RESERVED_SEQS
+            alarm = self._decisions[cluster] == ALARM
+            states.append(
+                (
+                    self._names[cluster],
+                    ClusterState(self._ceilings[cluster], alarm, self._head.lasting(cluster)),
+                )
+            )
+        self._store.save(states, changes)
+
+    def undelivered(self) -> list[tuple[int, bytes]]:
+        """Each one's cluster and payload, oldest first."""
+        return [(self._positions[change.cluster], change.payload) for change in self._undelivered]
+
+    def confirm(self, delivered: Callable[[int], bool]) -> None:
+        """Forget the oldest changes, for as long as the broker has everything of their clusters'."""
+        taken = []
+        while self._undelivered and delivered(self._positions[self._undelivered[0].cluster]):
+            taken.append(self._undelivered.popleft())
+        if taken:
+            self._store.forget(taken)

@@ -1,0 +1,187 @@
+"""The very configuration that `provision` writes, under mosquitto."""
+
+import getpass
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tomllib
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import trustme
+from paho.mqtt import client as mqtt
+
+from boards import ENVIRONMENT
+from command import motefuse, refusal
+from hand_network import hand_network
+from motefuse.bundle import Bundle
+from motefuse_deploy import programs
+from motefuse_deploy.broker import HOST, free_port
+from motefuse_deploy.processes import running
+from subscriber import wait_until
+
+NODES = {"ph": "tank", "flow/in #1": "pipe"}
+
+
+@pytest.fixture
+def provision(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    port = free_port()
+
+    def run(*flags, nodes=NODES):
+        Path("secure").mkdir(exist_ok=True)
+        Bundle.of(hand_network(nodes, period_seconds=0.05)).save("secure/site.mfb")
+        place = ("--host", HOST, "--bind", HOST, "--port", port, "--install-dir", tmp_path / "secure")
+        motefuse("provision", "secure/site.mfb", "-o", "secure", *place, *flags)
+        return port
+
+    return run
+
+
+@contextmanager
+def broker():
+    # Started by root, mosquitto would change to a user that cannot read this test's files.
+    Path("test.conf").write_text(Path("secure/mosquitto.conf").read_text() + f"user {getpass.getuser()}\n")
+    with running("mosquitto", [programs.mosquitto(), "-c", "test.conf"], Path("broker.log")):
+        wait_until(lambda: " running" in Path("broker.log").read_text())
+        yield
+
+
+def password(user):
+    return tomllib.loads(Path(f"secure/secrets/{user}.toml").read_text())["password"]
+
+
+class User:
+    """On MQTT 5, where the broker says why it refuses."""
+
+    def __init__(self, port, name=None, secret=None):
+        self.answers, self.messages = [], []
+        self.client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, protocol=mqtt.MQTTv5)
+        self.client.on_connect = self.client.on_publish = lambda client, _, __, reason, ___: (
+            self.answers.append(reason)
+        )
+        self.client.on_message = lambda client, _, message: self.messages.append(message)
+        self.client.tls_set("secure/ca.pem")
+        if name:
+            self.client.username_pw_set(name, secret or password(name))
+        self.client.connect(HOST, port)
+        self.admitted = self._answer()
+
+    def _answer(self):
+        wait_until(lambda: (self.client.loop(0.01), self.answers)[1])
+        return not self.answers.pop().is_failure
+
+    def may_publish(self, topic):
+        self.client.publish(f"motefuse/{topic}", b"", qos=1)
+        return self._answer()
+
+    def hears(self, decision):
+        wait_until(
+            lambda: (
+                self.client.loop(0.01),
+                any(json.loads(one.payload)["decision"] == decision for one in self.messages),
+            )[1]
+        )
+
+
+def test_each_user_can_do_its_own_job_and_no_other(provision):
+    port = provision()
+    with broker():
+        assert not User(port).admitted
+        assert not User(port, "head", "wrong").admitted
+        pipe, reader = User(port, "node.main.pipe"), User(port, "reader")
+        assert all(map(pipe.may_publish, ["main/node/pipe/report", "main/reading/flow/in %231"]))
+        others = [
+            "main/node/tank/report",
+            "main/node/tank/status",
+            "main/reading/ph",
+            "main/decision",
+            "main/node/pipe/rules",
+            "head/pi/status",
+        ]
+        assert not any(map(pipe.may_publish, others))
+        assert not any(map(reader.may_publish, others))
+
+
+def test_the_units_head_and_a_flashed_node_work_and_another_authority_does_not(provision, monkeypatch):
+    port = provision(nodes={"ph": "tank"})
+    Path("site.toml").write_text('[channels.ph]\nsensor = { driver = "adc", pin = 34 }')
+    monkeypatch.setenv("MOTEFUSE_WIFI_PASSWORD", "wifi secret")
+    access = (
+        "--broker",
+        f"mqtts://node.main.tank@{HOST}:{port}",
+        "--ca",
+        "secure/ca.pem",
+        "--secrets",
+        "secure/secrets/node.main.tank.toml",
+    )
+    motefuse(
+        "flash",
+        "tank",
+        "--site",
+        "site.toml",
+        "--bundle",
+        "secure/site.mfb",
+        "--wifi",
+        "home",
+        *access,
+        "--output",
+        "board",
+    )
+    start = next(
+        line
+        for line in Path("secure/motefuse.service").read_text().splitlines()
+        if line.startswith("ExecStart=")
+    )
+    arguments = shlex.split(start)[1:]
+    monkeypatch.setenv(*Path("secure/head.env").read_text().strip().split("="))
+    with (
+        broker(),
+        running("head", [sys.executable, "-m", "motefuse_deploy", *arguments], Path("head.log"), os.environ),
+        subprocess.Popen([programs.micropython(), "main.py"], cwd="board", env=ENVIRONMENT) as node,
+    ):
+        try:
+            reader = User(port, "reader")
+            reader.client.subscribe("motefuse/main/decision")
+            reader.hears("clear")
+        finally:
+            node.kill()
+        trustme.CA().cert_pem.write_to_path("other.pem")
+        monkeypatch.setattr("motefuse.head.daemon.START_SECONDS", 0.2)
+        assert "certificate verify failed" in refusal(*arguments, "--ca", "other.pem", "--state-dir", "other")
+    assert password("head") not in Path("head.log").read_text()
+
+
+def test_running_again_adds_a_node_keeps_the_rest_and_remembers_a_revocation(provision):
+    provision()
+    kept = {
+        path: path.read_bytes() for path in [*Path("secure/secrets").iterdir(), *Path("secure").glob("*.pem")]
+    }
+    stolen, more = password("node.main.pipe"), NODES | {"level": "well"}
+    provision(nodes=more)
+    assert {path: path.read_bytes() for path in kept} == kept
+    provision("--revoke", "pipe", nodes=more)
+    port = provision(nodes=more)
+    with broker():
+        assert [User(port, f"node.main.{node}").admitted for node in ("tank", "well")] == [True, True]
+        assert not User(port, "node.main.pipe", stolen).admitted
+    provision("--restore", "pipe", nodes=more)
+    assert password("node.main.pipe") != stolen
+    private = [
+        *Path("secure/secrets").iterdir(),
+        *Path("secure").glob("*.key"),
+        Path("secure/passwords"),
+        Path("secure/head.env"),
+    ]
+    assert {path.stat().st_mode & 0o777 for path in private} == {0o600}
+
+
+def test_text_that_would_change_a_configuration_file_is_refused(provision):
+    provision()
+    assert "not a host" in refusal(
+        "provision", "secure/site.mfb", "-o", "new", "--host", "pi\nallow_anonymous true"
+    )
+    assert not Path("new").exists()
