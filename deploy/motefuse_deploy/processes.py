@@ -1,18 +1,21 @@
 """Child processes that never outlive the code that started them."""
 
-import ctypes
+import shutil
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 
 from motefuse.errors import MotefuseError
 
-_PR_SET_PDEATHSIG = 1
+# Only Linux can tie a child's life to ours, which covers SIGKILL. A launcher does it, because `preexec_fn`
+# would run Python in a fork of a process that has threads. 1 is PR_SET_PDEATHSIG, and 9 is SIGKILL.
+_TIE = "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.argv[1], sys.argv[1:])"
+_LAUNCHER = [sys.executable, "-I", "-S", "-c", _TIE] if sys.platform == "linux" else []
 
 
 class Child:
@@ -59,19 +62,19 @@ def running(
 ) -> Iterator[Child]:
     """The child has a session of its own, so that Ctrl-C reaches only us, and we end it."""
     with _exiting_on_termination():
-        try:
-            with log.open("wb") as stderr:
-                process = subprocess.Popen(
-                    command,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=stderr,
-                    env=environment,
-                    start_new_session=True,
-                    preexec_fn=_dying_with_parent(),
-                )
-        except OSError as error:
-            raise MotefuseError(f"Cannot start {command[0]}: {error.strerror}. Install it again.") from error
+        if not shutil.which(command[0]):
+            raise MotefuseError(
+                f"Cannot start {command[0]}: it is missing or not a program. Install it again."
+            )
+        with log.open("wb") as stderr:
+            process = subprocess.Popen(
+                [*_LAUNCHER, *command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                env=environment,
+                start_new_session=True,
+            )
         try:
             yield Child(name, process, log)
         finally:
@@ -79,14 +82,6 @@ def running(
             # Leaving `process` reaps it and closes its pipes, which fails if one holds unsent bytes.
             with suppress(BrokenPipeError), process:
                 pass
-
-
-def _dying_with_parent() -> Callable[[], object] | None:
-    """Covers SIGKILL, which leaves us no chance to clean up. Only Linux offers it."""
-    if sys.platform != "linux":
-        return None
-    prctl = ctypes.CDLL(None).prctl
-    return lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
 @contextmanager

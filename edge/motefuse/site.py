@@ -39,6 +39,9 @@ class Channel(Section, frozen=True):
     flip_to_zero: Chance = 0.0
     loss: Chance = 0.0
     sensor: Sensor | None = None
+    cluster: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{0,64}\Z")] = (
+        ""  # whose decision is this channel's reading
+    )
 
     def __post_init__(self) -> None:
         if self.node and not TOPIC_NAME.fullmatch(self.node):

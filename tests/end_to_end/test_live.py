@@ -33,7 +33,7 @@ class Site:
     def start_head(self, broker):
         source = f"""
 from motefuse.bundle import Bundle
-from motefuse.head.daemon import run_head
+from motefuse.head.running import run_head
 run_head(Bundle.load({str(self._folder / "bundle.mfb")!r}), {broker.url!r}, ["main", "spare"], "pi")
 """
         return self._start("head", [sys.executable, "-c", source])

@@ -28,10 +28,15 @@ def permissions(site: Site, clusters: Sequence[str]) -> dict[str, list[str]]:
             f"read {topics.node_status('+', '+')}",
         ],
     }
+    for lower in dict.fromkeys(channel.cluster for channel in site.channels.values() if channel.cluster):
+        head.append(f"read {topics.decision(lower)}")
+        users[f"bridge.{lower}"] = [f"write {topics.decision(lower)}"]
     for cluster in clusters:
         head += [f"read {topic}" for topic in topics.inputs(cluster)]
         head += [f"write {topics.decision(cluster)}", f"write {topics.rules(cluster, '+')}"]
         for name, channel in site.channels.items():
+            if channel.cluster:
+                continue
             topics.check_name("node", node := channel.node or name)
             own = [
                 f"write {topics.report(cluster, node)}",

@@ -6,11 +6,14 @@ from typing import Protocol
 
 from motefuse.engine import Outcome
 
+_SHORTEST_STALL_SECONDS = 1.0
+
 
 class Clocked(Protocol):
     """A connected daemon, as its clock sees it."""
 
     period_seconds: float
+    grace_seconds: float
     stopping: bool
 
     @property
@@ -20,6 +23,9 @@ class Clocked(Protocol):
     def listen(self, seconds: float) -> None:
         """Serve the broker, waiting at most this long for it. Call it at least once a second."""
 
+    def distrust_inputs(self) -> None:
+        """After a stall, in which messages waited for an unknown time."""
+
     def tick(self) -> Outcome: ...
 
 
@@ -27,10 +33,13 @@ Clock = Callable[[Clocked], None]  # drives the daemon, and returns when it is t
 
 
 def monotonic_clock(daemon: Clocked) -> None:
-    """Ticks missed in a stall are made up, so that inputs age by the time that really passed."""
+    """Ticks missed in a short stall are made up, so that inputs age by the time that really passed."""
     due = time.monotonic() + daemon.period_seconds
     while not daemon.stopping:
         daemon.listen(max(0.0, due - time.monotonic()))
-        if time.monotonic() >= due:
+        if (late_seconds := time.monotonic() - due) > max(daemon.grace_seconds, _SHORTEST_STALL_SECONDS):
+            daemon.distrust_inputs()
+            due += late_seconds
+        if late_seconds >= 0:
             daemon.tick()
             due += daemon.period_seconds

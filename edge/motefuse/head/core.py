@@ -120,6 +120,11 @@ class Head:
             if heartbeat or decision != before[cluster]
         ]
 
+    @property
+    def decisions(self) -> bytes:
+        """Each cluster's, as it stands."""
+        return bytes(self._decisions)
+
     def verdict(self, cluster: int) -> Verdict:
         """The decision in force."""
         return self._early_alarms.get(cluster) or Verdict(

@@ -1,17 +1,12 @@
-"""The head as a process: joins the core to a broker and a clock, until it is told to stop."""
+"""One bundle's clusters: joins their core to the broker, for a clock to drive."""
 
-import hashlib
 import logging
 import math
-import os
-import re
-import signal
 import socket
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 
@@ -19,15 +14,15 @@ from motefuse.bundle import Bundle
 from motefuse.engine import Outcome
 from motefuse.errors import MotefuseError
 from motefuse.head import topics
-from motefuse.head.address import Address, parse_address
-from motefuse.head.clock import Clock, monotonic_clock
+from motefuse.head.address import Address
 from motefuse.head.core import Head, Verdict
 from motefuse.head.decisions import DecisionWriter
-from motefuse.head.inbox import Inbox
+from motefuse.head.inbox import RIVAL, Inbox
 from motefuse.head.journal import Journal
 from motefuse.head.link import Link, exchange
 from motefuse.head.state import Store
 from motefuse.head.systemd import notify
+from motefuse.words import DECISION_NAMES
 from motefuse_node.config import OFFLINE, ONLINE
 
 MOST_WILLS = 16  # with more clusters than this, decisions expire instead of each having a connection
@@ -39,52 +34,17 @@ _TEND_SECONDS, _MEND_SECONDS = 1.0, 0.05  # between looks at the links: when all
 _log = logging.getLogger(__name__)
 
 
-def run_head(
-    bundle: Bundle,
-    broker_url: str,
-    clusters: Sequence[str],
-    name: str | None = None,
-    clock: Clock = monotonic_clock,
-    state_dir: Path | None = None,
-    authority: Path | None = None,
-) -> None:
-    """Run until SIGINT or SIGTERM. The broker must be there at the start; later it is awaited for ever."""
-    address = parse_address(broker_url, authority)
-    if name is None:
-        name = re.sub(r"[^A-Za-z0-9_-]", "-", socket.gethostname())[:64]
-    topics.check_name("head", name)
-    if not clusters:
-        raise MotefuseError("The head has no cluster to serve. Name at least one, such as 'main'.")
-    for cluster in clusters:
-        topics.check_name("cluster", cluster)
-    bundle.check()
-    with closing(Store(state_dir)) as store:
-        daemon = Daemon(bundle, address, list(dict.fromkeys(clusters)), name, store)
-        with _on_stop_signals(daemon.stop), closing(daemon):
-            daemon.start()
-            notify(b"READY=1")
-            clock(daemon)
-
-
-def default_state_dir(broker_url: str, clusters: Sequence[str]) -> Path:
-    """systemd's if it gives one. Otherwise one in the user's for each broker and set of clusters."""
-    if given := os.environ.get("STATE_DIRECTORY"):
-        return Path(given.split(":")[0])
-    served = " ".join([str(parse_address(broker_url)), *sorted(set(clusters))])
-    states = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return states / "motefuse" / hashlib.sha256(served.encode()).hexdigest()[:12]
-
-
 class Daemon:
     def __init__(
         self, bundle: Bundle, address: Address, clusters: Sequence[str], name: str, store: Store
     ) -> None:
         site = bundle.network.site
         self.period_seconds = site.period_seconds
+        self.grace_seconds = site.grace_ticks * site.period_seconds
         self.stopping = False
         self._address, self._clusters, self._name = address, clusters, name
         self._head = Head(bundle.network, len(clusters))
-        self._inbox = Inbox(self._head, clusters, site.channels)
+        self._inbox = Inbox(self._head, clusters, site, name)
         self._writer = DecisionWriter(bundle, name)
         self._journal = Journal(store, self._head, self._writer, clusters)
         self._save_at = time.monotonic() + _SAVE_SECONDS
@@ -111,6 +71,18 @@ class Daemon:
     def reports(self) -> int:
         return self._inbox.reports
 
+    def metrics(self) -> dict[str, int]:
+        """Safe from another thread."""
+        decisions = Counter(self._head.decisions)
+        return {
+            "reports_total": self._inbox.reports,
+            "reports_lost_total": self._head.order.lost,
+            "messages_refused_total": sum(self._inbox.faults.copy().values()),
+            "rival_decisions_total": self._inbox.faults[RIVAL],
+            "changes_dropped_total": self._journal.dropped,
+            "connections_down": sum(not link.up for link in self._links),
+        } | {f'clusters{{decision="{name}"}}': decisions[code] for code, name in enumerate(DECISION_NAMES)}
+
     def start(self) -> None:
         """Returns with every link up and the nodes' rules at the broker."""
         deadline = time.monotonic() + START_SECONDS
@@ -132,6 +104,13 @@ class Daemon:
             seconds -= time.monotonic() - now
         exchange(self._links, max(0.0, min(seconds, self._tend_at - now)), self._wake)
         self._confirm()
+
+    def distrust_inputs(self) -> None:
+        _log.warning("The head was stalled, so its inputs are unknown until they report again.")
+        # A new connection is the one sure way to be rid of all that was waiting on the old.
+        self._input_link.drop("the head was stalled")
+        self._head.lose_inputs()
+        self._tend_at = 0.0
 
     def tick(self) -> Outcome:
         outcome, verdicts = self._head.tick()
@@ -211,7 +190,7 @@ class Daemon:
 
     def _greet(self) -> None:
         """Subscribes first, because nodes answer their rules with a report."""
-        self._input_link.subscribe([topic for cluster in self._clusters for topic in topics.inputs(cluster)])
+        self._input_link.subscribe(self._inbox.filters)
         for node, rules in self._head.node_rules.items():
             payload = msgspec.json.encode(rules)
             for cluster in self._clusters:
@@ -227,14 +206,3 @@ class Daemon:
             self._decision_links[verdict.cluster].publish(
                 topics.decision(self._clusters[verdict.cluster]), payload
             )
-
-
-@contextmanager
-def _on_stop_signals(stop: Callable[[], None]) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda *_: stop()) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

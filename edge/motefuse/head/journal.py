@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from motefuse.head.core import Head, Verdict
 from motefuse.head.decisions import DecisionWriter
 from motefuse.head.state import Change, ClusterState, Store
-from motefuse.words import ALARM, UNKNOWN
+from motefuse.words import ALARM, DECISION_NAMES, UNKNOWN
 
 MOST_UNDELIVERED = 100_000  # then the oldest go
 _RESERVED_SEQS = 1000  # at each save, so that heartbeats need no write
@@ -43,6 +43,9 @@ class Journal:
                 stale.add(cluster)
         if stale:
             self.save(stale, changes)
+        for change in changes:
+            decision = DECISION_NAMES[self._decisions[self._positions[change.cluster]]]
+            _log.info("Cluster %s is %s (seq %d).", change.cluster, decision, change.seq)
         self._undelivered += changes
         if (excess := len(self._undelivered) - MOST_UNDELIVERED) > 0:
             if not self.dropped:

@@ -97,6 +97,11 @@ class Link:
             connection.close()
         self._client, self.up = None, False
 
+    def drop(self, fault: str) -> None:
+        if connection := self.connection():
+            connection.close()
+        self._lost(fault)
+
     def connection(self) -> socket.socket | None:
         return cast("socket.socket | None", self._client.socket()) if self._client else None
 

@@ -6,6 +6,7 @@ A disk that fails costs durability and never detection, so nothing here raises o
 import fcntl
 import logging
 import sqlite3
+import threading
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -50,7 +51,7 @@ class Store:
         """With no folder, nothing outlasts the process."""
         self.failures = 0
         self.new_cluster = ClusterState()
-        self._resources = ExitStack()
+        self._resources, self._writing = ExitStack(), threading.Lock()
         if folder is None:
             self._open(":memory:")
             return
@@ -95,7 +96,7 @@ class Store:
         self._resources.close()
 
     def _open(self, path: Path | str) -> None:
-        self._database = sqlite3.connect(path)
+        self._database = sqlite3.connect(path, check_same_thread=False)
         self._resources.callback(self._database.close)
         if (found := self._database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
             self.close()
@@ -117,7 +118,7 @@ class Store:
 
     def _write(self, *statements: tuple[str, Sequence[Sequence[object]]]) -> None:
         try:
-            with self._database:
+            with self._writing, self._database:
                 for statement, rows in statements:
                     self._database.executemany(statement, rows)
         except sqlite3.Error as error:

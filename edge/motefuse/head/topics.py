@@ -8,7 +8,7 @@ from motefuse.errors import MotefuseError
 from motefuse.site import TOPIC_NAME
 from motefuse_node.config import REPORT, ROOT_TOPIC, RULES, STATUS, node_topic
 
-READING = "reading"
+READING, DECISION = "reading", "decision"
 _HEADS = "head"
 # MQTT forbids wildcards and control characters in a topic. A '/' only adds a level.
 _ESCAPED = re.compile(r"[%+#\x00-\x1f\x7f-\x9f]")
@@ -31,7 +31,7 @@ def reading(cluster: str, channel: str) -> str:
 
 
 def decision(cluster: str) -> str:
-    return f"{ROOT_TOPIC}/{cluster}/decision"
+    return f"{ROOT_TOPIC}/{cluster}/{DECISION}"
 
 
 def head_status(name: str) -> str:
@@ -39,15 +39,20 @@ def head_status(name: str) -> str:
 
 
 def inputs(cluster: str) -> list[str]:
-    """The filters for all that a head hears of a cluster."""
-    return [report(cluster, "+"), node_status(cluster, "+"), f"{ROOT_TOPIC}/{cluster}/{READING}/#"]
+    """The filters for all that a head hears of a cluster. Decisions show a rival head."""
+    return [
+        report(cluster, "+"),
+        node_status(cluster, "+"),
+        f"{ROOT_TOPIC}/{cluster}/{READING}/#",
+        decision(cluster),
+    ]
 
 
 def parse_input(topic: str) -> tuple[str, str, str]:
-    """For a topic that matches `inputs`: the cluster; REPORT, STATUS or READING; and the node or channel."""
+    """For a topic that matches `inputs`: the cluster; its kind; and the node or channel."""
     levels = topic.split("/", 4)
-    if levels[2] == READING:
-        return levels[1], READING, "/".join(levels[3:])
+    if levels[2] in (READING, DECISION):
+        return levels[1], levels[2], "/".join(levels[3:])
     return levels[1], levels[4], levels[3]
 
 

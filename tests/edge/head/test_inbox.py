@@ -13,7 +13,7 @@ NETWORK = hand_network({"ph": "tank"})
 
 def inbox_of(network=NETWORK):
     head = Head(network, 1)
-    return head, Inbox(head, ["main"], network.site.channels)
+    return head, Inbox(head, ["main"], network.site, "pi")
 
 
 @pytest.mark.parametrize("name", NAMES)

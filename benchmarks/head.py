@@ -1,0 +1,222 @@
+"""The head beside a hand-written daemon, through one broker: CPU, latency and memory.
+
+python benchmarks/head.py
+"""
+
+import dataclasses
+import json
+import os
+import queue
+import signal
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+from msgspec.structs import replace
+from paho.mqtt import client as mqtt
+
+import motefuse_trainer as trainer
+from lstm import peer_sessions
+from measuring import show
+from motefuse.head import topics
+from motefuse.network import Network
+from motefuse.rules import NodeRules, node_rules
+from motefuse.words import SILENT
+from motefuse_deploy.broker import HOST, Broker, loopback_broker
+from motefuse_deploy.processes import running
+from motefuse_node import frame
+from motefuse_node.rule import KNOWN, LIMIT
+from motefuse_trainer.api import read_recording
+from motefuse_trainer.replay import Nodes
+from motefuse_trainer.research import simulate
+from motefuse_trainer.timeline import lay_out
+
+BURST, ROUNDS, IDLE_SECONDS = 100_000, 300, 10
+PACED_CLUSTERS, PACED_TICKS, PACE_SECONDS = 200, 240, 0.06
+
+
+class Driver:
+    def __init__(self, broker: Broker, topic: str) -> None:
+        self.heard: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self.client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
+        self.client.on_message = lambda _, __, message: self.heard.put(message.payload)
+        self.client.connect(HOST, broker.port)
+        self.client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.client.subscribe(topic)
+        self.client.loop_start()
+
+    def exchange(self, topic: str, payload: bytes, answer: bytes) -> float:
+        started = time.perf_counter()
+        self.client.publish(topic, payload)
+        while answer not in self.heard.get(timeout=60):
+            pass
+        return time.perf_counter() - started
+
+
+def cpu_seconds(pid: int, work: Callable[[], object]) -> float:
+    def used() -> float:
+        return (
+            sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+            / 1e9
+        )
+
+    before = used()
+    work()
+    return used() - before
+
+
+@contextmanager
+def head(broker: Broker, network: Network, period_seconds: float, clusters: int = 1) -> Iterator[int]:
+    network = dataclasses.replace(network, site=replace(network.site, period_seconds=period_seconds))
+    with tempfile.TemporaryDirectory() as folder:
+        trainer.Bundle.of(network).save(Path(folder, "site.mfb"))
+        command = [
+            sys.executable,
+            "-m",
+            "motefuse_deploy",
+            "run",
+            f"{folder}/site.mfb",
+            "--broker",
+            broker.url,
+            "--state-dir",
+            folder,
+        ]
+        with running(
+            "head", command + [f"--cluster=c{n}" for n in range(clusters)], Path(folder, "log")
+        ) as child:
+            while "is connected" not in child.log.read_text():
+                time.sleep(0.05)
+            yield child.process.pid
+
+
+def report(cluster: str, node: str, rules: NodeRules, word: int) -> tuple[str, bytes]:
+    table = [channel.rule for channel in rules.channels]
+    frame.encode(content := bytearray(frame.frame_bytes(table)), rules.id, 0, 0, table, [[word]] * len(table))
+    return topics.report(cluster, node), bytes(content)
+
+
+def reports(network: Network, period_seconds: float, word: int) -> list[tuple[str, bytes]]:
+    nodes = node_rules(replace(network.site, period_seconds=period_seconds), network.rules)
+    return [report("c0", node, rules, word) for node, rules in nodes.items()]
+
+
+def burst(
+    driver: Driver, pid: int, messages: list[tuple[str, bytes]], last: tuple[str, bytes], answer: bytes
+) -> float:
+    """CPU µs a message. The daemon is held still while they are sent, or the sender would set its pace."""
+
+    def work() -> None:
+        os.kill(pid, signal.SIGSTOP)
+        for number in range(BURST):
+            sent = driver.client.publish(*messages[number % len(messages)])
+        sent.wait_for_publish()
+        os.kill(pid, signal.SIGCONT)
+        driver.exchange(*last, answer)
+
+    return cpu_seconds(pid, work) * 1e6 / BURST
+
+
+def paced(driver: Driver, pid: int, ticks: list[list[tuple[str, bytes]]]) -> float:
+    """CPU seconds for these ticks' messages, in real time."""
+
+    def work() -> None:
+        started = time.monotonic()
+        for number, messages in enumerate(ticks, 1):
+            for message in messages:
+                driver.client.publish(*message)
+            time.sleep(max(0, started + number * PACE_SECONDS - time.monotonic()))
+        time.sleep(2 * PACE_SECONDS)
+
+    return cpu_seconds(pid, work)
+
+
+def gated_ticks(network: Network) -> list[list[tuple[str, bytes]]]:
+    """What the nodes of each cluster send, on its own stretch of a simulated log. Each has one channel."""
+    log = read_recording(simulate("water", rows=200_000, seed=1), trainer.LogOptions(), (), print)
+    counts = lay_out(log, network.site).counts
+    words = np.concatenate([block for _, block, _ in Nodes(network.site, network.rules).run(counts)])
+    nodes = list(node_rules(replace(network.site, period_seconds=PACE_SECONDS), network.rules).items())
+    ticks: list[list[tuple[str, bytes]]] = [[] for _ in range(PACED_TICKS)]
+    for cluster in range(PACED_CLUSTERS):
+        own = words[997 * cluster + 100 :][:PACED_TICKS]
+        for tick, channel in np.argwhere(own != SILENT):
+            ticks[tick].append(report(f"c{cluster}", *nodes[channel], int(own[tick, channel])))
+    return ticks
+
+
+def sync_seconds() -> float:
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        times = []
+        for _ in range(ROUNDS):
+            started = time.perf_counter()
+            file.write(bytes(8192))
+            os.fsync(file.fileno())
+            times.append(time.perf_counter() - started)
+    return float(np.quantile(times, 0.99))
+
+
+def main() -> None:
+    network = trainer.train(simulate("water"), "event", model="slstm").bundle.network
+    channels, figures = len(network.rules), {}
+    with loopback_broker() as broker, tempfile.TemporaryDirectory() as folder:
+        peer_sessions(channels, 32, Path(folder))
+        peer = [
+            sys.executable,
+            Path(__file__).with_name("hand_daemon.py"),
+            *map(str, (broker.port, f"{folder}/float", channels, 32)),
+        ]
+        with running("peer", peer, Path(folder, "log")) as child:
+            driver = Driver(broker, "answers")
+            driver.heard.get(timeout=60)
+            readings = [(f"sensors/{n}", json.dumps({"value": 0.25}).encode()) for n in range(channels)]
+            peer_us = burst(driver, child.process.pid, readings, ("sensors/last", b""), b"last")
+            peer_paced = paced(driver, child.process.pid, [readings * PACED_CLUSTERS] * PACED_TICKS)
+            echoes = []
+            for _ in range(ROUNDS):
+                time.sleep(0.01)
+                echoes.append(driver.exchange("sensors/ping", b"", b"ping"))
+        driver = Driver(broker, topics.decision("c0"))
+        with head(broker, network, 1) as pid:
+            figures["idle, % of a core"] = (
+                100 * cpu_seconds(pid, lambda: time.sleep(IDLE_SECONDS)) / IDLE_SECONDS
+            )
+            calm, limit = reports(network, 1, KNOWN), reports(network, 1, KNOWN | LIMIT)[0]
+            ours_us = burst(driver, pid, calm, limit, b'"alarm"')
+        quiet = trainer.train(simulate("water"), "event", model="vote").bundle.network
+        ticks = gated_ticks(quiet)
+        with head(broker, quiet, PACE_SECONDS, PACED_CLUSTERS) as pid:
+            figures["times less CPU for the same readings"] = peer_paced / paced(driver, pid, ticks)
+        driver = Driver(broker, topics.decision("c0"))
+        with head(broker, network, 0.01):
+            calm, limit, alarms = reports(network, 0.01, KNOWN), reports(network, 0.01, KNOWN | LIMIT)[0], []
+            for _ in range(ROUNDS):
+                for message in calm[1:]:
+                    driver.client.publish(*message)
+                driver.exchange(*calm[0], b'"clear"')
+                time.sleep(0.003)
+                alarms.append(driver.exchange(*limit, b'"alarm"'))
+        ten = trainer.train(simulate("gaussian", rows=2000), "event", model="slstm").bundle.network
+        with head(broker, ten, 1, clusters=1000) as pid:
+            time.sleep(3)
+            figures["MB for 1,000 clusters of 10 nodes"] = psutil.Process(pid).memory_info().rss / 2**20
+    figures |= {
+        "µs a message in a burst": ours_us,
+        "the hand-written daemon's": peer_us,
+        "times the messages a CPU-second": peer_us / ours_us,
+    }
+    figures |= {"ms from a hard limit to its alarm, 99th percentile": 1000 * np.quantile(alarms, 0.99)}
+    figures |= {
+        "a bare paho echo's": 1000 * np.quantile(echoes, 0.99),
+        "one disk sync's": 1000 * sync_seconds(),
+    }
+    show([{"figure": name, "value": float(value)} for name, value in figures.items()])
+
+
+if __name__ == "__main__":
+    main()

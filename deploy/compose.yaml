@@ -1,0 +1,22 @@
+# Expects `motefuse provision` to have written ../secure, with site.mfb copied in.
+services:
+  broker:
+    image: eclipse-mosquitto:2
+    # Its secrets are for their owner alone, so it works from a copy that is its own.
+    command: >-
+      sh -c "install -D -m 600 -o mosquitto -t /etc/motefuse /secure/broker.* /secure/passwords /secure/acl
+      && exec mosquitto -c /secure/mosquitto.conf"
+    volumes: ["../secure:/secure:ro"]
+    ports: ["8883:8883"]
+    restart: unless-stopped
+  head:
+    build: { context: .., dockerfile: deploy/Dockerfile }
+    command: run /site.mfb --broker mqtts://head@broker:8883 --ca /ca.pem --name head
+    env_file: ../secure/head.env
+    volumes: ["../secure/site.mfb:/site.mfb:ro", "../secure/ca.pem:/ca.pem:ro", "state:/var/lib/motefuse"]
+    read_only: true
+    cap_drop: [ALL]
+    depends_on: [broker]
+    restart: unless-stopped
+volumes:
+  state:
