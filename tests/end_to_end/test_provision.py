@@ -184,4 +184,6 @@ def test_text_that_would_change_a_configuration_file_is_refused(provision):
     assert "not a host" in refusal(
         "provision", "secure/site.mfb", "-o", "new", "--host", "pi\nallow_anonymous true"
     )
+    Path("empty.toml").touch()
+    assert "no channels" in refusal("provision", "empty.toml", "-o", "new", "--host", "pi")
     assert not Path("new").exists()

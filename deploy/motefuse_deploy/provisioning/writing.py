@@ -47,6 +47,10 @@ def provision(
     restore: Sequence[str],
 ) -> list[str]:
     """Returns the users that got a new password. Clusters and revocations are remembered."""
+    if not site.channels:
+        raise MotefuseError(
+            "The site lists no channels, so no node could use the broker. Add them, or give a bundle."
+        )
     _check(placement, clusters)
     record_path = folder / "provision.json"
     try:

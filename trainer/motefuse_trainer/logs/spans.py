@@ -47,7 +47,12 @@ class Spans:
 
 
 def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
-    table = open_table(path, LogOptions()).without_empty_rows()
+    table = open_table(path, LogOptions())
+    table = table.keep(
+        table.frame.select(
+            pl.any_horizontal(pl.all().cast(pl.String).str.strip_chars().fill_null("") != "")
+        ).to_series()
+    )
     starts, ends = (_edge_column(table, vocabulary) for vocabulary in (_START_WORDS, _END_WORDS))
     if time_kind(starts) == "stamp" and time_kind(ends) == "clock":
         ends = join_date_and_clock(starts.cast(pl.String).str.replace(r"[ T]+\d+:\d\d.*", ""), ends)
