@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -54,8 +55,9 @@ class Driver:
     def exchange(self, topic: str, payload: bytes, answer: bytes) -> float:
         started = time.perf_counter()
         self.client.publish(topic, payload)
-        while answer not in self.heard.get(timeout=60):
-            pass
+        self.last = b""
+        while answer not in self.last:
+            self.last = self.heard.get(timeout=60)
         return time.perf_counter() - started
 
 
@@ -195,10 +197,15 @@ def main() -> None:
         driver = Driver(broker, topics.decision("c0"))
         with head(broker, network, 0.01):
             calm, limit, alarms = reports(network, 0.01, KNOWN), reports(network, 0.01, KNOWN | LIMIT)[0], []
+            ticked = []
             for _ in range(ROUNDS):
                 for message in calm[1:]:
                     driver.client.publish(*message)
                 driver.exchange(*calm[0], b'"clear"')
+                # Its time is stamped in the tick, before the decision is stored.
+                ticked.append(
+                    time.time() - datetime.fromisoformat(json.loads(driver.last)["time"]).timestamp()
+                )
                 time.sleep(0.003)
                 alarms.append(driver.exchange(*limit, b'"alarm"'))
         ten = trainer.train(simulate("gaussian", rows=2000), "event", model="slstm").bundle.network
@@ -212,6 +219,7 @@ def main() -> None:
     }
     figures |= {"ms from a hard limit to its alarm, 99th percentile": 1000 * np.quantile(alarms, 0.99)}
     figures |= {
+        "ms from a tick to its decision, 99th percentile": 1000 * np.quantile(ticked, 0.99),
         "a bare paho echo's": 1000 * np.quantile(echoes, 0.99),
         "one disk sync's": 1000 * sync_seconds(),
     }

@@ -8,8 +8,10 @@ import signal
 import socket
 import sqlite3
 import sys
+import time
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from command import refusal
@@ -148,3 +150,43 @@ def test_systemd_hears_that_the_head_is_ready_alive_and_stopping(tmp_path, head,
             child.process.terminate()
             wait_for(b"STOPPING=1")
             assert child.process.wait() == 0
+
+
+def test_heartbeats_write_nothing_to_disk(tmp_path, head, broker, subscribe):
+    def written():
+        return {path.name: path.stat().st_mtime_ns for path in (tmp_path / "state").iterdir()}
+
+    client = subscribe(broker, DECISION)
+    with head(broker, hand_network({"ph": "tank"}, period_seconds=0.01, heartbeat_ticks=2)):
+        heard(client)
+        before = written()
+        assert len({heard(client)["seq"] for _ in range(100)}) == 100
+        assert written() == before
+
+
+def test_a_jump_of_the_wall_clock_ages_no_input(tmp_path, head, broker, subscribe):
+    jumping = """
+import itertools, time
+years = itertools.count()
+real = time.time
+time.time = lambda: real() + next(years) % 2 * 3e7
+"""
+    (tmp_path / "sitecustomize.py").write_text(jumping)
+    patient = msgspec.structs.replace(NETWORK.site.channels["ph"], timeout_seconds=3600)
+    site = msgspec.structs.replace(NETWORK.site, heartbeat_ticks=2, channels={"ph": patient})
+    client = subscribe(broker, DECISION)
+    with head(broker, dataclasses.replace(NETWORK, site=site), PYTHONPATH=str(tmp_path)):
+        decide(client, 7, "clear")
+        assert {heard(client)["decision"] for _ in range(10)} == {"clear"}
+
+
+def test_a_head_that_was_stalled_does_not_trust_what_waited_for_it(tmp_path, head, broker, subscribe):
+    client = subscribe(broker, DECISION)
+    with head(broker) as child:
+        decide(client, 7, "clear")
+        child.process.send_signal(signal.SIGSTOP)
+        client.publish(READING, "7")
+        time.sleep(1.5)
+        child.process.send_signal(signal.SIGCONT)
+        assert heard(client)["decision"] == "unknown"
+        decide(client, 7, "clear")

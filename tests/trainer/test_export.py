@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import psutil
 import pytest
 
 import motefuse_trainer as trainer
@@ -73,3 +74,11 @@ def test_the_manuals_example_of_an_own_model_works(tmp_path, monkeypatch):
 
     with pytest.raises(trainer.MotefuseError, match="does not fit this network"):
         trainer.bundle_onnx("own.onnx", later.drop("pH"), "event")
+
+
+def test_onnxruntime_starts_no_thread_that_could_spin():
+    network = water_bundle("slstm").network.on_runtime("onnx")
+    network.build_model()
+    before = psutil.Process().num_threads()
+    models = [network.build_model() for _ in range(5)]
+    assert psutil.Process().num_threads() - before < len(models)

@@ -1,5 +1,6 @@
 """Connections to the broker that mend themselves, served from the daemon's one thread."""
 
+import functools
 import hashlib
 import logging
 import select
@@ -21,10 +22,34 @@ from motefuse.head.address import PASSWORD_VARIABLE, Address
 KEEPALIVE_SECONDS = 10  # the broker sends a frozen head's wills after 1.5 of these
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 _CONNECT_SECONDS = 3.0
-_BURST = 256  # messages read before ticks and other links get a turn
+_READ_BYTES = 16_384  # a whole TLS record; after each read, ticks and other links get a turn
 _FILTERS_A_PACKET = 96
 
 _log = logging.getLogger(__name__)
+
+
+class _Client(mqtt.Client):
+    """paho makes three system calls for each message. Without this hook it would only be slower."""
+
+    _unread, _taken = b"", 0
+
+    @property
+    def has_unread(self) -> bool:
+        return self._taken < len(self._unread)
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        if self._taken >= len(self._unread):
+            self._unread, self._taken = super()._sock_recv(_READ_BYTES), 0
+        self._taken += bufsize
+        return self._unread[self._taken - bufsize : self._taken]
+
+
+class _Expiry(Properties):
+    """Set once. paho would pack it again for each message, which takes longer than sending that."""
+
+    @functools.cache  # noqa: B019 (there is one for each link)
+    def pack(self) -> bytes:
+        return bytes(super().pack())  # type: ignore[no-untyped-call]
 
 
 class Link:
@@ -55,11 +80,10 @@ class Link:
             ) from error
         self._properties = None
         if expiry_seconds is not None:
-            self._properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+            self._properties = _Expiry(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
             self._properties.MessageExpiryInterval = expiry_seconds
-        self._client: mqtt.Client | None = None
+        self._client: _Client | None = None
         self._last_published: mqtt.MQTTMessageInfo | None = None
-        self._messages = 0
         self._was_up = False
         self._retry_at = 0.0
         self._pause_seconds = _FIRST_PAUSE_SECONDS
@@ -113,19 +137,18 @@ class Link:
             self._client.loop_write()
 
     def read(self, connection: socket.socket) -> None:
-        turn_ends = self._messages + _BURST
         while self._client:
-            before = self._messages
             self._client.loop_read()
-            # `select` cannot see what TLS has already decrypted.
-            decrypted = self._client and isinstance(connection, ssl.SSLSocket) and connection.pending()
-            if not decrypted and not before < self._messages < turn_ends:
+            # `select` cannot see what has been read already, or what TLS has decrypted.
+            if self._client and not (
+                self._client.has_unread or (isinstance(connection, ssl.SSLSocket) and connection.pending())
+            ):
                 return
 
     def _connect(self) -> None:
         # A used client would send its unacknowledged messages after newer ones, and have them retained.
         protocol = mqtt.MQTTv311 if self._properties is None else mqtt.MQTTv5
-        client = mqtt.Client(
+        client = _Client(
             CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol, reconnect_on_failure=False
         )
         client.connect_timeout = _CONNECT_SECONDS
@@ -173,7 +196,6 @@ class Link:
             )
 
     def _received(self, client: mqtt.Client, _: Any, message: mqtt.MQTTMessage) -> None:
-        self._messages += 1
         self._on_message(message.topic, cast(bytes, message.payload), message.retain)
 
     def _lost(self, fault: str) -> None:
