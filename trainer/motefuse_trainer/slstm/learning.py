@@ -17,8 +17,10 @@ from motefuse_trainer.values import Values, all_words, fit_values
 
 # Cheapest first. Training sees them all, so that the network works with whichever is chosen.
 _STEP_SHARES = (0.6, 0.5, 0.4, 0.3, 0.15, 0.05)
-_THRESHOLDS = (48, 32, 24, 16, 8, 4)
-_F1_TOLERANCE = 0.015  # for each of the two gates
+_THRESHOLDS = (8, 4, 2)  # wider ones hide events near the boundary, of which the exam has few
+_TRAINED_THRESHOLDS, _USUAL_THRESHOLD = (0, 32, 24, 16, 8, 4), 16
+# Of F1. The head's gate saves only the head's time, so it may cost less than the nodes' does.
+_STEP_TOLERANCE, _THRESHOLD_TOLERANCE = 0.015, 0.003
 _RATE = 0.2  # over the root of the number of hidden units
 _DECAY = 0.8  # of the rate, each epoch
 _HEAD_START = 3  # epochs of decay for a network that is carrying on
@@ -54,7 +56,7 @@ def learn(job: Job) -> Learnt:
     for epoch in range(_MOST_FURTHER_EPOCHS if same_features else _MOST_EPOCHS):
         lessons = Lessons(study, values, _STEP_SHARES[(3, 2, 4, 1)[epoch % 4]], random)
         for _ in range(_BATCHES_AN_EPOCH):
-            threshold = float(random.choice([0, *_THRESHOLDS[1:]])) / 2**slstm.VALUE_BITS
+            threshold = float(random.choice(_TRAINED_THRESHOLDS)) / 2**slstm.VALUE_BITS
             learner, state = cell.learn(
                 learner,
                 state,
@@ -102,7 +104,7 @@ class _Exam:
         self._words = lessons.words[self._ticks]
 
     def loss(self, learner: cell.Learner) -> float:
-        probabilities = self._run(learner, self._words, _THRESHOLDS[3])
+        probabilities = self._run(learner, self._words, _USUAL_THRESHOLD)
         right = probabilities[np.arange(len(self._ticks)), self._study.labels[self._ticks]]
         return float(-np.log((right + 1) / CERTAIN).mean())
 
@@ -112,10 +114,10 @@ class _Exam:
         def sent(share: float) -> Ints:
             return all_words(self._study, self._values.stepped(share))[self._ticks]
 
-        needed = self._f1(learner, sent(0), 0) - _F1_TOLERANCE
+        needed = self._f1(learner, sent(0), 0) - _STEP_TOLERANCE
         share = next((s for s in _STEP_SHARES if self._f1(learner, sent(s), 0) >= needed), _STEP_SHARES[-1])
         words = sent(share)
-        needed = self._f1(learner, words, 0) - _F1_TOLERANCE
+        needed = self._f1(learner, words, 0) - _THRESHOLD_TOLERANCE
         return share, next((t for t in _THRESHOLDS if self._f1(learner, words, t) >= needed), 0)
 
     def _f1(self, learner: cell.Learner, words: Ints, threshold: int) -> float:
