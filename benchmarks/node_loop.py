@@ -34,7 +34,7 @@ class PlainNode:
     def tick(self) -> None:
         for name, read in self._sensors.items():
             body = packets._sized(f"sensors/{name}".encode()) + json.dumps({"value": read()}).encode()
-            self._client._stream.write(packets._packet(0x30, body))
+            self._client._stream.write(packets.packet(0x30, body))
         self._client._last_sent = (
             self._client._clock.now + 1
         )  # so that a reading each keepalive needs no ping

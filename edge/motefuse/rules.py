@@ -50,6 +50,10 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     drift_ticks: Ticks = MAX_TICKS  # in this time
 
     @property
+    def has_limits(self) -> bool:
+        return self.limit_low > -COUNT_LIMIT or self.limit_high < COUNT_LIMIT
+
+    @property
     def can_fire(self) -> bool:
         """Whether the channel's bit or value depends on its reading."""
         if self.sends_value:

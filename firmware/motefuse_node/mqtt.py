@@ -162,7 +162,7 @@ class Client:
         while packet := self._reader.take():
             kind, body = packet
             if kind in (packets.PUBLISH, packets.RETAINED):
-                self.on_message(packets.payload_of(body), kind == packets.RETAINED)
+                self.on_message(packets.message_of(body)[1], kind == packets.RETAINED)
             elif kind == packets.OVERSIZED:
                 self._log(f"skipped a message of over {self._config.max_packet_bytes} bytes")
             else:

@@ -27,22 +27,23 @@ def connect(
         if password is not None:
             flags |= _HAS_PASSWORD
             fields += _sized(password.encode())
-    return _packet(0x10, _sized(b"MQTT") + bytes((4, flags)) + _short(keepalive_seconds) + fields)
+    return packet(0x10, _sized(b"MQTT") + bytes((4, flags)) + _short(keepalive_seconds) + fields)
 
 
 def publish(packet_id: int, topic: bytes, payload: bytes, retain: bool) -> bytes:
     """At QoS 1."""
-    return _packet(0x33 if retain else 0x32, _sized(topic) + _short(packet_id) + payload)
+    return packet(0x33 if retain else 0x32, _sized(topic) + _short(packet_id) + payload)
 
 
 def subscribe(packet_id: int, topic: bytes) -> bytes:
     """At QoS 0, which loses nothing from a retained topic: a new connection gets it again."""
-    return _packet(0x82, _short(packet_id) + _sized(topic) + b"\x00")
+    return packet(0x82, _short(packet_id) + _sized(topic) + b"\x00")
 
 
-def payload_of(body: bytes) -> bytes:
-    """Of a message at QoS 0."""
-    return body[2 + int.from_bytes(body[:2], "big") :]
+def message_of(body: bytes) -> "tuple[bytes, bytes]":
+    """The topic and payload of a message at QoS 0."""
+    end = 2 + int.from_bytes(body[:2], "big")
+    return body[2:end], body[end:]
 
 
 class Reader:
@@ -81,7 +82,7 @@ class Reader:
         return RETAINED if unread[0] == PUBLISH << 4 | 1 else unread[0] >> 4, unread[place + 1 : end]
 
 
-def _packet(first_byte: int, body: bytes) -> bytes:
+def packet(first_byte: int, body: bytes) -> bytes:
     header = bytearray((first_byte,))
     length = len(body)
     while length > 0x7F:

@@ -69,7 +69,7 @@ class Witness(threading.Thread):
                         and kind in (packets.PUBLISH, packets.RETAINED)
                         and b"/decision" in body[:30]
                     ):
-                        sent[packets.payload_of(body)[:2]] = json.loads(packets.payload_of(body)[2:])
+                        sent[packets.message_of(body)[1][:2]] = json.loads(packets.message_of(body)[1][2:])
                     elif not from_head and kind == packets.PUBACK and body in sent:
                         decision = sent.pop(body)
                         self.taken[decision["seq"]] = decision

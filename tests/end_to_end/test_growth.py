@@ -160,3 +160,18 @@ def test_a_hundred_thousand_malformed_messages_leave_memory_flat_and_other_clust
     assert metrics(port)["messages_refused_total"] == 100_000
     assert sizes[-1] - sizes[1] < 2 << 20
     assert len(child.log.read_text().splitlines()) < 80
+
+
+def test_a_huge_message_is_dropped_without_being_held(head, broker, subscribe):
+    port = free_port()
+    child = head(broker, "pi", STEADY, "--metrics-port", port)
+
+    def peak_kb():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.process.pid}/status").read_text())[1])
+
+    client, before = subscribe(broker, "motefuse/main/decision"), peak_kb()
+    client.publish("motefuse/main/reading/ph", b"7" * (60 << 20))
+    client.publish("motefuse/main/reading/ph", "20")
+    client.next_decision("alarm")
+    assert metrics(port)["messages_refused_total"] == 1
+    assert peak_kb() - before < 10_000

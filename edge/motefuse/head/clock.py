@@ -7,6 +7,7 @@ from typing import Protocol
 from motefuse.engine import Outcome
 
 _SHORTEST_STALL_SECONDS = 1.0
+_GATHER_SECONDS = 0.05
 
 
 class Clocked(Protocol):
@@ -20,8 +21,11 @@ class Clocked(Protocol):
     def reports(self) -> int:
         """How many have arrived."""
 
-    def listen(self, seconds: float) -> None:
-        """Serve the broker, waiting at most this long for it. Call it at least once a second."""
+    def listen(self, seconds: float) -> bool:
+        """Serve the broker, waiting at most this long for it. Call it at least once a second.
+
+        Returns whether to call again at once. Otherwise nothing that comes can matter before the next tick.
+        """
 
     def distrust_inputs(self) -> None:
         """After a stall, in which messages waited for an unknown time."""
@@ -36,7 +40,11 @@ def monotonic_clock(daemon: Clocked) -> None:
     """Ticks missed in a short stall are made up, so that inputs age by the time that really passed."""
     due = time.monotonic() + daemon.period_seconds
     while not daemon.stopping:
-        daemon.listen(max(0.0, due - time.monotonic()))
+        pressed = daemon.listen(max(0.0, due - time.monotonic()))
+        if not pressed and (left_seconds := due - time.monotonic()) > 0:
+            # Waking costs more than a message does, so those that follow are left to gather.
+            time.sleep(min(left_seconds, _GATHER_SECONDS))
+            daemon.listen(0)
         if (late_seconds := time.monotonic() - due) > max(daemon.grace_seconds, _SHORTEST_STALL_SECONDS):
             daemon.distrust_inputs()
             due += late_seconds

@@ -42,6 +42,7 @@ class Daemon:
         self.period_seconds = site.period_seconds
         self.grace_seconds = site.grace_ticks * site.period_seconds
         self.stopping = False
+        self._has_limits = any(rule.has_limits for rule in bundle.network.rules)
         self._address, self._clusters, self._name = address, clusters, name
         self._head = Head(bundle.network, len(clusters))
         self._inbox = Inbox(self._head, clusters, site, name)
@@ -77,7 +78,7 @@ class Daemon:
         return {
             "reports_total": self._inbox.reports,
             "reports_lost_total": self._head.order.lost,
-            "messages_refused_total": sum(self._inbox.faults.copy().values()),
+            "messages_refused_total": sum(self._inbox.faults.copy().values()) + self._input_link.oversized,
             "rival_decisions_total": self._inbox.faults[RIVAL],
             "changes_dropped_total": self._journal.dropped,
             "connections_down": sum(not link.up for link in self._links),
@@ -98,12 +99,12 @@ class Daemon:
             served = topics.decision(self._clusters[0] if len(self._clusters) == 1 else "+")
             _log.info("Head %s is connected to %s. Decisions are on %s.", self._name, self._address, served)
 
-    def listen(self, seconds: float) -> None:
+    def listen(self, seconds: float) -> bool:
         if (now := time.monotonic()) >= self._tend_at:
             self._tend()
             seconds -= time.monotonic() - now
-        exchange(self._links, max(0.0, min(seconds, self._tend_at - now)), self._wake)
-        self._confirm()
+        more = exchange(self._links, max(0.0, min(seconds, self._tend_at - now)), self._wake)
+        return more or self._has_limits or not all(link.up and link.flushed for link in self._links)
 
     def distrust_inputs(self) -> None:
         _log.warning("The head was stalled, so its inputs are unknown until they report again.")
@@ -150,6 +151,7 @@ class Daemon:
 
     def _tend(self) -> None:
         notify(b"WATCHDOG=1")
+        self._confirm()
         if time.monotonic() >= self._save_at:
             self._save_at = time.monotonic() + _SAVE_SECONDS
             self._journal.save(range(len(self._clusters)))

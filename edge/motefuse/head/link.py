@@ -18,30 +18,36 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from motefuse.errors import MotefuseError
 from motefuse.head.address import PASSWORD_VARIABLE, Address
+from motefuse_node import packets
 
+MOST_MESSAGE_BYTES = 1 << 16
 KEEPALIVE_SECONDS = 10  # the broker sends a frozen head's wills after 1.5 of these
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 _CONNECT_SECONDS = 3.0
 _READ_BYTES = 16_384  # a whole TLS record; after each read, ticks and other links get a turn
 _FILTERS_A_PACKET = 96
+_NO_ANSWER = "it closed the connection or did not answer"
 
 _log = logging.getLogger(__name__)
 
 
 class _Client(mqtt.Client):
-    """paho makes three system calls for each message. Without this hook it would only be slower."""
+    """Reads only the packets that it is handed.
 
-    _unread, _taken = b"", 0
+    paho would hold a message of any size, and takes longer over one than all the rest of the head does.
+    """
 
-    @property
-    def has_unread(self) -> bool:
-        return self._taken < len(self._unread)
+    _handed = b""
+
+    def take(self, packet: bytes) -> None:
+        self._handed = packet
+        self.loop_read()
 
     def _sock_recv(self, bufsize: int) -> bytes:
-        if self._taken >= len(self._unread):
-            self._unread, self._taken = super()._sock_recv(_READ_BYTES), 0
-        self._taken += bufsize
-        return self._unread[self._taken - bufsize : self._taken]
+        taken, self._handed = self._handed[:bufsize], self._handed[bufsize:]
+        if not taken:
+            raise BlockingIOError
+        return taken
 
 
 class _Expiry(Properties):
@@ -67,6 +73,7 @@ class Link:
         expiry_seconds: int | None = None,
     ) -> None:
         self.up = False
+        self.oversized = 0
         self.fault = "it did not answer"
         self._address = address
         # A lasting id makes the broker end a half-open connection now, and not send its will later.
@@ -83,6 +90,7 @@ class Link:
             self._properties = _Expiry(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
             self._properties.MessageExpiryInterval = expiry_seconds
         self._client: _Client | None = None
+        self._reader = packets.Reader(MOST_MESSAGE_BYTES)
         self._last_published: mqtt.MQTTMessageInfo | None = None
         self._was_up = False
         self._retry_at = 0.0
@@ -136,14 +144,29 @@ class Link:
         if self._client:
             self._client.loop_write()
 
-    def read(self, connection: socket.socket) -> None:
-        while self._client:
-            self._client.loop_read()
-            # `select` cannot see what has been read already, or what TLS has decrypted.
-            if self._client and not (
-                self._client.has_unread or (isinstance(connection, ssl.SSLSocket) and connection.pending())
-            ):
-                return
+    def read(self, connection: socket.socket) -> bool:
+        """Returns whether more is likely to be waiting."""
+        try:
+            if not (received := connection.recv(_READ_BYTES)):
+                raise ConnectionResetError
+            self._reader.feed(received)
+            whole = list(iter(self._reader.take, None))
+        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            return False
+        except (OSError, ValueError):
+            self.drop(_NO_ANSWER)
+            return False
+        for kind, body in whole:
+            if kind in (packets.PUBLISH, packets.RETAINED):
+                topic, payload = packets.message_of(body)
+                self._on_message(topic.decode(errors="replace"), payload, kind == packets.RETAINED)
+            elif kind == packets.OVERSIZED:
+                self.oversized += 1
+                if self.oversized.bit_count() == 1:
+                    _log.warning("Ignored a message of over 64 KB (%d so far).", self.oversized)
+            elif self._client:
+                self._client.take(packets.packet(kind << 4, body))
+        return len(received) == _READ_BYTES
 
     def _connect(self) -> None:
         # A used client would send its unacknowledged messages after newer ones, and have them retained.
@@ -154,16 +177,15 @@ class Link:
         client.connect_timeout = _CONNECT_SECONDS
         client.on_socket_open = _send_at_once
         client.on_connect = self._connected
-        client.on_disconnect = lambda *_: self._lost("it closed the connection or did not answer")
+        client.on_disconnect = lambda *_: self._lost(_NO_ANSWER)
         client.on_subscribe = self._subscribed
-        client.on_message = self._received
         if self._address.user:
             client.username_pw_set(self._address.user, self._address.password)
         if self._trust:
             client.tls_set_context(self._trust)
         if self._will:
             client.will_set(*self._will(), qos=1, retain=True)
-        self._client = client
+        self._client, self._reader = client, packets.Reader(MOST_MESSAGE_BYTES)
         try:
             client.connect(self._address.host, self._address.port, KEEPALIVE_SECONDS)
         except OSError as error:
@@ -195,9 +217,6 @@ class Link:
                 "Let this head's user read the clusters' topics in its access list."
             )
 
-    def _received(self, client: mqtt.Client, _: Any, message: mqtt.MQTTMessage) -> None:
-        self._on_message(message.topic, cast(bytes, message.payload), message.retain)
-
     def _lost(self, fault: str) -> None:
         if self._client is None:
             return
@@ -211,18 +230,23 @@ class Link:
             self._on_down()
 
 
-def exchange(links: Sequence[Link], seconds: float, wake: socket.socket) -> None:
-    """Read and write what the sockets allow, waiting at most this long, or until `wake` is readable."""
+def exchange(links: Sequence[Link], seconds: float, wake: socket.socket) -> bool:
+    """Read and write what the sockets allow, waiting at most this long, or until `wake` is readable.
+
+    Returns whether more is likely to be waiting.
+    """
     by_socket = {connection: link for link in links if (connection := link.connection())}
     writers = [connection for connection, link in by_socket.items() if link.wants_to_write()]
     readable, writable, _ = select.select([wake, *by_socket], writers, [], seconds)
     for connection in writable:
         by_socket[connection].write()
+    more = False
     for connection in readable:
         if connection is wake:
             wake.recv(4096)
-        else:
-            by_socket[connection].read(connection)
+        elif connection is by_socket[connection].connection():
+            more |= by_socket[connection].read(connection)
+    return more
 
 
 def _send_at_once(client: mqtt.Client, _: Any, connection: Any) -> None:

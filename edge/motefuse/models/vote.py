@@ -3,6 +3,7 @@
 import numpy as np
 
 from motefuse.arrays import Flags, Ints, Tables
+from motefuse.compiled import kernel
 from motefuse.models.base import checked
 from motefuse.models.bits import SCORE_LIMIT, BitModel
 from motefuse.words import CERTAIN
@@ -15,12 +16,19 @@ class Vote(BitModel):
 
     def __init__(self, tables: Tables, channels: int, classes: int) -> None:
         super().__init__(tables, channels, classes)
-        self._low, self._high = checked(tables, "band", (2,), -SCORE_LIMIT, SCORE_LIMIT)
+        self._band = checked(tables, "band", (2,), -SCORE_LIMIT, SCORE_LIMIT)
         self._pattern = checked(tables, "pattern", (None,), 0, 1)
 
     def infer(self, held: Ints, state: Tables) -> Ints:
         return _PROBABILITIES.take(self.alarms(self.scores(held)), axis=0)
 
     def alarms(self, scores: Ints) -> Flags:
-        outside = (scores < self._low) | (scores > self._high)
-        return np.asarray(outside & (self._pattern[scores % len(self._pattern)] == 1))
+        alarms = np.empty(scores.shape, np.bool_)
+        _vote(scores.ravel(), self._band, self._pattern, alarms.ravel())
+        return alarms
+
+
+@kernel
+def _vote(scores: Ints, band: Ints, pattern: Ints, alarms: Flags) -> None:
+    for place, score in enumerate(scores):
+        alarms[place] = not band[0] <= score <= band[1] and pattern[score % len(pattern)] == 1

@@ -27,7 +27,7 @@ CALM = report(BUNDLE.network, "tank", KNOWN, KNOWN)
 def deliver(daemon, client, frame, cluster="main"):
     before = daemon.reports
     client.publish(f"motefuse/{cluster}/node/tank/report", frame)
-    wait_until(lambda: daemon.listen(0) or daemon.reports > before)
+    wait_until(lambda: (daemon.listen(0), daemon.reports > before)[1])
 
 
 def test_decisions_have_their_fields_and_a_stopped_head_leaves_unknown(broker, subscribe):
@@ -81,7 +81,7 @@ def test_after_a_broker_restart_the_head_trusts_nothing_old_and_hears_again(subs
             first_broker.close()
             with loopback_broker(broker.port):
                 status = subscribe(broker, "motefuse/head/+/status")
-                wait_until(lambda: daemon.listen(0) or status.has_news())
+                wait_until(lambda: (daemon.listen(0), status.has_news())[1])
                 client = subscribe(broker, "motefuse/main/decision")
                 assert daemon.tick().decisions.item() == UNKNOWN
                 deliver(daemon, client, CALM)
