@@ -7,6 +7,6 @@ VERSION = "0.1.0"
 
 def compile_core() -> None:
     """Import the large modules first and one at a time: compiling needs more memory than running does."""
-    for name in ("rule", "packets", "config", "mqtt", "frame", "ruleset", "channels", "node", "loop"):
+    for name in ("mqtt", "rule", "node", "loop"):
         __import__(f"{__name__}.{name}")
         gc.collect()

@@ -2,18 +2,15 @@
 
 from array import array
 
-from motefuse_node import rule
+from motefuse_node import frame, rule
 from motefuse_node.rule import BIT, FAILED, FLAG_BITS, FLAG_MASK, KNOWN, STATE_SIZE, TRIPPED, WORD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Mapping
     from typing import Any
 
     from motefuse_node.ruleset import Ruleset
-
-    # By channel name. A sensor fails by returning None or NaN, or by raising.
-    Sensors = Mapping[str, Callable[[], float | None]]
 
 RAISED = BIT | TRIPPED
 
@@ -27,14 +24,20 @@ class Channels:
         # Each channel's most alarming word since the head last confirmed a report, laid out as a state is.
         self.peaks = [array("i", [0]) for _ in ruleset.names]
         self.quiet_ticks = ruleset.heartbeat_ticks
+        self.due = self.sampled = False
+        self._frame = bytearray(frame.frame_bytes(ruleset.rules))
         if saved is None:
             return
         same_rules = saved["rules"] == ruleset.id
         if same_rules:
-            self.quiet_ticks = saved["quiet_ticks"]
+            self.quiet_ticks = saved["quiet_ticks"] if saved["fresh"] == ruleset.fresh else self.quiet_ticks
         for name, resolution, peak, state in saved["channels"]:
             place = ruleset.names.index(name) if name in ruleset.names else -1
-            if place >= 0 and f"{ruleset.resolutions[place]:.5e}" == resolution and len(state) == STATE_SIZE:
+            if place < 0:
+                continue
+            if name in ruleset.fresh and ruleset.fresh[name] != saved["fresh"].get(name):
+                rule.start_afresh(self.states[place])
+            elif f"{ruleset.resolutions[place]:.5e}" == resolution and len(state) == STATE_SIZE:
                 self.states[place] = array("i", state)
                 self.peaks[place][WORD] = peak if same_rules else peak & TRIPPED
                 if not same_rules:
@@ -46,15 +49,32 @@ class Channels:
         channels = [
             [name, f"{resolution:.5e}", peak[WORD], list(state)] for name, resolution, peak, state in each
         ]
-        return {"rules": self.ruleset.id, "quiet_ticks": self.quiet_ticks, "channels": channels}
+        return {
+            "rules": self.ruleset.id,
+            "fresh": self.ruleset.fresh,
+            "quiet_ticks": self.quiet_ticks,
+            "channels": channels,
+        }
 
-    def sample(self, sensors: "Sensors") -> None:
+    def sample(self, readings: "Mapping[str, float | None]") -> None:
         ruleset = self.ruleset
+        self.sampled = True
         for channel in range(len(self.counts)):
-            reading = read(sensors, ruleset.names[channel])
+            reading = readings[ruleset.names[channel]]
             self.counts[channel] = (
                 FAILED if reading is None else rule.to_counts(reading, ruleset.resolutions[channel])
             )
+
+    def report(self, boot: int, sequence: int, late: bool) -> bytearray:
+        """Good until the next call."""
+        ruleset = self.ruleset
+        frame.encode(
+            self._frame, ruleset.id, boot, sequence, ruleset.rules, self.peaks if late else self.states
+        )
+        self._frame[0] |= (ruleset.epoch & frame.EPOCH_MASK) << frame.EPOCH_SHIFT | (
+            frame.LATE if late else 0
+        )
+        return self._frame
 
     def decide(self) -> bool:
         """From the counts to whether a report is due, without allocating."""
@@ -89,11 +109,3 @@ class Channels:
             return -1
         home = own[rule.GUARD_HOME] if own[rule.SENDS_VALUE] and not own[rule.FROM_BASELINE] else 0
         return abs((word >> FLAG_BITS) - home)
-
-
-def read(sensors: "Sensors", name: str) -> "float | None":
-    try:
-        reading = sensors[name]()
-        return None if reading is None else reading + 0  # refuses text, and makes a number of a bool
-    except Exception:  # noqa: BLE001 (drivers raise anything, and the other channels must go on)
-        return None

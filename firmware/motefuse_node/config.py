@@ -5,13 +5,19 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 ROOT_TOPIC = "motefuse"
-REPORT, STATUS, RULES = "report", "status", "rules"
+REPORT, STATUS, RULES, UPLOAD = "report", "status", "rules", "upload"
 ONLINE, OFFLINE = b"online", b"offline"
-MAX_PACKET_BYTES = 16_384  # rules take about 170 bytes a channel
+WANTED = b"on"  # starts the head's signal while it wants every reading
+MAX_RULES_BYTES = 16_000  # of one bundle's; they take about 170 bytes a channel
+MAX_PACKET_BYTES = 32_768  # two bundles' rules come together during a push
 
 
 def node_topic(cluster: str, node: str, leaf: str) -> str:
     return f"{ROOT_TOPIC}/{cluster}/node/{node}/{leaf}"
+
+
+def record_topic(cluster: str) -> str:
+    return f"{ROOT_TOPIC}/{cluster}/record"
 
 
 class Config:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 LATE = 0x80  # in the first byte: the most alarming words of a time when the broker was out of reach
+EPOCH_SHIFT, EPOCH_MASK = 4, 7  # in the first byte too: the latest fresh start that the node has made
 HEADER_BYTES = 8
 COUNTER_MASK = 0xFFFF  # boot and sequence numbers wrap
 _VALUE_BYTES = 3
@@ -52,7 +53,7 @@ def encode(
 
 def decode_header(frame: bytes) -> "tuple[int, int, int]":
     """The rule id, boot number and sequence number."""
-    if len(frame) <= HEADER_BYTES or frame[0] & ~LATE != FORMAT:
+    if len(frame) <= HEADER_BYTES or frame[0] & FLAG_MASK != FORMAT:
         raise ValueError("not a report")
     return frame[1] | frame[2] << 8 | frame[3] << 16, frame[4] | frame[5] << 8, frame[6] | frame[7] << 8
 

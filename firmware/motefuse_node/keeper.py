@@ -5,7 +5,7 @@ import json
 from motefuse_node import store
 from motefuse_node.channels import RAISED
 from motefuse_node.rule import GUARD, RISE_TICKS, WORD
-from motefuse_node.ruleset import Ruleset
+from motefuse_node.ruleset import load_rules
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,8 @@ class Keeper:
     def __init__(self, node: "Node") -> None:
         self.stored = True  # whether the last write worked
         self._node = node
-        self._age_ms = _ROUTINE_MS - _WARM_TICKS * min(node.period_ms, _ROUTINE_MS // _WARM_TICKS)
+        self._age_ms = 0
+        self._save_when_warm()
         self._saved_flags: list[int] = []
         node.on_rules = self._store_rules
 
@@ -31,31 +32,32 @@ class Keeper:
         """From what `snapshot` gave just before a deep sleep, or else from the flash."""
         node = self._node
         try:
-            ruleset = Ruleset(store.load(store.RULES) or b"")
+            rulesets = load_rules(store.load(store.RULES) or b"")
         except ValueError:
             return
         try:
             saved = asleep or json.loads(store.load(store.STATE) or b"")
-            node.use(ruleset, saved if saved["format"] == FORMAT else None)
+            node.use(rulesets, saved["sets"] if saved["format"] == FORMAT else [])
         except (ValueError, KeyError, TypeError):
-            node.use(ruleset, None)
+            node.use(rulesets, [])
             asleep = None
         if asleep:
             node.boot, node.sequence, node.muted_ticks, has_news, self._age_ms, self._saved_flags = asleep[
                 "node"
             ]
             node.muted_ticks = max(1, node.muted_ticks)
+            if node.recorder:
+                node.recorder.restore(asleep["recorder"])
             if has_news:
                 node.report_again()
         else:
             # The flash may be older than an event, whose bit must have time to rise before it is reported.
-            node.muted_ticks = max(rule[RISE_TICKS] for rule in ruleset.rules)
+            node.muted_ticks = max(rule[RISE_TICKS] for rule in rulesets[0].rules)
             node.report_again()
 
     def snapshot(self) -> "dict[str, Any]":
         node = self._node
-        saved = node.channels.save() if node.channels else {}
-        saved["format"] = FORMAT
+        saved: dict[str, Any] = {"format": FORMAT, "sets": [channels.save() for channels in node.sets]}
         saved["node"] = [
             node.boot,
             node.sequence,
@@ -80,3 +82,7 @@ class Keeper:
 
     def _store_rules(self, payload: bytes) -> None:
         self.stored = store.save(store.RULES, payload)
+        self._save_when_warm()
+
+    def _save_when_warm(self) -> None:
+        self._age_ms = _ROUTINE_MS - _WARM_TICKS * min(self._node.period_ms, _ROUTINE_MS // _WARM_TICKS)

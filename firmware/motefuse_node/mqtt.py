@@ -42,7 +42,7 @@ class Client:
     ) -> None:
         """`route` gives the broker's entry from `getaddrinfo`, or None for not yet. `secure` adds TLS."""
         self.on_connect: Callable[[], None] = lambda: None
-        self.on_message: Callable[[bytes, bool], None] = lambda payload, retained: None
+        self.on_message: Callable[[bytes, bytes, bool], None] = lambda topic, payload, retained: None
         self._route, self._secure = route, secure
         self._failures = 0
         self._stream: Any = None
@@ -162,7 +162,8 @@ class Client:
         while packet := self._reader.take():
             kind, body = packet
             if kind in (packets.PUBLISH, packets.RETAINED):
-                self.on_message(packets.message_of(body)[1], kind == packets.RETAINED)
+                topic, payload = packets.message_of(body)
+                self.on_message(topic, payload, kind == packets.RETAINED)
             elif kind == packets.OVERSIZED:
                 self._log(f"skipped a message of over {self._config.max_packet_bytes} bytes")
             else:

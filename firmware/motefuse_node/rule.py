@@ -65,7 +65,8 @@ _ASTRAY_FOR = 7
 _RISING_FOR = 8
 _HOLD_LEFT = 9
 _WARMED = 10
-_WARM_UP = 11  # the first readings, sorted
+_ACCEPTED = 11  # the operator vouches for the level at which it warms up
+_WARM_UP = 12  # the first readings, sorted
 STATE_SIZE = _WARM_UP + WARM_UP_READINGS
 
 
@@ -79,6 +80,12 @@ def to_counts(reading: float, resolution: float) -> int:
     if steps <= -COUNT_LIMIT:
         return -COUNT_LIMIT
     return floor(steps + 0.5)
+
+
+def start_afresh(state: "MutableSequence[int]") -> None:
+    for field in range(STATE_SIZE):
+        state[field] = 0
+    state[_ACCEPTED] = 1
 
 
 def step_node(
@@ -150,6 +157,8 @@ def _warm_up(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) 
     state[_BASELINE] = median << FRACTION_BITS
     # Seasons may have passed since training, but a level that is wild from the start is still a fault.
     state[_ANCHOR] = rule[GUARD_HOME] + _clip(median - rule[GUARD_HOME], 2 * rule[GUARD_WIDTH])
+    if state[_ACCEPTED]:
+        state[_ANCHOR] = median
 
 
 def _track_baseline(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:

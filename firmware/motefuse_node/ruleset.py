@@ -5,27 +5,42 @@ from array import array
 
 from motefuse_node.rule import BASELINE_SHIFT, RULE_SIZE, SENDS_VALUE
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 FORMAT = 1
+_MOST_RECORDER_TICKS = 4000
 _FIELD_LIMIT = 1 << 28
 _LONGEST_SHIFT = 20
 
 
+def load_rules(payload: bytes) -> "list[Ruleset]":
+    """Those in force, then those of a bundle that is being pushed. Raises ValueError unless safe to run."""
+    try:
+        document = json.loads(payload)
+        if document["format"] != FORMAT:
+            raise ValueError("they need other firmware")
+        fresh = {name: _within(epoch, 0, _FIELD_LIMIT) for name, epoch in document.get("fresh", {}).items()}
+        coming = document.get("next")
+        return [Ruleset(each, fresh) for each in ([document, coming] if coming else [document])]
+    except (KeyError, TypeError, RuntimeError, AttributeError, OverflowError) as error:
+        raise ValueError(f"a field is missing or of the wrong kind: {error}")  # noqa: B904
+
+
 class Ruleset:
-    def __init__(self, payload: bytes) -> None:
-        """Raises ValueError unless the rules are safe to run."""
-        try:
-            document = json.loads(payload)
-            if document["format"] != FORMAT:
-                raise ValueError("they need other firmware")
-            channels = document["channels"]
-            self.id = _within(document["id"], 0, 0xFFFFFF)
-            self.period_ms = _within(document["period_ms"], 1, 1 << 32)
-            self.heartbeat_ticks = _within(document["heartbeat_ticks"], 1, _FIELD_LIMIT)
-            self.names = [str(channel["name"]) for channel in channels]
-            self.resolutions = [float(channel["resolution"]) for channel in channels]
-            self.rules = [_checked_rule(channel["rule"]) for channel in channels]
-        except (KeyError, TypeError, RuntimeError) as error:
-            raise ValueError(f"a field is missing or of the wrong kind: {error}")  # noqa: B904
+    def __init__(self, document: "dict[str, Any]", fresh: "dict[str, int]") -> None:
+        channels = document["channels"]
+        self.id = _within(document["id"], 0, 0xFFFFFF)
+        self.period_ms = _within(document["period_ms"], 1, 1 << 32)
+        self.heartbeat_ticks = _within(document["heartbeat_ticks"], 1, _FIELD_LIMIT)
+        self.recorder_ticks = _within(document.get("recorder_ticks", 0), 0, _MOST_RECORDER_TICKS)
+        self.upload_ticks = _within(document.get("upload_ticks", 0), 0, _FIELD_LIMIT)
+        self.names = [str(channel["name"]) for channel in channels]
+        self.resolutions = [float(channel["resolution"]) for channel in channels]
+        self.rules = [_checked_rule(channel["rule"]) for channel in channels]
+        self.fresh = fresh  # a channel starts afresh when its number here changes
+        self.epoch = max(fresh.values()) if fresh else 0
         if not channels or not all(resolution > 0 for resolution in self.resolutions):
             raise ValueError("they lack a channel or a resolution")
 

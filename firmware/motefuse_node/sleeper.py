@@ -78,6 +78,7 @@ class Sleeper:
         if hasattr(rtc, "memory") and duration_ms > self._boot_ms:
             snapshot = self._keeper.snapshot()
             snapshot["backoff"] = [self._skip_ticks, self._backoff_ticks]
+            snapshot["recorder"] = self._node.recorder and self._node.recorder.save()
             if len(content := json.dumps(snapshot, separators=(",", ":")).encode()) <= _RTC_BYTES:
                 rtc.memory(content)
                 machine.deepsleep(duration_ms - self._boot_ms)

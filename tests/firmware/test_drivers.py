@@ -22,7 +22,7 @@ def readings(micropython):
         )
         source = (
             "import json, time, machine, onewire, dht\nfrom motefuse_node import drivers\n"
-            f"from motefuse_node.channels import read\n{setup}\nsensors = "
+            f"from motefuse_node.node import read\n{setup}\nsensors = "
             f"drivers.sensors({wirings!r})\n{rounds}"
         )
         return [reading for line in micropython(source).splitlines() for reading in json.loads(line)]

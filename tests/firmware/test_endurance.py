@@ -16,7 +16,7 @@ WRAP = 1 << 30
 
 class World:
     '''A clock that is about to wrap, and a broker that acknowledges everything.'''
-    now, ticks, reports, idle, used = WRAP - 5000, 0, 0, True, []
+    now, ticks, reports, idle, connected, used = WRAP - 5000, 0, 0, True, True, []
     def ticks_ms(self): return self.now
     def ticks_diff(self, later, earlier): return (later - earlier + WRAP // 2) % WRAP - WRAP // 2
     def serve(self, wait_ms): self.now = (self.now + wait_ms) % WRAP
@@ -29,7 +29,7 @@ world = World()
 sensors = dict((str(n), lambda n=n: (world.ticks * (n + 1) // 50 % 9) * 1.5) for n in range(8))
 node = Node(Config("n"), world, sensors)
 gc.collect()
-world.on_message(open("rules.json", "rb").read(), True)
+world.on_message(b"motefuse/main/node/n/rules", open("rules.json", "rb").read(), True)
 
 def tend(ticked, left_ms):
     world.ticks += ticked

@@ -10,6 +10,8 @@ from motefuse_node.config import Config
 from motefuse_node.node import Node
 from motefuse_node.rule import BIT, KNOWN
 
+RULES = b"motefuse/main/node/n/rules"
+
 
 def rules_payload(high=100, resolution=1.0):
     channels = {name: Channel(node="n", resolution=resolution) for name in "ab"}
@@ -22,10 +24,10 @@ class Bench:
 
     def __init__(self):
         self.sensors = {"a": lambda: 1000, "b": lambda: 0}
-        self.up = self.idle = True
+        self.up = self.idle = self.connected = True
         self.sent, self.logged = [], []
         self.node = Node(Config("n"), self, self.sensors, self.logged.append)
-        self.on_message(rules_payload(), False)
+        self.on_message(RULES, rules_payload(), False)
         self.reports(10)
 
     def publish(self, topic, payload, retain=False):
@@ -54,7 +56,9 @@ def test_a_quiet_node_sends_only_heartbeats_which_are_numbered(bench):
     assert [frame.decode_header(payload)[2] for payload in bench.sent] == [2, 3, 4]
 
 
-@pytest.mark.parametrize("prompt", [lambda b: b.on_message(rules_payload(), False), lambda b: b.on_connect()])
+@pytest.mark.parametrize(
+    "prompt", [lambda b: b.on_message(RULES, rules_payload(), False), lambda b: b.on_connect()]
+)
 def test_the_same_rules_or_a_new_connection_bring_one_report_and_change_nothing(bench, prompt):
     bench.sensors["a"] = lambda: 2000
     assert bench.reports(1) == [[KNOWN | BIT, KNOWN]]
@@ -66,13 +70,13 @@ def test_the_same_rules_or_a_new_connection_bring_one_report_and_change_nothing(
 def test_new_rules_keep_the_baseline(bench):
     bench.sensors["a"] = lambda: 1050
     assert bench.reports(1) == []
-    bench.on_message(payload := rules_payload(high=20), False)
+    bench.on_message(RULES, payload := rules_payload(high=20), False)
     assert bench.reports(1) == [[KNOWN | BIT, KNOWN]]
     assert frame.decode_header(bench.sent[0])[0] == json.loads(payload)["id"]
 
 
 def test_a_new_resolution_starts_a_new_baseline(bench):
-    bench.on_message(rules_payload(resolution=0.1), False)
+    bench.on_message(RULES, rules_payload(resolution=0.1), False)
     assert bench.reports(10) == [[0, KNOWN], [KNOWN, KNOWN]]
 
 
@@ -110,6 +114,6 @@ def spoiled(**changes):
 )
 def test_bad_rules_are_refused_and_the_old_ones_stay(bench, payload):
     before = bench.node.channels
-    bench.on_message(payload, False)
+    bench.on_message(RULES, payload, False)
     assert bench.node.channels is before
     assert "refused" in bench.logged[0]
