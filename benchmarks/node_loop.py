@@ -12,7 +12,7 @@ from motefuse_node import packets
 from motefuse_node.config import Config
 from motefuse_node.mqtt import Client
 from motefuse_node.node import Node
-from motefuse_node.ruleset import Ruleset
+from motefuse_node.ruleset import load_rules
 
 
 class LogClock:
@@ -47,7 +47,7 @@ def main(plan: dict) -> None:
     client = Client(config, clock, lambda failures: broker)
     node = Node(config, client, sensors) if plan["rules"] else PlainNode(client, sensors)
     if plan["rules"]:
-        node.use(Ruleset(plan["rules"]), None)
+        node.use(load_rules(plan["rules"]), [])
 
     def settle() -> None:
         client.serve(0)

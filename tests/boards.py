@@ -34,21 +34,38 @@ def read():
 
 
 class Board:
-    """The node `tank`, as `flash --output` would write it. Its one channel, `ph`, is read from a file."""
+    """A node with one channel that is read from a file, as `flash --output` would write it."""
 
-    def __init__(self, folder, port, network=None, user=None, password=None, pico=False, **settings):
+    def __init__(
+        self,
+        folder,
+        port,
+        network=None,
+        user=None,
+        password=None,
+        pico=False,
+        node="tank",
+        channel="ph",
+        **settings,
+    ):
         self.folder, self._settings = folder, {"period_ms": 20} | settings
         self._access = Access(Address(HOST, port, False, user, password), "main", "home", "wifi secret")
         self._network, self._environment = network, ENVIRONMENT | {"FAKE_PICO": "1" * pico}
+        self._node, self._channel = node, channel
         self.process = None
-        folder.mkdir()
-        self.read_from(folder / "ph")
-        self.set_reading(7)
+        if not folder.exists():  # otherwise it has been flashed
+            folder.mkdir()
+            self.read_from(folder / "ph")
+            self.set_reading(7)
 
     def read_from(self, path):
         (self.folder / "own.py").write_text(SENSOR.format(path=str(path)))
-        site = Site(period_seconds=1, channels={"ph": Channel(node="tank", sensor=File(path="own.py"))})
-        write_folder(node_image("tank", site, self.folder, self._network, self._access), self.folder, False)
+        site = Site(
+            period_seconds=1, channels={self._channel: Channel(node=self._node, sensor=File(path="own.py"))}
+        )
+        write_folder(
+            node_image(self._node, site, self.folder, self._network, self._access), self.folder, False
+        )
         config = self.folder / "node.json"
         config.write_text(json.dumps(json.loads(config.read_text()) | self._settings))
 

@@ -1,16 +1,19 @@
-import hashlib
+import itertools
 import os
 import subprocess
-from base64 import b64encode
+import sys
 from contextlib import ExitStack
 
 import pytest
 
 from boards import FAKE_HARDWARE
+from motefuse.bundle import Bundle
 from motefuse_deploy import programs
 from motefuse_deploy.broker import loopback_broker
-from motefuse_deploy.flashing.image import FIRMWARE
-from subscriber import Subscriber
+from motefuse_deploy.processes import running
+from motefuse_deploy.programs import FIRMWARE
+from motefuse_deploy.provisioning.users import password_line
+from subscriber import Subscriber, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -27,11 +30,7 @@ def broker():
 @pytest.fixture
 def password_settings(tmp_path):
     """For `loopback_broker`: the user `me` needs the password `right`."""
-    salt = b"twelve bytes"
-    digest = hashlib.pbkdf2_hmac("sha512", b"right", salt, 101)
-    (tmp_path / "passwords").write_text(
-        f"me:$7$101${b64encode(salt).decode()}${b64encode(digest).decode()}\n"
-    )
+    (tmp_path / "passwords").write_text(password_line("me", "right"))
     return f"password_file {tmp_path / 'passwords'}"
 
 
@@ -40,6 +39,45 @@ def subscribe():
     """`subscribe(broker, filter)` is a plain MQTT client that keeps what it hears."""
     with ExitStack() as stack:
         yield lambda *arguments, **options: stack.enter_context(Subscriber(*arguments, **options))
+
+
+@pytest.fixture
+def start(tmp_path):
+    """`start(*arguments)` runs a command in its own process until the test ends. A head is up on return."""
+    with ExitStack() as stack:
+        numbers = itertools.count()
+
+        def run(*arguments):
+            log = tmp_path / f"{arguments[0]}-{next(numbers)}.log"
+            command = [sys.executable, "-m", "motefuse_deploy", *map(str, arguments)]
+            child = stack.enter_context(running(arguments[0], command, log))
+            if arguments[0] == "run":
+                wait_until(lambda: "is connected" in log.read_text() or child.process.poll() is not None)
+                assert child.process.poll() is None, log.read_text()
+            return child
+
+        yield run
+
+
+@pytest.fixture
+def head(tmp_path, start):
+    """`head(broker, network, *flags)`. Started again, it has the same state."""
+
+    def run(broker, network, *flags):
+        Bundle.of(network).save(tmp_path / "site.mfb")
+        return start(
+            "run",
+            tmp_path / "site.mfb",
+            "--broker",
+            broker.url,
+            "--state-dir",
+            tmp_path / "state",
+            "--name",
+            "pi",
+            *flags,
+        )
+
+    return run
 
 
 @pytest.fixture

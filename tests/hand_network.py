@@ -2,6 +2,13 @@
 
 import numpy as np
 
+from motefuse.bundle import Bundle
+from motefuse.head.address import Address
+from motefuse.head.archive import Archive
+from motefuse.head.rollout import plan
+from motefuse.head.state import Store
+from motefuse.head.station import Services, Station
+from motefuse.head.webhooks import Notifications
 from motefuse.network import Network
 from motefuse.policy import Policy
 from motefuse.rules import Rule, node_rules
@@ -35,3 +42,10 @@ def report(network, node, *words, boot=0, sequence=0):
     content = bytearray(frame.frame_bytes(table))
     frame.encode(content, rules.id, boot, sequence, table, [[word] for word in words])
     return bytes(content)
+
+
+def hand_station(network, folder=None, clusters=("main",), cap_bytes=1 << 24):
+    """All of a head but its connections."""
+    store, archive = Store(folder), Archive(folder and folder / "recordings", cap_bytes)
+    services = Services("pi", Address("", 1), store, archive, Notifications(), [], None)
+    return Station(services, {cluster: plan(cluster, Bundle.of(network), store, {}) for cluster in clusters})

@@ -20,7 +20,7 @@ def wait_until(condition):
 
 
 class Subscriber:
-    def __init__(self, broker, topic, protocol=mqtt.MQTTv311):
+    def __init__(self, broker, topic, protocol=mqtt.MQTTv311, login=None, will=None):
         self._heard = queue.SimpleQueue()
         self._subscribed = []
         self._client = mqtt.Client(
@@ -28,6 +28,10 @@ class Subscriber:
         )
         self._client.on_message = lambda client, _, message: self._heard.put(message)
         self._client.on_subscribe = lambda *_: self._subscribed.append(True)
+        if login:
+            self._client.username_pw_set(*login)
+        if will:
+            self._client.will_set(*will)
         self._client.connect(HOST, broker.port)
         self._client.subscribe(topic, qos=1)
 
@@ -52,7 +56,12 @@ class Subscriber:
             pass
         return message
 
+    def drain(self):
+        """The JSON of all that has been heard and not read."""
+        return [json.loads(self._heard.get().payload) for _ in range(self._heard.qsize())]
+
+    def next_json(self, wanted=lambda content: True):
+        return json.loads(self.next(lambda message: wanted(json.loads(message.payload))).payload)
+
     def next_decision(self, decision):
-        return json.loads(
-            self.next(lambda message: json.loads(message.payload)["decision"] == decision).payload
-        )
+        return self.next_json(lambda content: content["decision"] == decision)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import motefuse_trainer as trainer
-from motefuse.description import duration
+from motefuse.durations import duration
 from motefuse_deploy.commands.printing import print_evaluation, print_rehearsal, require_agreement, say
 from motefuse_deploy.rehearsal import rehearse
 from motefuse_trainer.api import read_recording

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import platformdirs
 
+import motefuse_node
 from motefuse.errors import MotefuseError
 from motefuse_deploy.processes import running
 
+FIRMWARE = Path(motefuse_node.__file__).parent
 # Packages put mosquitto in these, which an ordinary user's PATH often lacks.
 SYSTEM_FOLDERS = ("/usr/sbin", "/usr/local/sbin", "/opt/homebrew/sbin")
 

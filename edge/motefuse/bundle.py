@@ -4,11 +4,11 @@ import hashlib
 import io
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import msgspec
 import numpy as np
@@ -16,9 +16,11 @@ from msgspec import Meta, Struct
 
 from motefuse.arrays import Ints, Tables
 from motefuse.atomic import write_atomically
+from motefuse.drift import Habits
 from motefuse.errors import MotefuseError
 from motefuse.models.base import checked
 from motefuse.network import Classes, Network
+from motefuse.origin import Origin
 from motefuse.policy import Policy
 from motefuse.rules import Rule
 from motefuse.site import Site
@@ -27,6 +29,7 @@ from motefuse.words import CERTAIN
 FORMAT = 1
 MAX_MEMBER_BYTES = 32 << 20
 _MANIFEST, _TABLES, _GRAPH, _CHECK = "manifest.json", "tables.json", "model.onnx", "check.json"
+_ORIGIN = "origin.json"
 
 
 class _Versioned(Struct):
@@ -40,6 +43,7 @@ class _Manifest(_Versioned, forbid_unknown_fields=True):
     policy: Policy
     classes: Classes
     horizon_ticks: Annotated[int, Meta(ge=0)]
+    habits: Habits | None = None
 
 
 class _Table(Struct, forbid_unknown_fields=True):
@@ -51,11 +55,13 @@ class _Table(Struct, forbid_unknown_fields=True):
 class Bundle:
     network: Network
     members: dict[str, bytes]  # kept as read, so that the id never depends on the release that reads them
+    # No part of the id, which the same data gives under any file name.
+    origin: Origin = field(default_factory=Origin)
 
     @classmethod
     def of(cls, network: Network, check_words: Ints | None = None) -> "Bundle":
         """What the model makes of `check_words`, `[ticks, clusters, channels]`, is kept for `check`."""
-        manifest = _Manifest(FORMAT, *(getattr(network, field) for field in _Manifest.__struct_fields__[1:]))
+        manifest = _Manifest(FORMAT, *(getattr(network, name) for name in _Manifest.__struct_fields__[1:]))
         vectors = (
             {}
             if check_words is None
@@ -72,21 +78,28 @@ class Bundle:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Bundle":
         with Path(path).open("rb") as file:
-            try:
-                with zipfile.ZipFile(file) as archive:
-                    members = {
-                        name: _read_member(archive, name) for name in (_MANIFEST, _TABLES, _GRAPH, _CHECK)
-                    }
-                if (found := msgspec.json.decode(members[_MANIFEST], type=_Versioned).format) > FORMAT:
-                    raise MotefuseError(
-                        f"{path} has bundle format {found}, and this release reads up to {FORMAT}. "
-                        "Upgrade motefuse."
-                    )
-                return cls(_decode(members), members)
-            except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+            return cls.read(file, str(path))
+
+    @classmethod
+    def read(cls, file: BinaryIO, name: str) -> "Bundle":
+        """Members are read into memory by their fixed names, and none is ever written out."""
+        try:
+            with zipfile.ZipFile(file) as archive:
+                members = {one: _read_member(archive, one) for one in (_MANIFEST, _TABLES, _GRAPH, _CHECK)}
+                origin = _read_member(archive, _ORIGIN) if _ORIGIN in archive.namelist() else b"{}"
+            if (found := msgspec.json.decode(members[_MANIFEST], type=_Versioned).format) > FORMAT:
                 raise MotefuseError(
-                    f"{path} is damaged, or is not a bundle ({error}). Copy it again, or train a new one."
-                ) from error
+                    f"{name} has bundle format {found}, and this release reads up to {FORMAT}. Upgrade "
+                    "motefuse."
+                )
+            return cls(_decode(members), members, msgspec.json.decode(origin, type=Origin))
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+            raise MotefuseError(
+                f"{name} is damaged, or is not a bundle ({error}). Copy it again, or train a new one."
+            ) from error
+
+    def with_origin(self, origin: Origin) -> "Bundle":
+        return Bundle(self.network, self.members, origin)
 
     def check(self) -> None:
         """This machine must get from the check vectors exactly what the trainer's did."""
@@ -98,7 +111,7 @@ class Bundle:
             )
 
     def on_runtime(self, runtime: str) -> "Bundle":
-        return Bundle(self.network.on_runtime(runtime), self.members)
+        return Bundle(self.network.on_runtime(runtime), self.members, self.origin)
 
     @cached_property
     def id(self) -> str:
@@ -106,12 +119,15 @@ class Bundle:
         return hashlib.sha256(digests).hexdigest()[:12]
 
     def save(self, path: str | PathLike[str]) -> None:
+        write_atomically(Path(path), self.content())
+
+    def content(self) -> bytes:
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as archive:
-            for name, member in self.members.items():
+            for name, member in (self.members | {_ORIGIN: msgspec.json.encode(self.origin)}).items():
                 # A bare ZipInfo has a fixed date, so the same network gives the same bytes.
                 archive.writestr(zipfile.ZipInfo(name), member, zipfile.ZIP_DEFLATED)
-        write_atomically(Path(path), content.getvalue())
+        return content.getvalue()
 
 
 def is_bundle(path: Path) -> bool:
@@ -154,7 +170,7 @@ def _infer(network: Network, words: Ints) -> Ints:
 def _decode(members: dict[str, bytes]) -> Network:
     manifest = msgspec.json.decode(members[_MANIFEST], type=_Manifest)
     tables = _decode_tables(members[_TABLES])
-    fields = {field: getattr(manifest, field) for field in _Manifest.__struct_fields__[1:]}
+    fields = {name: getattr(manifest, name) for name in _Manifest.__struct_fields__[1:]}
     network = Network(tables=tables, graph=members[_GRAPH], **fields)
     network.build_model()
     if vectors := _decode_tables(members[_CHECK]):

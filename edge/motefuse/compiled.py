@@ -10,12 +10,12 @@ import numba
 from numba.extending import register_jitable
 
 from motefuse import words
-from motefuse_node import rule
+from motefuse_node import recorder, rule
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba checks only the file that a kernel is in, so what kernels take from other files goes in their name.
-_SHARED_FILES = (inspect.getfile(rule), inspect.getfile(words), Path(__file__).with_name("softmax.py"))
+_SHARED_FILES = (*map(inspect.getfile, (rule, recorder, words)), str(Path(__file__).with_name("softmax.py")))
 _SHARED_DIGEST = hashlib.sha256(b"".join(Path(file).read_bytes() for file in _SHARED_FILES)).hexdigest()[:12]
 
 
@@ -26,6 +26,7 @@ def inlined(function: Function) -> Function:
 
 for _, _function in inspect.getmembers(rule, inspect.isfunction):
     inlined(_function)
+inlined(recorder.is_due)
 
 
 def kernel(function: Function) -> Function:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from motefuse.arrays import Tables
 from motefuse.bundle import Bundle
+from motefuse.durations import duration
 from motefuse.models.enn import POSITION_BITS
 from motefuse.network import Network
 from motefuse.rules import Rule
@@ -57,13 +58,6 @@ def describe(bundle: Bundle) -> Description:
             )
         },
     )
-
-
-def duration(seconds: float) -> str:
-    for unit, size, least in (("days", 86_400, 2), ("h", 3600, 2), ("min", 60, 1)):
-        if seconds >= least * size:
-            return f"{round(seconds / size, 1):g} {unit}"
-    return f"{seconds:.3g} s"
 
 
 def amount(counts: float, channel: Channel) -> str:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motefuse.arrays import Codes, Ints
+from motefuse.arrays import Codes, Flags, Ints
 from motefuse.compiled import kernel
 from motefuse.models.base import Model
 from motefuse.network import Network
 from motefuse.policy import Decider
-from motefuse.words import LOST, SILENT
+from motefuse.words import LOST, SILENT, UNKNOWN
 from motefuse_node.rule import KNOWN, TRIPPED
 
 _MOST_REASONS = 3
@@ -56,10 +56,26 @@ class Engine:
         self._decider.raise_alarm(cluster)
 
     def resume(self, cluster: int, alarm: bool, tripped: Sequence[int]) -> None:
-        """Take up an alarm, and each channel's limit and guard flags, from before a restart."""
+        """Start a cluster afresh, but for an alarm and each channel's limit and guard flags."""
         self._words[cluster] = np.bitwise_and(tripped, TRIPPED)
+        self._decider.state[cluster] = 0
+        for name, start in self._model.new_state(1).items():
+            self._model_state[name][cluster] = start[0]
         if alarm:
             self._decider.raise_alarm(cluster, latched=True)
+
+    def forget(self, cluster: int, channels: Flags) -> bool:
+        """Make channels unknown, flags and all. Returns whether the rest are too few for a `clear`."""
+        self._words[cluster, channels] = 0
+        self._decider.unlatch(cluster)
+        calm = Decider(self._network.policy, 1).decide(
+            self._words[cluster][None, None] & KNOWN, np.zeros((1, 1), np.int32)
+        )
+        return bool(calm.item() == UNKNOWN)
+
+    def known(self) -> Flags:
+        """`[clusters, channels]`."""
+        return (self._words & KNOWN).astype(np.bool_)
 
     def fresh(self) -> "Engine":
         """One cluster of the same network, just started."""
@@ -69,7 +85,11 @@ class Engine:
         return np.array(self._words[cluster])
 
     def missing(self, cluster: int) -> list[str]:
-        return [self._names[channel] for channel in np.flatnonzero(~self._words[cluster] & KNOWN)]
+        return [
+            name
+            for name, word in zip(self._names, self._words[cluster].tolist(), strict=True)
+            if not word & KNOWN
+        ]
 
     def because(self, cluster: int) -> list[str]:
         """The channels that weigh most towards an alarm: limits and guards first, then the model's."""

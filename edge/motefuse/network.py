@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from motefuse.arrays import Tables
+from motefuse.drift import Habits
 from motefuse.models import MODELS
 from motefuse.models.base import Model
 from motefuse.models.onnx_graph import GraphOnly, OnnxGraph
@@ -30,6 +31,7 @@ class Network:
     policy: Policy
     classes: Classes = Classes()
     horizon_ticks: int = 0  # how far ahead it predicts the label
+    habits: Habits | None = None  # how each channel behaved in training
     graph: bytes = b""  # the model in ONNX
     runtime: str = "native"  # or "onnx"; not part of a bundle
 
@@ -41,6 +43,8 @@ class Network:
             raise ValueError("the site lacks a period, a node or a resolution")
         if not 0 < len(channels) == len(self.rules) == len(self.policy.reliance):
             raise ValueError("the site, the rules and the policy differ in their number of channels")
+        if self.habits and len(self.habits.channels) != len(channels):
+            raise ValueError("the site and the habits differ in their number of channels")
         if self.model not in MODELS:
             raise ValueError(f"there is no model called {self.model!r}")
         if any(rule.sends_value != MODELS[self.model].takes_values for rule in self.rules):
@@ -56,8 +60,12 @@ class Network:
         """The classes that a decision reports: none where its probability says it all."""
         return self.outputs.names if len(self.outputs.names) > 2 else ()
 
+    @property
+    def is_trained(self) -> bool:
+        return self.model != "limits"
+
     def on_runtime(self, runtime: str) -> "Network":
-        return replace(self, runtime=runtime)
+        return replace(self, runtime=runtime) if self.is_trained else self
 
     def build_model(self) -> Model:
         classes = len(self.outputs.names)

@@ -68,6 +68,9 @@ class Decider:
         self.state[cluster, _ALARMED] = _LATCHED if latched else 1
         self.state[cluster, _CALM_FOR] = 0
 
+    def unlatch(self, cluster: int) -> None:
+        self.state[cluster, _ALARMED] = min(1, self.state[cluster, _ALARMED])
+
 
 @kernel
 def _decide(

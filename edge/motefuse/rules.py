@@ -1,6 +1,7 @@
 """A channel's rule by field name, and in the forms that kernels and nodes take."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -9,7 +10,8 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from motefuse.arrays import Ints
-from motefuse.site import MAX_TICKS, Site, Ticks
+from motefuse.errors import MotefuseError
+from motefuse.site import MAX_TICKS, Channel, Site, Ticks
 from motefuse_node import rule as firmware
 from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT
 
@@ -61,6 +63,33 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return min(abs(self.low), abs(self.high)) <= FEATURE_LIMIT
 
 
+def given_checks(channel: Channel) -> Rule:
+    """The valid range and the hard limits, which come from the user and never from a log."""
+    valid_low, valid_high = _counts_range(channel.valid_min, channel.valid_max, channel.resolution)
+    limit_low, limit_high = _counts_range(channel.alarm_below, channel.alarm_above, channel.resolution)
+    return Rule(valid_low=valid_low, valid_high=valid_high, limit_low=limit_low, limit_high=limit_high)
+
+
+def _counts_range(low: float | None, high: float | None, resolution: float) -> tuple[int, int]:
+    """The counts from `low` to `high`, both included."""
+    slack = 1e-6  # 8.5 / 0.01 is not quite 850 in floating point
+    bounds = (
+        -COUNT_LIMIT if low is None else math.ceil(low / resolution - slack),
+        COUNT_LIMIT if high is None else math.floor(high / resolution + slack),
+    )
+    first, last = (max(-COUNT_LIMIT, min(COUNT_LIMIT, bound)) for bound in bounds)
+    return first, last
+
+
+def check_reach(name: str, channel: Channel, usual_reading: float = 0.0) -> None:
+    largest = max(abs(size or 0) for size in (channel.alarm_below, channel.alarm_above, usual_reading))
+    if largest >= (reach := COUNT_LIMIT * channel.resolution):
+        raise MotefuseError(
+            f"Channel {name!r} has readings or a limit near {largest:g}, but at a resolution of "
+            f"{channel.resolution:g} a node counts only to {reach:g}. Give it a coarser resolution."
+        )
+
+
 def rule_table(rules: Sequence[Rule]) -> Ints:
     """`[channels, RULE_SIZE]`, each row as the firmware indexes it."""
     table = np.zeros((len(rules), firmware.RULE_SIZE), np.int32)
@@ -75,7 +104,7 @@ class NodeChannel(Struct, frozen=True):
     rule: list[int]
 
 
-class NodeRules(Struct, frozen=True):
+class NodeRules(Struct, frozen=True, omit_defaults=True):
     """What one node needs from a bundle. Its JSON is the payload of the node's `rules` topic."""
 
     format: int
@@ -83,6 +112,11 @@ class NodeRules(Struct, frozen=True):
     period_ms: int
     heartbeat_ticks: int
     channels: list[NodeChannel]
+    recorder_ticks: int = 0
+    upload_ticks: int = 0
+    # These are the cluster's, and no part of the id.
+    fresh: dict[str, int] = {}  # a channel starts afresh when its number changes
+    next: "NodeRules | None" = None  # to report under as well, during a push
 
 
 def node_rules(site: Site, rules: Sequence[Rule]) -> dict[str, NodeRules]:
@@ -96,6 +130,8 @@ def node_rules(site: Site, rules: Sequence[Rule]) -> dict[str, NodeRules]:
             round(site.period_seconds * 1000),
             site.node_heartbeat_ticks(node),
             [channels[position] for position in positions],
+            site.node_recorder_ticks(node),
+            site.node_upload_ticks(node),
         )
         digest = hashlib.sha256(msgspec.json.encode(content)).digest()
         by_node[node] = NodeRules(NODE_RULES_FORMAT, int.from_bytes(digest[:3]), *content)

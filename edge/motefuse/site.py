@@ -1,28 +1,31 @@
-"""The site file: what the user says about their period, nodes and channels."""
+"""The site file: what the user says about their period, nodes and channels.
+
+Where a default is 0 or empty, the trainer works the value out.
+"""
 
 import re
-import tomllib
+import unicodedata
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
+from msgspec.structs import replace
 
-from motefuse.errors import MotefuseError, suggest
+from motefuse.errors import suggest
+from motefuse.sections import Section, convert_section, read_toml
+from motefuse.sources import Source
 from motefuse.wiring import Adc, Number, Sensor
+from motefuse_node.config import ROOT_TOPIC
 
 MAX_CHANNELS = 2000
-MAX_SITE_BYTES = 4 << 20
 MAX_TICKS = 1 << 28  # of any duration in a rule, so that counting up to it stays within 31 bits
+MOST_RECORDED = 4000  # readings in a node's flight recorder, which it uploads in one message
 TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 Ticks = Annotated[int, Meta(ge=1, le=MAX_TICKS)]
+RecorderTicks = Annotated[int, Meta(ge=0, le=MOST_RECORDED)]
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Chance = Annotated[float, Meta(ge=0, le=1)]
-
-
-class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A table of the site file. Where a default is 0 or empty, the trainer works the value out."""
 
 
 class Channel(Section, frozen=True):
@@ -39,13 +42,17 @@ class Channel(Section, frozen=True):
     flip_to_zero: Chance = 0.0
     loss: Chance = 0.0
     sensor: Sensor | None = None
-    cluster: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{0,64}\Z")] = (
-        ""  # whose decision is this channel's reading
-    )
+    source: Source | None = None
+    # The cluster whose decision is this channel's reading.
+    cluster: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{0,64}\Z")] = ""
 
     def __post_init__(self) -> None:
         if self.node and not TOPIC_NAME.fullmatch(self.node):
             raise ValueError(f"node {self.node!r} must be up to 64 letters, digits, '-' or '_'")
+        if sum(map(bool, (self.sensor, self.source, self.cluster))) > 1:
+            raise ValueError("give only one of sensor, source and cluster")
+        if self.source and any(topic.startswith(f"{ROOT_TOPIC}/") for topic in self.source.route().filters):
+            raise ValueError(f"the topics under {ROOT_TOPIC}/ are motefuse's own, and need no source")
         for low, high in (("valid_min", "valid_max"), ("alarm_below", "alarm_above")):
             bounds = getattr(self, low), getattr(self, high)
             if None not in bounds and bounds[0] > bounds[1]:
@@ -59,10 +66,21 @@ class Channel(Section, frozen=True):
     def has_limits(self) -> bool:
         return self.alarm_below is not None or self.alarm_above is not None
 
+    @property
+    def is_on_change(self) -> bool:
+        """As far as the site says."""
+        return bool(self.source and self.source.on_change) if self.on_change is None else self.on_change
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether its readings can only come from something other than a node."""
+        return bool(self.source or self.cluster)
+
 
 class Node(Section, frozen=True):
     heartbeat_ticks: Ticks = 0
     keepalive_seconds: Annotated[int, Meta(ge=5, le=65_535)] = 0
+    recorder_ticks: RecorderTicks | None = None
     sleep: bool = False
     battery: Adc | None = None
 
@@ -95,6 +113,8 @@ class Site(Section, frozen=True):
     period_seconds: Annotated[float, Meta(ge=0.001, le=31 * 86_400)] = 0.0
     heartbeat_ticks: Ticks = 60
     grace_ticks: Ticks = 5
+    recorder_ticks: RecorderTicks = 0
+    upload_ticks: Ticks = 0
     nodes: dict[str, Node] = {}
     channels: Annotated[dict[str, Channel], Meta(max_length=MAX_CHANNELS)] = {}
     classes: dict[str, Class] = {}
@@ -105,6 +125,12 @@ class Site(Section, frozen=True):
             raise ValueError(f"no channel is on node {min(idle)!r}; set `node` in a channel, or remove it")
         if self.channels and (strange := self.level_channels() - self.channels.keys()):
             raise ValueError(f"there is no channel {min(strange)!r}. {suggest(min(strange), self.channels)}")
+        for node, positions in self.node_channels().items():
+            if node and self.node_recorder_ticks(node) * len(positions) > MOST_RECORDED:
+                raise ValueError(
+                    f"node {node!r} has {len(positions)} channels, so its recorder_ticks can be at most "
+                    f"{MOST_RECORDED // len(positions)}"
+                )
 
     def level_channels(self) -> set[str]:
         """Those whose levels the user has written something about, so that the head must hear levels."""
@@ -121,6 +147,25 @@ class Site(Section, frozen=True):
     def node_heartbeat_ticks(self, node: str) -> int:
         return self.nodes.get(node, Node()).heartbeat_ticks or self.heartbeat_ticks
 
+    def own_nodes(self) -> list[str]:
+        """Those that may run the firmware."""
+        return list(
+            dict.fromkeys(channel.node for channel in self.channels.values() if not channel.is_foreign)
+        )
+
+    def node_recorder_ticks(self, node: str) -> int:
+        own = self.nodes[node].recorder_ticks if node in self.nodes else None
+        return self.recorder_ticks if own is None else own
+
+    def node_upload_ticks(self, node: str) -> int:
+        """Between a flight recorder's uploads in quiet times; 0 if it is off."""
+        ring_ticks = self.node_recorder_ticks(node)
+        return ring_ticks and (self.upload_ticks or max(ring_ticks, self.ticks(86_400)))
+
+    def after_alarm_ticks(self) -> int:
+        """For how long the flight recorders go on uploading; 0 if none is on."""
+        return (max(map(self.node_recorder_ticks, self.own_nodes()), default=0) + 1) // 2
+
     def report_timeout_ticks(self, channel: Channel) -> int:
         """How long the head trusts a node's last report."""
         return self.node_heartbeat_ticks(channel.node) + self.grace_ticks
@@ -130,6 +175,8 @@ class Site(Section, frozen=True):
         if channel.timeout_seconds:
             return max(1, self.ticks(channel.timeout_seconds))
         usual = self.report_timeout_ticks(channel)
+        if channel.source:
+            usual = max(usual, self.ticks(channel.source.timeout_seconds))
         return max(usual, self.ticks(7 * 86_400)) if channel.on_change else usual
 
     def dead_node_seconds(self) -> float:
@@ -141,31 +188,32 @@ class Site(Section, frozen=True):
         return min(MAX_TICKS, round(seconds / self.period_seconds))
 
 
+def node_name(channel: str, taken: set[str]) -> str:
+    """For a channel that is given no node."""
+    plain = unicodedata.normalize("NFKD", channel).encode("ascii", "ignore").decode()
+    stem = channel if TOPIC_NAME.fullmatch(channel) else re.sub(r"[^A-Za-z0-9_-]+", "_", plain).strip("_")
+    name, number = stem[:64] or "node", 1
+    while name in taken:
+        number += 1
+        name = f"{stem[:56] or 'node'}_{number}"
+    return name
+
+
+def with_nodes(site: Site) -> Site:
+    """Each channel that has no node gets its own."""
+    taken, channels = {channel.node for channel in site.channels.values()}, {}
+    for name, channel in site.channels.items():
+        taken.add(node := channel.node or node_name(name, taken))
+        channels[name] = replace(channel, node=node)
+    return replace(site, channels=channels)
+
+
 def load_site(path: Path) -> Site:
-    with path.open("rb") as file:
-        content = file.read(MAX_SITE_BYTES + 1)
-    if len(content) > MAX_SITE_BYTES:
-        raise MotefuseError(f"{path} is over {MAX_SITE_BYTES >> 20} MB, the limit for a site file.")
-    try:
-        document = tomllib.loads(content.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise MotefuseError(f"{path} is not a TOML file saved as UTF-8: {error}.") from error
+    document = read_toml(path)
     # Tables are checked one at a time, because msgspec does not name the key of a table that is wrong.
     for key, kind in (("channels", Channel), ("nodes", Node), ("classes", Class)):
         if isinstance(tables := document.get(key), dict):
             for name, table in tables.items():
-                _check(table, kind, f"{path}, [{key}.{name}]")
-    _check(document.get("policy", {}), DecisionRule, f"{path}, [policy]")
-    _check(document, Site, str(path))
-    return msgspec.convert(document, Site)
-
-
-def _check(table: dict[str, Any], kind: type[Section], place: str) -> None:
-    if isinstance(table, dict) and (unknown := [key for key in table if key not in kind.__struct_fields__]):
-        raise MotefuseError(
-            f"{place}: unknown key {unknown[0]!r}. {suggest(unknown[0], kind.__struct_fields__)}"
-        )
-    try:
-        msgspec.convert(table, kind)
-    except msgspec.ValidationError as error:
-        raise MotefuseError(f"{place}: {str(error).replace('$.', '')}.") from error
+                convert_section(table, kind, f"{path}, [{key}.{name}]")
+    convert_section(document.get("policy", {}), DecisionRule, f"{path}, [policy]")
+    return convert_section(document, Site, str(path))

@@ -15,7 +15,7 @@ import trustme
 from paho.mqtt import client as mqtt
 
 from boards import ENVIRONMENT
-from command import motefuse, refusal
+from command import attempt, motefuse, refusal
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse_deploy import programs
@@ -101,7 +101,17 @@ def test_each_user_can_do_its_own_job_and_no_other(provision):
             "main/decision",
             "main/node/pipe/rules",
             "head/pi/status",
+            "main/record",
+            "main/status",
+            "main/answer",
         ]
+        operator, requests = (
+            User(port, "operator"),
+            [f"main/request/{verb}" for verb in ("pause", "acknowledge", "push")],
+        )
+        assert all(map(operator.may_publish, requests)) and not any(map(operator.may_publish, others))
+        assert not any(map(User(port, "head").may_publish, requests))
+        others += requests
         assert not any(map(pipe.may_publish, others))
         assert not any(map(reader.may_publish, others))
 
@@ -147,6 +157,22 @@ def test_the_units_head_and_a_flashed_node_work_and_another_authority_does_not(p
             reader = User(port, "reader")
             reader.client.subscribe("motefuse/main/decision")
             reader.hears("clear")
+
+            def as_user(user, *command):
+                monkeypatch.setenv("MOTEFUSE_PASSWORD", password(user))
+                return attempt(*command, "--broker", f"mqtts://{user}@{HOST}:{port}", "--ca", "secure/ca.pem")
+
+            assert (
+                "forbids this user to publish to motefuse/main/request/pause"
+                in as_user("reader", "pause").err
+            )
+            wait_until(lambda: as_user("operator", "doctor", "secure/site.mfb").status == 0)
+            assert as_user("operator", "collect", "--for", "1h").status == 0
+            wait_until(
+                lambda: as_user("operator", "fetch").status == attempt("inspect", "recordings.db").status == 0
+            )
+            assert as_user("operator", "pause").status == 0
+            assert as_user("head", "watch", "--once").out.startswith("unknown")
         finally:
             node.kill()
         trustme.CA().cert_pem.write_to_path("other.pem")

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import shutil
 import signal
@@ -8,13 +9,16 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from msgspec.structs import replace
 
 import hand_network as hand_network_module
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
+from motefuse.site import Node
 from motefuse.words import DECISION_NAMES, OFF, UNKNOWN
-from motefuse_deploy.rehearsal import nodes, rehearse
+from motefuse_deploy import programs
+from motefuse_deploy.rehearsal import rehearse
 from motefuse_node.rule import FAILED
 from motefuse_trainer.replay import replay
 from motefuse_trainer.timeline import Timeline
@@ -55,13 +59,23 @@ def test_hundreds_of_nodes_share_processes():
     assert result.agrees and result.messages >= 800
 
 
+def test_flight_recorders_upload_just_as_often_as_is_predicted():
+    counts = np.zeros((3, 400), np.int32)
+    counts[0, 100:103] = counts[2, 200:260] = 200
+    counts[:2, 225:250] = OFF
+    off, on = (hand_network(recorder_ticks=ticks, upload_ticks=70) for ticks in (0, 16))
+    on = dataclasses.replace(on, site=replace(on.site, nodes={"pipe": Node(recorder_ticks=0)}))
+    result = rehearse(Bundle.of(on), timeline_of(counts))
+    assert result.agrees and result.messages > replay(off, counts).messages.sum() + 15
+
+
 @pytest.fixture
 def edit_firmware(tmp_path, monkeypatch):
     def edit(name, old, new):
-        monkeypatch.setattr(nodes, "FIRMWARE", shutil.copytree(nodes.FIRMWARE, tmp_path / "firmware"))
-        source = (nodes.FIRMWARE / name).read_text()
+        monkeypatch.setattr(programs, "FIRMWARE", shutil.copytree(programs.FIRMWARE, tmp_path / "firmware"))
+        source = (programs.FIRMWARE / name).read_text()
         assert old in source
-        (nodes.FIRMWARE / name).write_text(source.replace(old, new))
+        (programs.FIRMWARE / name).write_text(source.replace(old, new))
 
     return edit
 
@@ -97,14 +111,15 @@ def test_nodes_that_round_wrongly_are_caught(edit_firmware):
     ids=["decides wrongly", "publishes no alarm", "publishes a wrong probability"],
 )
 def test_a_wrong_head_is_caught(fault, mismatches, first_tick, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(f"from motefuse.head.daemon import Daemon, Head\n{fault}")
+    imports = "from motefuse.head.core import Head; from motefuse.head.daemon import Daemon"
+    (tmp_path / "sitecustomize.py").write_text(f"{imports}\n{fault}")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     result = rehearse(BUNDLE, one_event())
     assert (result.mismatches, result.first_mismatch_tick) == (mismatches, first_tick)
 
 
 def test_a_crashing_node_is_named_and_leaves_no_process(edit_firmware):
-    edit_firmware("node.py", "self.channels.sample(self._sensors)\n", "1 // 0\n")
+    edit_firmware("node.py", "channels.sample(self._readings)\n", "1 // 0\n")
     before = set(psutil.Process().children())
     with pytest.raises(MotefuseError, match=r"node tank.*ZeroDivisionError"):
         rehearse(BUNDLE, one_event())
@@ -126,6 +141,11 @@ def test_a_signal_leaves_no_process(number, tmp_path):
 import signal, time, numpy as np
 from hand_network import hand_network
 from motefuse.bundle import Bundle
+from msgspec.structs import replace
+from motefuse.site import Node
+from motefuse.words import OFF
+from motefuse_trainer.replay import replay
+from motefuse_deploy import programs
 from motefuse_deploy.rehearsal import rehearse
 from motefuse_trainer.timeline import Timeline
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner in the background ignores it

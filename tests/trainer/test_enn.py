@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 import motefuse_trainer as trainer
 from command import motefuse, refusal
 from motefuse.head.core import Head
-from motefuse.head.decisions import DecisionWriter
+from motefuse.head.decisions import write_decision
 from motefuse_trainer.enn.boxes import Boxes, refine
 from motefuse_trainer.research import simulate
 from shared_data import shared
@@ -100,11 +100,11 @@ def test_words_that_are_not_plainly_normal_need_an_alarm_named(papers_site):
 
 
 def test_the_live_head_publishes_each_class(papers_site):
-    head, writer = Head(papers_site.network, 1), DecisionWriter(papers_site, "head")
-    assert json.loads(writer.write(head.verdict(0), 1))["class"] is None
+    head = Head(papers_site.network, 1)
+    assert json.loads(write_decision(papers_site, "head", head.verdict(0), 1))["class"] is None
     for channel, reading in enumerate(SAMPLES[2]):
         head.take_reading(0, channel, reading)
-    decision = json.loads(writer.write(head.tick()[1][0], 2))
+    decision = json.loads(write_decision(papers_site, "head", head.tick()[1][0], 2))
     assert (decision["class"], list(decision["classes"])) == ("H", ["L", "M", "H"])
     assert decision["classes"]["H"] == decision["probability"]
 

@@ -3,7 +3,7 @@
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.site import Channel, Site
-from motefuse_trainer.api import bundle_onnx, evaluate, export, init, inspect, predict, train
+from motefuse_trainer.api import bundle_onnx, evaluate, export, init, inspect, predict, retrain, train
 from motefuse_trainer.logs.options import LogOptions
 
 __all__ = [
@@ -18,5 +18,6 @@ __all__ = [
     "init",
     "inspect",
     "predict",
+    "retrain",
     "train",
 ]

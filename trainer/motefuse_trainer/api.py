@@ -3,45 +3,42 @@
 A log is a path, or a pandas or polars dataframe. `label` and `ignore` are short for the same `options`.
 """
 
-import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.site import Site, load_site
 from motefuse_trainer.evaluation import Evaluation, evaluate_on_logs
-from motefuse_trainer.goal import Goal, parse_rate
 from motefuse_trainer.inspection import LogSummary, summarise
+from motefuse_trainer.logs.excerpts import separate
 from motefuse_trainer.logs.giveaways import giveaway_notes, without_labels
-from motefuse_trainer.logs.log import Log
+from motefuse_trainer.logs.log import UNLABELLED, Labels, Log
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.pace import shortest_period
 from motefuse_trainer.logs.reading import read_logs
 from motefuse_trainer.prediction import predict_on_log
+from motefuse_trainer.saying import Say, hush, warn
 from motefuse_trainer.settle import settle_site
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from motefuse_trainer.retraining.refitting import Retraining
     from motefuse_trainer.training import Training
 
 AnyPath: TypeAlias = str | PathLike[str]
 Source: TypeAlias = "AnyPath | pl.DataFrame | pd.DataFrame"
 Sources: TypeAlias = "Source | Sequence[Source]"
-Say: TypeAlias = Callable[[str], None]
 
 _PLAIN = LogOptions()
-
-
-def _warn(note: str) -> None:
-    logging.getLogger("motefuse").warning(note)
 
 
 def train(
@@ -61,28 +58,41 @@ def train(
     horizon_ticks: int = 0,
     seed: int = 0,
     options: LogOptions = _PLAIN,
-    say: Say = _warn,
-    progress: Say = lambda step: None,
+    say: Say = warn,
+    progress: Say = hush,
 ) -> "Training":
     """Fit a network, with or without labels. The result has a `bundle`, and its `held_out` score."""
-    from threadpoolctl import threadpool_limits
+    from motefuse_trainer.provenance import origin_of
+    from motefuse_trainer.training import Choices, train_on, train_without_logs
 
-    from motefuse_trainer.recipe import Settings
-    from motefuse_trainer.training import train_with_labels, train_without_labels, train_without_logs
-
-    goal = Goal(parse_rate(false_alarms), miss_cost, parse_rate(messages))
-    given = _given_site(site, period_seconds)
-    if isinstance(logs, list | tuple) and not logs:
+    choices = Choices(
+        model, false_alarms, miss_cost, messages, tuple(alarms), fusion, hidden, horizon_ticks, seed
+    )
+    given, options = _given_site(site, period_seconds), _with(options, label, ignore)
+    if not _listed(logs):
         return train_without_logs(given, model, alarms)
-    read = _read(logs, _with(options, label, ignore), given.channels, say)
-    for note in giveaway_notes(read):
-        say(note)
-    settings = Settings(seed, fusion, hidden, horizon_ticks)
-    # The products here are too small for BLAS's threads, which would only spin and change the rounding.
-    with threadpool_limits(1, "blas"):
-        if read[0].labels is None:
-            return train_without_labels(without_labels(read, given, say), given, model, goal, settings, say)
-        return train_with_labels(read, given, model, goal, alarms, settings, say, progress)
+    read = _read_to_fit(logs, options, given, say)
+    if site is None and read[0].site:
+        given = _given_site(read[0].site, period_seconds)
+    training = train_on(read, given, choices, say, progress)
+    origin = origin_of(_listed(logs), read, options, training.bundle.origin.choices)
+    return replace(training, bundle=training.bundle.with_origin(origin))
+
+
+def retrain(
+    bundle: Bundle | AnyPath,
+    logs: Sources = (),
+    *,
+    site: Site | AnyPath | None = None,
+    say: Say = warn,
+    progress: Say = hush,
+) -> "Retraining":
+    """Fit again to a bundle's own logs and new ones. The result has a `bundle` and a `comparison`."""
+    from motefuse_trainer.retraining.refitting import retrain_bundle
+
+    loaded, folder = _bundle(bundle), Path() if isinstance(bundle, Bundle) else Path(bundle).parent
+    given = None if site is None else _given_site(site, loaded.network.site.period_seconds)
+    return retrain_bundle(loaded, folder, _listed(logs), given, say, progress)
 
 
 def evaluate(
@@ -92,11 +102,11 @@ def evaluate(
     *,
     report: AnyPath | None = None,
     options: LogOptions = _PLAIN,
-    say: Say = _warn,
+    say: Say = warn,
 ) -> Evaluation:
     """Score a bundle on labelled logs, each a separate recording. `report` is an HTML file to write."""
     loaded = _bundle(bundle)
-    read = _read(logs, _with(options, label), loaded.network.site.channels, say)
+    read = separate(_read(logs, _with(options, label), loaded.network.site.channels, say))
     _check_pace(read, loaded.network.site, say)
     evaluation = evaluate_on_logs(loaded.network, read)
     if report is not None:
@@ -112,7 +122,7 @@ def predict(
     *,
     runtime: Literal["native", "onnx"] = "native",
     options: LogOptions = _PLAIN,
-    say: Say = _warn,
+    say: Say = warn,
 ) -> pl.DataFrame:
     """A row for each distinct time: `time`, `decision`, `probability` and `messages`."""
     network = _bundle(bundle).network.on_runtime(runtime)
@@ -125,7 +135,7 @@ def inspect(
     log: Sources, label: str | None = None, *, ignore: Sequence[str] = (), options: LogOptions = _PLAIN
 ) -> LogSummary:
     """What is understood of a log, with notes on all that was left out."""
-    read = read_recording(log, _with(options, label, ignore), (), lambda note: None)
+    read = read_recording(log, _with(options, label, ignore), (), hush)
     return summarise(replace(read, notes=(*read.notes, *giveaway_notes([read]))))
 
 
@@ -136,15 +146,11 @@ def init(
     ignore: Sequence[str] = (),
     period_seconds: float | None = None,
     options: LogOptions = _PLAIN,
-    say: Say = _warn,
+    say: Say = warn,
 ) -> Site:
     """The site that `train` would work out from these logs."""
-    read = _read(logs, _with(options, label, ignore), (), say)
-    for note in giveaway_notes(read):
-        say(note)
-    return settle_site(
-        read if read[0].labels else without_labels(read, Site(), say), _given_site(None, period_seconds)
-    )
+    read = _read_to_fit(logs, _with(options, label, ignore), Site(), say)
+    return settle_site(read, _given_site(read[0].site, period_seconds))
 
 
 def export(bundle: Bundle | AnyPath, folder: AnyPath) -> None:
@@ -163,7 +169,7 @@ def bundle_onnx(
     site: Site | AnyPath | None = None,
     alarms: Sequence[str] = (),
     options: LogOptions = _PLAIN,
-    say: Say = _warn,
+    say: Say = warn,
 ) -> Bundle:
     """Bundle a model of your own. The logs give its channels, classes and checks."""
     from motefuse_trainer.exporting.own_model import bundle_graph
@@ -186,8 +192,25 @@ def read_recording(log: Sources, options: LogOptions, wanted: Collection[str], s
     return first
 
 
-def _read(logs: Any, options: LogOptions, wanted: Collection[str], say: Say) -> list[Log]:
-    read = read_logs(logs if isinstance(logs, list | tuple) else [logs], options, wanted)
+def _listed(logs: Any) -> Sequence[Any]:
+    return logs if isinstance(logs, list | tuple) else [logs]
+
+
+def _read_to_fit(logs: Sources, options: LogOptions, site: Site, say: Say) -> list[Log]:
+    read = _read(logs, options, site.channels, say)
+    for note in giveaway_notes(read):
+        say(note)
+    if not any(log.labels for log in read):
+        return separate(without_labels(read, site, say))
+    # Beside labelled logs, recordings with no marks are not reviewed.
+    unreviewed = (Labels((), np.full(len(log.times), UNLABELLED, np.int32)) for log in read)
+    return separate(
+        [replace(log, labels=log.labels or none) for log, none in zip(read, unreviewed, strict=True)]
+    )
+
+
+def _read(logs: Sources, options: LogOptions, wanted: Collection[str], say: Say) -> list[Log]:
+    read = read_logs(_listed(logs), options, wanted)
     for log in read:
         for note in log.notes:
             say(f"{log.name}: {note}")
@@ -195,13 +218,9 @@ def _read(logs: Any, options: LogOptions, wanted: Collection[str], say: Say) -> 
 
 
 def _check_pace(logs: Sequence[Log], site: Site, say: Say) -> None:
-    for log in logs:
+    for log in () if any(one.on_change for one in site.channels.values()) else logs:
         period = shortest_period([log], site.channels)
-        if (
-            period
-            and not any(one.on_change for one in site.channels.values())
-            and not 1 / 3 < period / site.period_seconds < 3
-        ):
+        if period and not 1 / 3 < period / site.period_seconds < 3:
             say(
                 f"{log.name} has a row every {period:g} s, and the bundle ticks every "
                 f"{site.period_seconds:g} s. Readings between ticks are not seen, and long gaps are outages, "

@@ -8,13 +8,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from motefuse.arrays import Floats
-from motefuse.description import duration
+from motefuse.durations import duration
 from motefuse.errors import MotefuseError
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site import MAX_TICKS, Site
 from motefuse_node.rule import FEATURE_LIMIT
-from motefuse_trainer.replay import Nodes
+from motefuse_trainer.replay import replay
 from motefuse_trainer.study import Study
 
 _HEARTBEAT_SHARE = 0.6  # of the budget, at most
@@ -48,7 +48,7 @@ def within_budget(network: Network, study: Study, per_day: float | None) -> Netw
         return network
     rules, nodes = list(network.rules), network.site.node_channels()
     for _ in range(_MOST_ROUNDS):
-        rates = _messages_a_day(network.site, rules, study)
+        rates = _messages_a_day(dataclasses.replace(network, rules=tuple(rules)), study)
         if rates.max() <= per_day:
             return dataclasses.replace(network, rules=tuple(rules))
         for channels, rate in zip(nodes.values(), rates, strict=True):
@@ -56,7 +56,7 @@ def within_budget(network: Network, study: Study, per_day: float | None) -> Netw
                 rules[channel] = _quieter(rules[channel])
     raise MotefuseError(
         f"Node {list(nodes)[rates.argmax()]} sends {rates.max():,.0f} messages a day for its heartbeat, "
-        f"limits and failed reads alone, and the budget is {per_day:g}. Raise --messages."
+        f"limits, uploads and failed reads alone, and the budget is {per_day:g}. Raise --messages."
     )
 
 
@@ -66,12 +66,10 @@ def _quieter(rule: Rule) -> Rule:
     return replace(rule, hold_ticks=min(MAX_TICKS, rule.hold_ticks * 3 // 2 + 2))
 
 
-def _messages_a_day(site: Site, rules: list[Rule], study: Study) -> Floats:
-    totals = np.zeros(len(site.node_channels()))
-    for part, weight in zip(study.recordings, study.recording_weights, strict=True):
-        nodes = Nodes(site, rules)
-        for _ in nodes.run(study.counts[:, part]):
-            pass
-        totals += weight * nodes.messages
+def _messages_a_day(network: Network, study: Study) -> Floats:
+    site = network.site
+    totals = study.recording_weights @ [
+        replay(network, study.counts[:, part]).node_messages for part in study.recordings
+    ]
     days = np.diff(study.starts, append=study.ticks) @ study.recording_weights * site.period_seconds / 86_400
     return np.asarray(totals / days)

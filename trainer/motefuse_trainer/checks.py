@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from motefuse.arrays import Flags, Ints
 from motefuse.errors import MotefuseError
-from motefuse.rules import Rule
+from motefuse.rules import Rule, given_checks
 from motefuse.site import MAX_TICKS, Channel, Site
-from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT
+from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.study import Study, runs
 from motefuse_trainer.windows import trailing_min
 
@@ -28,13 +28,6 @@ def fit_checks(study: Study) -> tuple[Rule, ...]:
         _fit_channel(study.site, channel, counts, study.calm)
         for channel, counts in zip(study.site.channels.values(), study.counts, strict=True)
     )
-
-
-def given_checks(channel: Channel) -> Rule:
-    """The valid range and the hard limits, which come from the user and never from a log."""
-    valid_low, valid_high = _counts_range(channel.valid_min, channel.valid_max, channel.resolution)
-    limit_low, limit_high = _counts_range(channel.alarm_below, channel.alarm_above, channel.resolution)
-    return Rule(valid_low=valid_low, valid_high=valid_high, limit_low=limit_low, limit_high=limit_high)
 
 
 def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rule:
@@ -63,17 +56,6 @@ def require_readings(study: Study) -> None:
                 f"Channel {name!r} has no valid reading in normal time. Check its valid range and any "
                 "excluded spans, or leave it out with --ignore."
             )
-
-
-def _counts_range(low: float | None, high: float | None, resolution: float) -> tuple[int, int]:
-    """The counts from `low` to `high`, both included."""
-    slack = 1e-6  # 8.5 / 0.01 is not quite 850 in floating point
-    bounds = (
-        -COUNT_LIMIT if low is None else math.ceil(low / resolution - slack),
-        COUNT_LIMIT if high is None else math.floor(high / resolution + slack),
-    )
-    first, last = (max(-COUNT_LIMIT, min(COUNT_LIMIT, bound)) for bound in bounds)
-    return first, last
 
 
 def _fit_guard(site: Site, counts: Ints, calm: Flags) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from motefuse.rules import Rule, rule_table
 from motefuse.site import Site
 from motefuse.words import OFF, SILENT
 from motefuse_node.rule import STATE_SIZE, WORD, step_node
+from motefuse_trainer.uploads import count_uploads
 
 _BLOCK_CELLS = 1 << 18  # small enough for a block to stay in the processor's cache
 
@@ -42,7 +43,8 @@ def replay(network: Network, counts: Ints, model: Model | None = None) -> Replay
         probability[block] = outcome.probability[:, 0]
         class_probabilities[block] = outcome.class_probabilities[:, 0]
         messages[block] = sent
-    return Replay(decisions, probability, class_probabilities, messages, nodes.messages)
+    uploads = count_uploads(network.site, counts, decisions, messages)
+    return Replay(decisions, probability, class_probabilities, messages, nodes.messages + uploads)
 
 
 class Nodes:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +9,9 @@ from msgspec.structs import replace
 
 from motefuse.arrays import Floats
 from motefuse.errors import MotefuseError, suggest
-from motefuse.site import Channel, Site
+from motefuse.rules import check_reach
+from motefuse.site import Channel, Site, node_name
+from motefuse.sources import ENTITY_ID, Statestream
 from motefuse_node.rule import COUNT_LIMIT
 from motefuse_trainer.logs.log import MICROSECONDS, Log, Series
 from motefuse_trainer.logs.pace import channel_period, is_on_change, shortest_period
@@ -39,7 +40,7 @@ def settle_site(logs: Sequence[Log], site: Site | None = None) -> Site:
             )
         series = [log.series(name) for log in logs]
         if not channel.node and (source := series[0].node or name) not in nodes:
-            nodes[source] = _node_name(source, taken)
+            nodes[source] = node_name(source, taken)
             taken.add(nodes[source])
         readings = _usual_readings(channel, [one.readings for one in series])
         channels[name] = replace(
@@ -47,9 +48,8 @@ def settle_site(logs: Sequence[Log], site: Site | None = None) -> Site:
             node=channel.node or nodes[source],
             unit=channel.unit or series[0].unit,
             resolution=channel.resolution or _resolution(channel, readings),
-            on_change=any(is_on_change(log, name) for log in logs)
-            if channel.on_change is None
-            else channel.on_change,
+            on_change=channel.is_on_change
+            or (channel.on_change is None and any(is_on_change(log, name) for log in logs)),
         )
         _check_range(name, channels[name], readings, not channel.resolution)
     period_seconds = site.period_seconds or shortest_period(logs, channels)
@@ -83,7 +83,12 @@ def _all_channels(logs: Sequence[Log]) -> dict[str, Channel]:
     names: dict[str, Channel] = dict.fromkeys(logs[0].channels, Channel())
     for log in logs[1:]:
         names |= {name: Channel() for name in log.channels if not match_name(name, names)}
-    return names
+    # An export of Home Assistant's history names the entities that its statestream publishes.
+    return names | {
+        name: Channel(source=Statestream(entity=name))
+        for name, series in logs[0].channels.items()
+        if series.on_change and not logs[0].site and re.match(ENTITY_ID, name)
+    }
 
 
 def _with_timeout(logs: Sequence[Log], site: Site, name: str) -> Channel:
@@ -94,16 +99,6 @@ def _with_timeout(logs: Sequence[Log], site: Site, name: str) -> Channel:
     needed = _MISSED_READINGS * max(channel_period(log, name, False) or 0 for log in logs)
     slow = needed > site.reading_timeout_ticks(channel) * site.period_seconds
     return replace(channel, timeout_seconds=needed) if slow else channel
-
-
-def _node_name(channel: str, taken: set[str]) -> str:
-    plain = unicodedata.normalize("NFKD", channel).encode("ascii", "ignore").decode()
-    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", plain).strip("_")[:56] or "node"
-    name, number = stem, 1
-    while name in taken:
-        number += 1
-        name = f"{stem}_{number}"
-    return name
 
 
 def _usual_readings(channel: Channel, columns: list[Floats]) -> Floats:
@@ -141,16 +136,9 @@ def _resolution(channel: Channel, readings: Floats) -> float:
 
 
 def _check_range(name: str, channel: Channel, readings: Floats, inferred: bool) -> None:
-    sizes = [abs(limit) for limit in (channel.alarm_below, channel.alarm_above) if limit is not None]
-    if readings.size:
-        sizes.append(float(np.median(np.abs(readings))))
     if inferred and len(np.unique(readings)) > _LEAST_LEVELS and np.ptp(readings) < channel.resolution:
         raise MotefuseError(
             f"Channel {name!r} varies by only {np.ptp(readings):.3g} around {np.median(readings):g}, which "
             "is finer than a node can count at that size. In the log and at the sensor, subtract the offset."
         )
-    if max(sizes, default=0) >= (reach := COUNT_LIMIT * channel.resolution):
-        raise MotefuseError(
-            f"Channel {name!r} has readings or a limit near {max(sizes):g}, but at a resolution of "
-            f"{channel.resolution:g} a node counts only to {reach:g}. Give it a coarser resolution."
-        )
+    check_reach(name, channel, float(np.median(np.abs(readings))) if readings.size else 0.0)

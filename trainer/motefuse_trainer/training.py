@@ -1,18 +1,20 @@
 """Training: validate each recipe, choose one, and fit it to everything."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 import polars as pl
 from scipy.special import betaincinv
+from threadpoolctl import threadpool_limits
 
 from motefuse.bundle import Bundle
-from motefuse.description import duration
+from motefuse.durations import duration
 from motefuse.errors import MotefuseError, suggest
 from motefuse.models import MODELS
 from motefuse.network import Classes
+from motefuse.origin import Origin
 from motefuse.site import Site
 from motefuse_trainer.budget import site_within_budget
 from motefuse_trainer.candidates import as_asked
@@ -20,13 +22,15 @@ from motefuse_trainer.checks import require_readings
 from motefuse_trainer.choice import FEW_EVENTS, choose, f1_error, held_out_tallies, operating_points
 from motefuse_trainer.enn import fit as enn
 from motefuse_trainer.exporting.bundling import make_bundle
-from motefuse_trainer.goal import Goal
+from motefuse_trainer.goal import Goal, parse_rate
+from motefuse_trainer.habits import fit_habits
 from motefuse_trainer.labels import find_classes
 from motefuse_trainer.logistic import fit as logistic
 from motefuse_trainer.logs.log import Log
 from motefuse_trainer.novelty import fit as novelty
 from motefuse_trainer.novelty.unlabelled import fit_unlabelled, unusual_episodes
 from motefuse_trainer.recipe import Job, Recipe, Settings
+from motefuse_trainer.saying import Say
 from motefuse_trainer.scoring import Score
 from motefuse_trainer.settle import settle_site, settle_without_logs
 from motefuse_trainer.site_policy import with_site_policy
@@ -35,14 +39,39 @@ from motefuse_trainer.study import Study
 from motefuse_trainer.validation import Trials, validate
 from motefuse_trainer.vote import fit as vote
 
-Say = Callable[[str], None]
-
 METHODS: dict[str, Callable[[Job], list[Recipe]]] = {
     "vote": lambda job: vote.recipes(job) + novelty.recipes(job),
     "logistic": logistic.recipes,
     "enn": enn.recipes,
     "slstm": slstm.recipes,
 }
+
+
+@dataclass(frozen=True)
+class Choices:
+    """`train`'s flags, which a bundle records."""
+
+    model: str = "auto"
+    false_alarms: str | None = None
+    miss_cost: float | None = None
+    messages: str | None = None
+    alarms: tuple[str, ...] = ()
+    fusion: str = "auto"
+    hidden: int = 32
+    horizon_ticks: int = 0
+    seed: int = 0
+    labelled: bool = False
+
+    def __post_init__(self) -> None:
+        _ = self.goal, self.settings  # so that a wrong flag is refused before any log is read
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(parse_rate(self.false_alarms), self.miss_cost, parse_rate(self.messages))
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.seed, self.fusion, self.hidden, self.horizon_ticks)
 
 
 @dataclass(frozen=True)
@@ -99,28 +128,38 @@ class Training:
         return f"{start}With 95% confidence, {low:.0%} to {high:.0%} of events like these are caught{spread}."
 
 
-def train_with_labels(
-    logs: Sequence[Log],
-    site: Site,
-    model: str,
-    goal: Goal,
-    alarms: Sequence[str],
-    settings: Settings,
-    say: Say,
-    progress: Say,
+def train_on(logs: Sequence[Log], site: Site, choices: Choices, say: Say, progress: Say) -> Training:
+    choices = replace(choices, labelled=logs[0].labels is not None)
+    # The products here are too small for BLAS's threads, which would only spin and change the rounding.
+    with threadpool_limits(1, "blas"):
+        if choices.labelled:
+            training = _train_with_labels(logs, site, choices, say, progress)
+        else:
+            training = _train_without_labels(logs, site, choices, say)
+    return replace(training, bundle=training.bundle.with_origin(Origin(choices=asdict(choices))))
+
+
+def _train_with_labels(
+    logs: Sequence[Log], site: Site, choices: Choices, say: Say, progress: Say
 ) -> Training:
+    model, goal, settings = choices.model, choices.goal, choices.settings
     if model != "auto" and model not in METHODS:
         raise MotefuseError(f"There is no model called {model!r}. {suggest(model, ['auto', *METHODS])}")
     if settings.fusion != "auto":
         if model not in ("auto", "vote"):
             raise MotefuseError(f"A fusion rule is for the vote model, not {model}.")
         model = "vote"
-    classes = find_classes(logs, alarms, site)
+    classes = find_classes(logs, choices.alarms, site)
     site = site_within_budget(settle_site(logs, site), goal.messages_per_day, say)
     job = Job(Study.of(logs, site, classes, settings.horizon_ticks), goal, settings, progress)
     if not (job.study.event.any() and job.study.normal.any()):
         raise MotefuseError(
-            "The label has one class once rows are excluded and put on ticks. Training needs two."
+            "The recordings need both events and normal time. Mark events with `motefuse label real` or "
+            "`missed`, "
+            "and the time around them with `motefuse label quiet START END`. `--ignore label` trains with "
+            "no labels."
+            if logs[0].site
+            else "The label has one class once rows are excluded and put on ticks. Training needs two."
         )
     _check_channels(job.study, say)
     # Bits tell neither graded classes apart nor a confirming channel's level.
@@ -135,7 +174,10 @@ def train_with_labels(
     position = choose(trials, goal)
     chosen = trials.candidates[position]
     progress(f"Fitting {chosen.recipe.model} to the whole log")
-    bundle = make_bundle(replace(chosen.fit(job), horizon_ticks=settings.horizon_ticks))
+    network = chosen.fit(job)
+    bundle = make_bundle(
+        replace(network, horizon_ticks=settings.horizon_ticks, habits=fit_habits(network, job.study))
+    )
     if not trials.blocks.size:
         return Training(bundle, chosen.recipe.family, logs)
     tallies = held_out_tallies(trials, goal)
@@ -171,9 +213,8 @@ def _contenders(trials: Trials, goal: Goal, chosen: int) -> list[Contender]:
     return [first, *best.values()]
 
 
-def train_without_labels(
-    logs: Sequence[Log], site: Site, model: str, goal: Goal, settings: Settings, say: Say
-) -> Training:
+def _train_without_labels(logs: Sequence[Log], site: Site, choices: Choices, say: Say) -> Training:
+    model, goal, settings = choices.model, choices.goal, choices.settings
     if model not in ("auto", "vote") or goal.miss_cost or settings.horizon_ticks:
         wanted = (
             "A miss cost"
@@ -187,6 +228,7 @@ def train_without_labels(
     job = Job(Study.of(logs, site, Classes()), goal, settings)
     _check_channels(job.study, say)
     network = as_asked(fit_unlabelled(job, say), job)
+    network = replace(network, habits=fit_habits(network, job.study))
     rate = 7 * (goal.false_alarms_per_day or novelty.USUAL_RATE)
     family = f"no labels, {rate:.3g} false alarm(s) a week"
     return Training(make_bundle(network), family, logs, episodes=unusual_episodes(network, job.study, logs))

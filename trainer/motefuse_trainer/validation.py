@@ -19,6 +19,7 @@ from motefuse_trainer.recipe import Job, Recipe
 from motefuse_trainer.replay import Nodes
 from motefuse_trainer.scoring import MESSAGES, TALLY_SIZE, f1, tally
 from motefuse_trainer.study import Study, runs
+from motefuse_trainer.uploads import count_uploads
 
 _LEAD_IN_TICKS = 2000  # replayed before a block, so that it starts with settled baselines
 _MOST_BEREFT_EVENTS = 15  # with more in the log, survival breaks no tie
@@ -80,6 +81,7 @@ def _try_out(network: Network, points: list[Candidate], study: Study, edges: Lon
     """Tallies `[points, stretches, TALLY_SIZE]`."""
     tallies = np.zeros((len(points), len(edges) - 1, TALLY_SIZE))
     links, random = Links.of(network.site), np.random.default_rng(edges[0])
+    recording = network.site.after_alarm_ticks()
     for piece, own_edges in _pieces(study, edges):
         ticks = piece.stop - piece.start
         summary, probability = np.empty((ticks, 1, 1), np.int32), np.empty((ticks, 1), np.int32)
@@ -100,6 +102,10 @@ def _try_out(network: Network, points: list[Candidate], study: Study, edges: Lon
                 policy = replace(point.policy(network.policy), reliance=[0])
                 decisions = Decider(policy, 1).decide(summary, probability)[:, 0]
             tallies[position] += tally(decisions, event, labelled, labelled, own_edges)
+            if recording:
+                uploads = np.zeros(ticks + 1, np.int32)
+                count_uploads(network.site, study.counts[:, piece], decisions, uploads[1:])
+                tallies[position, :, MESSAGES] += np.diff(uploads.cumsum()[own_edges])
     return tallies
 
 

@@ -19,11 +19,16 @@ _UNIT_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d":
 class Duration(click.ParamType[float]):
     name = "duration"
 
+    def __init__(self, least: float = 0) -> None:
+        self._least = least
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         match = re.fullmatch(r"(\d*\.?\d+)\s*([a-z]*)", str(value).strip().lower())
         if not match or match[2] not in _UNIT_SECONDS:
             self.fail(f"{value!r} is not a duration. Write it as 30, 30s, 5m, 2h or 1d.", param, ctx)
-        return float(match[1]) * _UNIT_SECONDS[match[2]]
+        if (seconds := float(match[1]) * _UNIT_SECONDS[match[2]]) < self._least:
+            self.fail(f"it must be at least {self._least:g} s.", param, ctx)
+        return seconds
 
 
 bundle_argument = click.argument("bundle", type=INPUT)
@@ -38,6 +43,38 @@ runtime_flag = click.option(
     help="What runs the model.",
 )
 seed_flag = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True)
+
+broker_flag = click.option(
+    "--broker",
+    metavar="URL",
+    required=True,
+    envvar="MOTEFUSE_BROKER",
+    show_envvar=True,
+    help="mqtt://HOST:PORT, or mqtts://USER@HOST:PORT with the password in MOTEFUSE_PASSWORD.",
+)
+ca_flag = click.option(
+    "--ca",
+    type=INPUT,
+    envvar="MOTEFUSE_CA",
+    help="For mqtts: the authority to trust.",
+)
+cluster_flag = click.option("--cluster", metavar="NAME", default="main", show_default=True)
+clusters_flag = click.option(
+    "--cluster", "clusters", metavar="NAME", multiple=True, default=["main"], show_default=True
+)
+
+
+def broker_flags(command: Command) -> Command:
+    """Add `--broker` and `--ca`, which reach the command as one `address`."""
+
+    @functools.wraps(command)
+    def with_address(broker: str, ca: Path | None, **arguments: Any) -> None:
+        from motefuse.head.address import parse_address
+
+        command(address=parse_address(broker, ca), **arguments)
+
+    return broker_flag(ca_flag(with_address))
+
 
 _LOG_FLAGS: dict[str, dict[str, Any]] = {
     "label": {"metavar": "COLUMN", "help": "The column or entity that marks events."},

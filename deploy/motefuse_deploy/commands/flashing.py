@@ -14,13 +14,11 @@ from motefuse_deploy.commands.printing import print_rows, say
 @click.argument("node")
 @click.option("--site", type=flags.INPUT, help="The site file, for the wiring.  [default: the bundle's]")
 @click.option("--bundle", type=flags.INPUT, help="For the rules. Without any, the node sends raw readings.")
-@click.option(
-    "--broker", metavar="URL", required=True, help="mqtt[s]://[USER@]HOST:PORT, as the node reaches it."
-)
+@flags.broker_flag
 @click.option("--wifi", metavar="NAME", required=True, help="The Wi-Fi network to join.")
-@click.option("--ca", type=flags.INPUT, help="For mqtts: the certificate of the broker's authority.")
+@flags.ca_flag
 @click.option("--secrets", type=flags.INPUT, help="A TOML file with wifi_password and password.")
-@click.option("--cluster", metavar="NAME", default="main", show_default=True)
+@flags.cluster_flag
 @click.option("--port", metavar="DEVICE", help="The board's serial port.  [default: the only one on USB]")
 @click.option(
     "--micropython", metavar="IMAGE", type=flags.INPUT, help="Install this .bin or .uf2 file first."

@@ -43,7 +43,8 @@ def inspect(files: tuple[Path, ...], as_json: bool, **log_flags: Any) -> None:
 
 def _inspect_bundle(path: Path, as_json: bool) -> None:
     from motefuse.bundle import Bundle
-    from motefuse.description import describe, duration
+    from motefuse.description import describe
+    from motefuse.durations import duration
 
     description = describe(Bundle.load(path))
     if as_json:

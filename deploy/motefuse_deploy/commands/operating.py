@@ -1,53 +1,109 @@
-"""`run`."""
+"""`watch`, `doctor`, `pause`, `resume` and `acknowledge`."""
 
-import functools
-import logging
+import shutil
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from motefuse_deploy.commands import flags
+from motefuse_deploy.commands.printing import printable
+
+if TYPE_CHECKING:
+    from motefuse.head.address import Address
+    from motefuse.head.requests import ClusterStatus, Request
+
+_REDRAW_SECONDS = 0.25
+
+
+def ask(address: "Address", cluster: str, request: "Request") -> "ClusterStatus":
+    from motefuse.head.requests import ClusterStatus
+    from motefuse_deploy.operating.connection import Operator
+
+    with Operator(address, [cluster]) as operator:
+        return operator.ask(cluster, request, ClusterStatus)
 
 
 @click.command()
-@flags.bundle_argument
-@click.option("--broker", metavar="URL", required=True, help="mqtt://HOST:PORT or mqtts://HOST:PORT.")
-@click.option(
-    "--cluster", "clusters", metavar="NAME[=BUNDLE]", multiple=True, default=["main"], show_default=True
-)
-@click.option("--name", help="This head's name in its status topic.  [default: the host's]")
-@click.option(
-    "--state-dir",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Where to keep state.  [default: under ~/.local/state]",
-)
-@click.option("--ca", type=flags.INPUT, help="For mqtts: the authority to trust.  [default: the system's]")
-@click.option("--metrics-port", type=click.IntRange(1, 65_535), help="Serve Prometheus metrics on loopback.")
-@flags.runtime_flag
-def run(
-    bundle: Path,
-    broker: str,
-    clusters: tuple[str, ...],
-    name: str | None,
-    state_dir: Path | None,
-    ca: Path | None,
-    metrics_port: int | None,
-    runtime: str,
-) -> None:
-    """Run the head: fuse the nodes' reports, and publish decisions."""
-    from motefuse.bundle import Bundle
-    from motefuse.head.running import default_state_dir, run_head
+@flags.broker_flags
+@click.option("--cluster", "clusters", metavar="NAME", multiple=True, help="[default: all]")
+@click.option("--once", is_flag=True, help="Print how things stand, and stop.")
+def watch(address: "Address", clusters: tuple[str, ...], once: bool) -> None:
+    """Show decisions, their reasons and the nodes, live."""
+    from motefuse.head import topics
+    from motefuse_deploy.operating.connection import Connection
+    from motefuse_deploy.operating.watching import screen
 
-    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
-    load = functools.cache(lambda path: Bundle.load(path).on_runtime(runtime))
-    paths = dict(cluster.partition("=")[::2] for cluster in clusters)
-    run_head(
-        load(bundle),
-        broker,
-        list(paths),
-        name,
-        own_bundles={cluster: load(path) for cluster, path in paths.items() if path},
-        state_dir=state_dir or default_state_dir(broker, list(paths)),
-        authority=ca,
-        metrics_port=metrics_port,
-    )
+    for cluster in clusters:
+        topics.check_name("cluster", cluster)
+    filters = dict.fromkeys(topic for cluster in clusters or "+" for topic in topics.watched(cluster))
+    with Connection(address, list(filters)) as connection:
+        connection.settle()
+        shown: list[str] = []
+        while not (once and shown):
+            if (lines := screen(connection, clusters)) != shown:
+                shown, height = lines, shutil.get_terminal_size().lines - 2
+                if sys.stdout.isatty() and not once:
+                    click.clear()
+                    lines = lines[:height] + [f"and {len(lines) - height} more lines"] * (len(lines) > height)
+                click.echo("\n".join(lines) + "\n" * (not once and not sys.stdout.isatty()))
+            connection.wait(lambda: once, _REDRAW_SECONDS)
+
+
+@click.command()
+@click.argument("bundle", type=flags.INPUT, required=False)
+@flags.broker_flags
+@flags.clusters_flag
+def doctor(bundle: Path | None, address: "Address", clusters: tuple[str, ...]) -> None:
+    """Check the broker, credentials, permissions, bundle and nodes, and name each fix."""
+    from motefuse.head import topics
+    from motefuse_deploy.operating.doctor import examine
+
+    for cluster in clusters:
+        topics.check_name("cluster", cluster)
+    faults = 0
+    for well, text in examine(address, clusters, bundle):
+        faults += not well
+        click.echo(
+            f"{click.style('ok  ', fg='green') if well else click.style('FAIL', fg='red')}  {printable(text)}"
+        )
+    if faults:
+        raise click.ClickException(f"{faults} check(s) failed.")
+
+
+@click.command()
+@click.argument("channel", default="")
+@click.option("--for", "seconds", type=flags.Duration(least=1), default="30m", show_default=True)
+@flags.broker_flags
+@flags.cluster_flag
+def pause(channel: str, seconds: float, address: "Address", cluster: str) -> None:
+    """Ignore a channel, or the whole cluster, for a time. Its baseline starts afresh afterwards."""
+    from motefuse.head.requests import Pause
+    from motefuse_deploy.operating.views import local_time
+
+    until = ask(address, cluster, Pause(channel, seconds)).paused[channel or "*"]
+    click.echo(printable(f"{channel or cluster} is paused until {local_time(until)}."))
+
+
+@click.command()
+@click.argument("channel", default="")
+@flags.broker_flags
+@flags.cluster_flag
+def resume(channel: str, address: "Address", cluster: str) -> None:
+    """End a channel's pause, or all of a cluster's, now."""
+    from motefuse.head.requests import Resume
+
+    ask(address, cluster, Resume(channel))
+    click.echo(printable(f"{channel or cluster} is not paused."))
+
+
+@click.command()
+@flags.broker_flags
+@flags.cluster_flag
+def acknowledge(address: "Address", cluster: str) -> None:
+    """Stop the repeats of a cluster's notices. The alarm itself stays."""
+    from motefuse.head.requests import Acknowledge
+
+    ask(address, cluster, Acknowledge())
+    click.echo(f"{cluster} is acknowledged.")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def say(text: str) -> None:
-    click.echo(_printable(text), err=True)
+    click.echo("\n".join(map(printable, text.split("\n"))), err=True)
 
 
 def print_json(result: object) -> None:
@@ -24,14 +24,14 @@ def print_json(result: object) -> None:
 
 def print_rows(rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns."""
-    cells = [[_printable("" if cell is None else str(cell)) for cell in row] for row in rows]
+    cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 def score_rows(score: "Score") -> list[tuple[str, str]]:
-    from motefuse.description import duration
+    from motefuse.durations import duration
 
     delay = (
         "" if score.mean_delay_seconds is None else f", after {duration(score.mean_delay_seconds)} on average"
@@ -48,7 +48,7 @@ def score_rows(score: "Score") -> list[tuple[str, str]]:
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:
-    from motefuse.description import duration
+    from motefuse.durations import duration
 
     saved = f"{evaluation.fewer_messages:.1f} times fewer than the {evaluation.readings:,} readings"
     print_rows(
@@ -89,7 +89,7 @@ def print_rehearsal(rehearsal: "Rehearsal") -> None:
             ("Mismatches", f"{rehearsal.mismatches:,} between the live network and `predict`"),
             (
                 "At the broker",
-                f"{rehearsal.messages:,} reports, where `predict` has {rehearsal.expected_messages:,}",
+                f"{rehearsal.messages:,} messages, where `predict` has {rehearsal.expected_messages:,}",
             ),
         ]
     )
@@ -103,6 +103,6 @@ def require_agreement(rehearsal: "Rehearsal") -> None:
         raise click.ClickException(f"The live network differs from `predict`, {place}. Do not deploy it.")
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A name from a user's file must not steer the terminal."""
-    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
+    return "".join(letter if letter.isprintable() else " " for letter in text)

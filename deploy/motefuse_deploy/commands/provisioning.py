@@ -45,7 +45,10 @@ def provision(
 
     described = Bundle.load(site).network.site if is_bundle(site) else load_site(site)
     fresh = writing.provision(
-        output, described, writing.Placement(hosts, port, bind, PurePosixPath(install_dir)), **changes
+        output,
+        described,
+        writing.Placement(hosts, port, bind, PurePosixPath(install_dir), not is_bundle(site)),
+        **changes,
     )
     click.echo(f"Wrote {output}, with {len(fresh)} new password(s) in {output / 'secrets'}.")
     click.echo("Copy the files to the head and restart mosquitto, for them to take effect.")

@@ -10,18 +10,18 @@ from typing import Any
 
 import msgspec
 
-import motefuse_node
 from motefuse import wiring
 from motefuse.errors import MotefuseError, suggest
 from motefuse.head import topics
 from motefuse.head.address import Address
 from motefuse.network import Network
 from motefuse.rules import node_rules
-from motefuse.site import Node, Site
+from motefuse.site import Node, Site, with_nodes
+from motefuse_deploy.programs import FIRMWARE
 from motefuse_node import store
-from motefuse_node.config import MAX_PACKET_BYTES
+from motefuse_node.config import MAX_RULES_BYTES
+from motefuse_node.recorder import READING_BYTES
 
-FIRMWARE = Path(motefuse_node.__file__).parent
 MAIN = "main.py"
 SIGNATURE = b"# Written by motefuse flash."
 _MAIN = f"""{SIGNATURE.decode()}
@@ -38,6 +38,7 @@ if {store.HOLD!r} not in os.listdir():
 _LONGEST_KEEPALIVE_SECONDS = 65_535
 _SLEEP_PERIOD_SECONDS = (10, 86_400)
 _SHORTEST_SLEEP_GRACE_SECONDS = 30
+_RTC_BYTES, _RTC_BYTES_A_CHANNEL = 1800, 150
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,15 @@ def node_image(
         files[store.AUTHORITY] = _authority(access.broker.authority)
     if network:
         files[store.RULES] = msgspec.json.encode(node_rules(network.site, network.rules)[node])
-        if len(files[store.RULES]) > MAX_PACKET_BYTES - 200:
+        if len(files[store.RULES]) > MAX_RULES_BYTES:
             raise MotefuseError(f"Node {node} has more channels than a board can take rules for. Split it.")
     return files | {MAIN: _MAIN.encode()}
 
 
 def _sensors(node: str, site: Site, timing: Site) -> dict[str, wiring.Sensor]:
-    nodes = {name: channel.node or name for name, channel in timing.channels.items()}
+    nodes = {
+        name: channel.node for name, channel in with_nodes(timing).channels.items() if not channel.is_foreign
+    }
     if node not in nodes.values():
         raise MotefuseError(f"No channel is on node {node!r}. {suggest(node, nodes.values())}")
     sensors = {}
@@ -132,6 +135,14 @@ def _check_sleep(node: str, timing: Site, sensors: dict[str, Any]) -> None:
         raise MotefuseError(
             f"Node {node} sleeps, and could be taken for dead while it joins Wi-Fi. Raise grace_ticks to at "
             f"least {_SHORTEST_SLEEP_GRACE_SECONDS} s, and train again."
+        )
+    # The RTC's memory has the channels' states and the recorder's readings, as text.
+    room = (_RTC_BYTES - _RTC_BYTES_A_CHANNEL * len(sensors)) * 3 // (4 * READING_BYTES * len(sensors))
+    if timing.node_recorder_ticks(node) > max(0, room):
+        raise MotefuseError(
+            f"Node {node} sleeps, so its flight recorder holds at most {max(0, room)} ticks. Set "
+            "recorder_ticks "
+            f"under [nodes.{node}], and train again."
         )
     if any(sensor["driver"] == "pulse" for sensor in sensors.values()):
         raise MotefuseError(

@@ -6,10 +6,13 @@ from base64 import b64encode
 from collections.abc import Sequence
 
 from motefuse.head import topics
-from motefuse.site import Site
-from motefuse_node.config import ROOT_TOPIC
+from motefuse.head.discovery import HomeAssistant
+from motefuse.site import Site, with_nodes
+from motefuse.sources import Statestream
+from motefuse_node.config import record_topic
 
-HEAD, READER = "head", "reader"
+HEAD, READER, OPERATOR, SENSORS = "head", "reader", "operator", "sensors"
+_HOME = HomeAssistant("problem")
 _HASH_ROUNDS = 101  # mosquitto's own; the passwords are random, so guessing is no faster for it
 
 
@@ -19,32 +22,35 @@ def node_user(cluster: str, node: str) -> str:
 
 def permissions(site: Site, clusters: Sequence[str]) -> dict[str, list[str]]:
     """Each user's lines of the access list."""
-    head = [f"write {topics.head_status('+')}"]
-    users = {
-        HEAD: head,
-        READER: [
-            f"read {ROOT_TOPIC}/+/decision",
-            f"read {topics.head_status('+')}",
-            f"read {topics.node_status('+', '+')}",
-        ],
-    }
+    watching = [f"read {topic}" for topic in topics.watched("+")]
+    head = [f"readwrite {topics.head_status('+')}", f"read {_HOME.birth_topic}", f"read {topics.status('+')}"]
+    operator = [*watching, f"read {topics.answer('+')}", f"write {topics.request('+', '+')}"]
+    # Home Assistant logs in as the operator, as its buttons pause and acknowledge.
+    operator += [f"read {_HOME.prefix}/#", f"write {_HOME.birth_topic}"]
+    users = {HEAD: head, READER: watching, OPERATOR: operator}
     for lower in dict.fromkeys(channel.cluster for channel in site.channels.values() if channel.cluster):
         head.append(f"read {topics.decision(lower)}")
         users[f"bridge.{lower}"] = [f"write {topics.decision(lower)}"]
     for cluster in clusters:
         head += [f"read {topic}" for topic in topics.inputs(cluster)]
-        head += [f"write {topics.decision(cluster)}", f"write {topics.rules(cluster, '+')}"]
-        for name, channel in site.channels.items():
-            if channel.cluster:
-                continue
-            topics.check_name("node", node := channel.node or name)
-            own = [
-                f"write {topics.report(cluster, node)}",
-                f"write {topics.node_status(cluster, node)}",
-                f"read {topics.rules(cluster, node)}",
-            ]
-            users.setdefault(node_user(cluster, node), own).append(f"write {topics.reading(cluster, name)}")
-    return users
+        head += [f"write {topic}" for topic in (*topics.outputs(cluster), _HOME.topic(cluster))]
+        for name, channel in with_nodes(site).channels.items():
+            for topic in channel.source.route().of(cluster).filters if channel.source else ():
+                head.append(f"read {topic}")
+                (
+                    operator if isinstance(channel.source, Statestream) else users.setdefault(SENSORS, [])
+                ).append(f"write {topic}")
+            if not channel.is_foreign:
+                node = channel.node
+                own = [
+                    f"write {topic(cluster, node)}"
+                    for topic in (topics.report, topics.node_status, topics.upload)
+                ]
+                own += [f"read {topics.rules(cluster, node)}", f"read {record_topic(cluster)}"]
+                users.setdefault(node_user(cluster, node), own).append(
+                    f"write {topics.reading(cluster, name)}"
+                )
+    return {user: list(dict.fromkeys(lines)) for user, lines in users.items()}
 
 
 def new_password() -> str:

@@ -36,6 +36,7 @@ class Placement:
     port: int
     bind: str
     folder: PurePosixPath  # where the files will be on the head
+    collecting: bool  # the head starts on site.toml, as there is no bundle yet
 
 
 def provision(
@@ -89,6 +90,9 @@ def provision(
     write_secret(folder / "head.env", f"{PASSWORD_VARIABLE}={passwords[users.HEAD]}\n".encode())
     values = {
         "folder": placement.folder,
+        "source": f"--site {placement.folder}/site.toml"
+        if placement.collecting
+        else placement.folder / "site.mfb",
         "port": placement.port,
         "bind": placement.bind,
         "broker": f"mqtts://{users.HEAD}@{Address(placement.hosts[0], placement.port)}",

@@ -1,5 +1,6 @@
 """Keeps a rehearsal's nodes and head in step, so that each report reaches the head in its own tick."""
 
+import dataclasses
 import sys
 import tempfile
 import time
@@ -9,8 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from motefuse.bundle import Bundle
+from motefuse.network import Network
+from motefuse.site import Node
 from motefuse.words import DECISION_NAMES, UNKNOWN
 from motefuse_deploy import programs
 from motefuse_deploy.broker import loopback_broker
@@ -21,6 +25,7 @@ from motefuse_deploy.rehearsal.observer import observing
 from motefuse_deploy.rehearsal.result import Rehearsal, mismatched_ticks
 from motefuse_trainer.replay import replay
 from motefuse_trainer.timeline import Timeline
+from motefuse_trainer.uploads import wanted_ticks
 
 _CLUSTER = "main"
 
@@ -32,7 +37,8 @@ def rehearse(
     for find in (programs.mosquitto, programs.micropython):
         find()  # a download is no part of the time taken
     started = time.monotonic()
-    site = bundle.network.site
+    network = _on_nodes(bundle.network)
+    site = network.site
     allow_connections(len(site.node_channels()))
     results = bytearray()
     published: list[dict[str, Any]] = []
@@ -47,7 +53,7 @@ def rehearse(
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="motefuse-rehearsal-")))
-        bundle.save(folder / "bundle.mfb")
+        (bundle if site == bundle.network.site else Bundle.of(network)).save(folder / "bundle.mfb")
         broker = stack.enter_context(loopback_broker())
         command = [
             sys.executable,
@@ -60,8 +66,9 @@ def rehearse(
         head = stack.enter_context(running("The head", command, folder / "head.log"))
         observer = stack.enter_context(observing(broker, _CLUSTER))
         expected = replay(bundle.network, timeline.counts)
+        wanted = wanted_ticks(site, expected.decisions)
         head.receive(1)
-        nodes = stack.enter_context(running_nodes(site, timeline.counts, broker, _CLUSTER, folder))
+        nodes = stack.enter_context(running_nodes(site, timeline.counts, wanted, broker, _CLUSTER, folder))
         for answer in _conduct(head, nodes, timeline.ticks):
             results += answer
             take_published()
@@ -79,6 +86,18 @@ def rehearse(
         expected_messages=int(expected.messages.sum()),
         seconds=time.monotonic() - started,
     )
+
+
+def _on_nodes(network: Network) -> Network:
+    """Nodes stand in for other makers' sensors, as the head applies the same rule to those."""
+    site = network.site
+    foreign = dict.fromkeys(site.node_channels().keys() - site.own_nodes(), Node())
+    nodes = {
+        name: replace(node, recorder_ticks=0) if name in foreign else node
+        for name, node in (foreign | site.nodes).items()
+    }
+    channels = {name: replace(channel, source=None, cluster="") for name, channel in site.channels.items()}
+    return dataclasses.replace(network, site=replace(site, nodes=nodes, channels=channels))
 
 
 def _conduct(head: Child, nodes: Sequence[NodeProcess], ticks: int) -> Iterator[bytes]:

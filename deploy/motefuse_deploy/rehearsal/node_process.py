@@ -3,6 +3,8 @@
 Nodes tick as fast as they can, but their reports are held back until the head is at the same tick.
 For each tick with reports this process writes `tick, reports` to its output, and it sends them when a
 byte arrives on its input. It first writes `0, 0`, when its nodes have their rules, and last `ticks, 0`.
+
+Running ahead, the nodes cannot hear the head's calls for uploads in time. Each row of counts ends with that.
 """
 
 import json
@@ -12,7 +14,7 @@ import sys
 import time
 from array import array
 
-from motefuse_node.config import Config
+from motefuse_node.config import REPORT, RULES, WANTED, Config
 from motefuse_node.mqtt import Client
 from motefuse_node.node import Node
 from motefuse_node.rule import FAILED
@@ -34,6 +36,10 @@ class _HeldClient(Client):
     ) -> None:
         super().__init__(config, _clock, lambda failures: broker, log=_fail)
         self._held = held
+
+    def subscribe(self, topic: bytes) -> None:
+        if topic.endswith(RULES.encode()):
+            super().subscribe(topic)
 
     def publish(self, topic: bytes, payload: bytes, retain: bool = False) -> bool:
         if retain:  # a status, which belongs to no tick
@@ -93,16 +99,18 @@ def _send_when_told(reports: "list[tuple[_HeldClient, bytes, bytes]]") -> None:
 
 
 def _play(plan: "dict[str, Any]") -> None:
-    row = array("i", [0] * sum(len(channels) for _, channels in plan["nodes"]))
+    row = array("i", [0] * sum(len(channels) for _, channels in plan["nodes"]) + [0])
     held: list[tuple[_HeldClient, bytes, bytes]] = []
     waiting = []
     nodes = _start(plan, row, held)
-    off = plan["off"]
+    off, wanted = plan["off"], 0
     _notify(0, 0)
     with open(plan["counts"], "rb") as counts:  # noqa: PTH123
         for tick in range(plan["ticks"]):
             counts.readinto(row)
             for node, places in nodes:
+                if row[-1] != wanted and node.recorder:
+                    node.recorder.hear(WANTED if row[-1] else b"off")
                 for place in places:
                     if row[place] != off:
                         node.tick()
@@ -110,8 +118,9 @@ def _play(plan: "dict[str, Any]") -> None:
                 else:
                     if channels := node.channels:  # so that it reports as soon as it is back
                         channels.quiet_ticks = channels.ruleset.heartbeat_ticks
+            wanted = row[-1]
             if held:
-                _notify(tick, len(held))
+                _notify(tick, sum(topic.endswith(REPORT.encode()) for _, topic, _ in held))
                 waiting.append(held[:])
                 held.clear()
                 if len(waiting) == _AHEAD:

@@ -8,18 +8,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from motefuse.arrays import Ints
+import numpy as np
+
+from motefuse.arrays import Flags, Ints
 from motefuse.errors import MotefuseError
 from motefuse.site import Site
 from motefuse.words import OFF
 from motefuse_deploy import programs
 from motefuse_deploy.broker import HOST, Broker
-from motefuse_deploy.flashing.image import FIRMWARE
 from motefuse_deploy.processes import Child, running
 from motefuse_deploy.rehearsal import node_process
 
 MOST_PROCESSES = 16  # further nodes share a process, each still with a connection of its own
-_HEAP_KB, _HEAP_KB_A_CHANNEL = 512, 16
+_HEAP_KB, _HEAP_KB_A_CHANNEL = 512, 80
 _SPARE_FILES = 256
 _NOTICE = struct.Struct(node_process.NOTICE)
 
@@ -54,11 +55,11 @@ def allow_connections(nodes: int) -> None:
 
 @contextmanager
 def running_nodes(
-    site: Site, counts: Ints, broker: Broker, cluster: str, folder: Path
+    site: Site, counts: Ints, wanted: Flags, broker: Broker, cluster: str, folder: Path
 ) -> Iterator[list[NodeProcess]]:
     """The head must be up, so that each node gets its rules once, before its first tick."""
     # A copy, so that MicroPython cannot import from the CPython packages installed beside the firmware.
-    shutil.copytree(FIRMWARE, folder / "motefuse_node", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(programs.FIRMWARE, folder / "motefuse_node", ignore=shutil.ignore_patterns("__pycache__"))
     script = shutil.copy(node_process.__file__, folder)
     environment = os.environ | {"MICROPYPATH": f"{folder}:.frozen"}
     channels = [(name, channel.resolution) for name, channel in site.channels.items()]
@@ -69,7 +70,7 @@ def running_nodes(
             share = nodes[number::MOST_PROCESSES]
             positions = [position for _, own in share for position in own]
             stem = folder / f"nodes-{number}"
-            stem.with_suffix(".counts").write_bytes(counts[positions].T.tobytes())
+            stem.with_suffix(".counts").write_bytes(np.vstack([counts[positions], wanted]).T.tobytes())
             plan = {
                 "host": HOST,
                 "port": broker.port,

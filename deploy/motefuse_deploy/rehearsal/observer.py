@@ -27,7 +27,15 @@ class Observer:
         self._echoed = threading.Event()
         client.on_message = self._take
         client.subscribe(
-            [(topic, 0) for topic in (topics.report(cluster, "+"), self._decision_topic, _ECHO_TOPIC)]
+            [
+                (topic, 0)
+                for topic in (
+                    topics.report(cluster, "+"),
+                    topics.upload(cluster, "+"),
+                    self._decision_topic,
+                    _ECHO_TOPIC,
+                )
+            ]
         )
 
     def new_decisions(self) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Where the broker is, and who the head is to it."""
 
 import os
+import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -23,6 +24,19 @@ class Address:
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def trust(self) -> ssl.SSLContext | None:
+        try:
+            return ssl.create_default_context(cafile=self.authority) if self.tls else None
+        except ssl.SSLError as error:
+            raise MotefuseError(f"{self.authority} must hold an authority's certificate, as PEM.") from error
+
+    def refusal(self, reason: str) -> str:
+        who = f"the user {self.user!r} or its password" if self.user else "a client with no user and password"
+        return (
+            f"The broker at {self} refused {who} ({reason}). "
+            f"Give the user in the URL, as in mqtt://USER@HOST, and its password in {PASSWORD_VARIABLE}."
+        )
 
 
 def parse_address(url: str, authority: Path | None = None) -> Address:

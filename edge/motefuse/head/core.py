@@ -4,21 +4,24 @@ Inputs wait for the next tick, where the last word of each channel counts. Only 
 verdict on arrival. Clusters and channels are positions here; names belong to the topics.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from motefuse.arrays import Floats
+from motefuse.drift import Drift
 from motefuse.engine import Engine, Outcome
 from motefuse.head.order import ReportOrder
 from motefuse.head.readings import Readings
 from motefuse.head.state import ChannelState
 from motefuse.network import Network
 from motefuse.rules import node_rules
-from motefuse.words import ALARM, CERTAIN, LOST, SILENT, UNKNOWN
-from motefuse_node.frame import LATE, decode_header, decode_words
+from motefuse.words import ALARM, CERTAIN, CLEAR, LOST, SILENT, UNKNOWN
+from motefuse_node.frame import EPOCH_MASK, EPOCH_SHIFT, LATE, decode_header, decode_words
 from motefuse_node.rule import KNOWN, LIMIT, TRIPPED
 
+OTHER_RULES = "a report was made under other rules"
 _LATE_TICKS, _MOST_LATE_TICKS = 8, 1000  # for a model with memory to respond, and for a confirmation
 
 
@@ -42,7 +45,7 @@ class _Layout(NamedTuple):
 
 
 class Head:
-    def __init__(self, network: Network, clusters: int) -> None:
+    def __init__(self, network: Network, clusters: int, order: ReportOrder | None = None) -> None:
         site = network.site
         self.node_rules = node_rules(site, network.rules)
         channels_by_node = site.node_channels()
@@ -50,7 +53,10 @@ class Head:
             node: _Layout(rules.id, [channel.rule for channel in rules.channels], channels_by_node[node])
             for node, rules in self.node_rules.items()
         }
-        self.order = ReportOrder()
+        self.order = order or ReportOrder()
+        self.served = set(range(clusters))  # the clusters that it gives verdicts on
+        self.ticks = 0
+        self.positions = {name: position for position, name in enumerate(site.channels)}
         self._network = network
         self._names = list(site.channels)
         self._heartbeat_ticks = site.heartbeat_ticks
@@ -63,10 +69,19 @@ class Head:
         self._graded = bool(network.graded_classes)
         self._class_probabilities = np.zeros((1, clusters, 0), np.int32)
         self._early_alarms: dict[int, Verdict] = {}
-        self._ticks = 0
+        self._paused = np.zeros(self._arrived.shape[1:], np.bool_)
+        self._pausing: set[int] = set()
+        self._fresh: dict[int, Mapping[str, Mapping[str, int]]] = {}
+        self._known = self._engine.known()
+        self._drift = network.habits and Drift(network.habits, clusters)
+        self._shifted: set[int] = set()
+        # With neither a model nor a limit, nothing could have raised an alarm.
+        self._can_clear = network.is_trained or any(rule.has_limits for rule in network.rules)
         # Compiling takes seconds on a first run, which a connected head could not spare.
         self._readings.sample(self._arrived)
-        Engine(network, clusters).advance(self._arrived)
+        held = Engine(network, clusters).advance(self._arrived).held
+        if network.habits:
+            Drift(network.habits, clusters).advance(held)
 
     def take_report(self, cluster: int, node: str, frame: bytes) -> Verdict | None:
         """Raises ValueError if the frame is old, or cannot be read under this head's rules."""
@@ -75,9 +90,14 @@ class Head:
         if found_id != rule_id:
             # The node has moved on, so its last readable report no longer stands.
             self._lose((0, cluster, channels))
-            raise ValueError("a report was made under other rules")
+            raise ValueError(OTHER_RULES)
         words = decode_words(frame, rules)
         self.order.admit(cluster, node, boot, sequence)
+        if cluster in self._pausing or cluster in self._fresh:
+            words = self._muffled(cluster, node, words, frame[0] >> EPOCH_SHIFT)
+        if self._readings.latest:
+            for channel in channels:
+                self._readings.drop(cluster, channel)  # the node has rules now, and speaks for it
         if frame[0] & LATE:
             return self._take_late(cluster, channels, words)
         first = cluster * len(self._names)
@@ -93,8 +113,38 @@ class Head:
         self._lose((0, cluster, self._layout(node).channels))
 
     def take_reading(self, cluster: int, channel: int, reading: float) -> Verdict | None:
-        if self._readings.take(cluster, channel, reading):
+        self.see(cluster, channel, reading)
+        if self._readings.take(cluster, channel, reading) and not self._paused[cluster, channel]:
             return self._raise_alarm(cluster, [channel])
+        return None
+
+    def see(self, cluster: int, channel: int, readings: float | Floats) -> None:
+        """Raw readings, to tell drift by."""
+        if self._drift and not self._paused[cluster, channel]:
+            self._drift.see(cluster, channel, readings)
+
+    def pause(
+        self, cluster: int, names: Collection[str], fresh: Mapping[str, Mapping[str, int]]
+    ) -> Verdict | None:
+        """These channels, and no others, are unknown from now. Those that were paused before start afresh.
+
+        `fresh` numbers each node's fresh starts by channel; words from before the latest are not read.
+        """
+        paused = np.array([name in names for name in self._names])
+        for channel in np.flatnonzero(self._paused[cluster] & ~paused).tolist():
+            self._readings.start_afresh(cluster, channel)
+        self._paused[cluster] = paused
+        self._fresh.pop(cluster, None)
+        if fresh:
+            self._fresh[cluster] = fresh
+        if not paused.any():
+            self._pausing.discard(cluster)
+            return None
+        self._pausing.add(cluster)
+        self._arrived[0, cluster, paused] = 0
+        if self._engine.forget(cluster, paused) and self._decisions[cluster] == CLEAR:
+            self._decisions[cluster] = UNKNOWN
+            return self.verdict(cluster)
         return None
 
     def lose_inputs(self) -> None:
@@ -105,31 +155,37 @@ class Head:
     def tick(self) -> tuple[Outcome, list[Verdict]]:
         """Verdicts are for the clusters whose decision changed, and for all on a heartbeat."""
         self._readings.sample(self._arrived)
+        if self._pausing:
+            self._arrived[0, self._paused] = 0
         outcome = self._engine.advance(self._arrived)
+        if not self._can_clear:
+            outcome.decisions[outcome.decisions == CLEAR] = UNKNOWN
+        if self._drift:
+            self._shifted |= self._drift.advance(outcome.held)
         self._arrived.fill(SILENT)
         self._early_alarms.clear()
-        self._ticks += 1
+        self.ticks += 1
         self._probability, self._class_probabilities = outcome.probability, outcome.class_probabilities
         before, self._decisions = self._decisions, bytearray(outcome.decisions)
-        heartbeat = self._ticks % self._heartbeat_ticks == 0
+        heartbeat = self.ticks % self._heartbeat_ticks == 0
         if before == self._decisions and not heartbeat:
             return outcome, []
         return outcome, [
             self.verdict(cluster)
             for cluster, decision in enumerate(self._decisions)
-            if heartbeat or decision != before[cluster]
+            if (heartbeat or decision != before[cluster]) and cluster in self.served
         ]
 
     @property
-    def decisions(self) -> bytes:
+    def decisions(self) -> Sequence[int]:
         """Each cluster's, as it stands."""
-        return bytes(self._decisions)
+        return self._decisions
 
     def verdict(self, cluster: int) -> Verdict:
         """The decision in force."""
         return self._early_alarms.get(cluster) or Verdict(
             cluster,
-            self._ticks - 1 if self._ticks else None,
+            self.ticks - 1 if self.ticks else None,
             self._decisions[cluster],
             int(self._probability[0, cluster]),
             self._engine.missing(cluster),
@@ -137,15 +193,41 @@ class Head:
             self._class_probabilities[0, cluster].tolist() if self._graded else (),
         )
 
+    def missing(self, cluster: int) -> list[str]:
+        return self._engine.missing(cluster)
+
+    def drifted(self, cluster: int) -> dict[str, str]:
+        findings = self._drift.findings(cluster) if self._drift else {}
+        return {self._names[channel]: finding for channel, finding in findings.items()}
+
+    def take_shifts(self) -> set[int]:
+        """The clusters whose missing or drifted channels have changed since the last call."""
+        known, self._known = self._known, self._engine.known()
+        shifted, self._shifted = self._shifted, set()
+        return shifted.union(np.flatnonzero((known != self._known).any(axis=1)).tolist())
+
+    def take_over(self, cluster: int, other: "Head") -> None:
+        """Start a cluster from the baselines and bare readings that another bundle's head has of it."""
+        self._arrived[0, cluster], self._paused[cluster] = SILENT, False
+        self._decisions[cluster] = UNKNOWN
+        self._early_alarms.pop(cluster, None)
+        self._readings.clear(cluster)
+        if self._drift:
+            self._drift.forget(cluster)
+        self.restore(cluster, False, other.lasting(cluster))
+        for name in self.positions.keys() & other.positions.keys():
+            self._readings.take_over(cluster, self.positions[name], other._readings, other.positions[name])
+
     def lasting(self, cluster: int) -> dict[str, ChannelState]:
         """What a restart must not lose of a cluster's channels: their alarms, and the baselines kept here."""
         arrived = self._arrived[0, cluster]
         tripped = (np.where(arrived > LOST, arrived, self._engine.words(cluster)) & TRIPPED).tolist()
-        states = {
-            name: ChannelState(channel.resolution, tripped[at], self._readings.state(cluster, at))
-            for at, (name, channel) in enumerate(self._network.site.channels.items())
+        each = zip(self._network.site.channels.items(), tripped, self._readings.states(cluster), strict=True)
+        return {
+            name: ChannelState(channel.resolution, flags, state if any(state) else [])
+            for (name, channel), flags, state in each
+            if flags or any(state)
         }
-        return {name: state for name, state in states.items() if state.tripped or state.rule_state}
 
     def restore(self, cluster: int, alarm: bool, channels: Mapping[str, ChannelState]) -> None:
         """A channel is matched by name, so its baseline outlasts a new bundle with the same resolution."""
@@ -167,6 +249,15 @@ class Head:
         if (layout := self._layouts.get(node)) is None:
             raise ValueError("the bundle has no such node")
         return layout
+
+    def _muffled(self, cluster: int, node: str, words: list[int], epoch: int) -> list[int]:
+        fresh = self._fresh.get(cluster, {}).get(node, {})
+        latest = max(fresh.values(), default=0)
+        reached = max(0, latest - ((latest - epoch) & EPOCH_MASK))
+        return [
+            0 if self._paused[cluster, channel] or fresh.get(self._names[channel], 0) > reached else word
+            for channel, word in zip(self._layouts[node].channels, words, strict=True)
+        ]
 
     def _lose(self, cells: tuple[int | list[int], ...]) -> None:
         # A node's dying report may be the one that trips a limit or a guard.
@@ -195,6 +286,6 @@ class Head:
         heard = {self._names[at] for at in np.flatnonzero((arrived > LOST) & arrived & KNOWN)}.union(because)
         missing = [name for name in self._engine.missing(cluster) if name not in heard]
         self._early_alarms[cluster] = Verdict(
-            cluster, self._ticks, ALARM, CERTAIN, missing, because, late=late
+            cluster, self.ticks, ALARM, CERTAIN, missing, because, late=late
         )
         return self._early_alarms[cluster]

@@ -7,9 +7,10 @@ from msgspec import UNSET, UnsetType
 
 from motefuse.bundle import Bundle
 from motefuse.head.core import Verdict
+from motefuse.site import Site
 from motefuse.words import CERTAIN, DECISION_NAMES, UNKNOWN
 
-_LONGEST_LIFE_SECONDS = (1 << 32) - 1  # the most that MQTT 5 can express
+_LONGEST_LIFE_SECONDS = (1 << 32) - 3  # about the most that MQTT 5 can express
 
 
 class Decision(msgspec.Struct, frozen=True):
@@ -29,38 +30,31 @@ class Decision(msgspec.Struct, frozen=True):
     classes: dict[str, float] | UnsetType | None = UNSET
 
 
-class DecisionWriter:
-    def __init__(self, bundle: Bundle, head_name: str) -> None:
-        site = bundle.network.site
-        life_ticks = site.heartbeat_ticks + site.grace_ticks
-        self.life_seconds = min(life_ticks * site.period_seconds, _LONGEST_LIFE_SECONDS)
-        self._class_names = bundle.network.graded_classes
-        self._model = bundle.id
-        self._head_name = head_name
+def life_seconds(site: Site) -> float:
+    return min((site.heartbeat_ticks + site.grace_ticks) * site.period_seconds, _LONGEST_LIFE_SECONDS)
 
-    def write(self, verdict: Verdict, seq: int | None) -> bytes:
-        now = datetime.now(UTC)
-        likeliest: str | UnsetType | None = None if self._class_names else UNSET
-        classes: dict[str, float] | UnsetType | None = None if self._class_names else UNSET
-        if self._class_names and verdict.classes and verdict.decision != UNKNOWN:
-            classes = {
-                name: each / CERTAIN for name, each in zip(self._class_names, verdict.classes, strict=True)
-            }
-            likeliest = max(classes, key=classes.__getitem__)
-        return msgspec.json.encode(
-            Decision(
-                time=now,
-                expires=now + timedelta(seconds=self.life_seconds),
-                seq=seq,
-                tick=verdict.tick,
-                head=self._head_name,
-                decision=DECISION_NAMES[verdict.decision],
-                probability=None if verdict.decision == UNKNOWN else verdict.probability / CERTAIN,
-                model=self._model,
-                missing=verdict.missing,
-                because=verdict.because,
-                late=verdict.late,
-                likeliest=likeliest,
-                classes=classes,
-            )
+
+def write_decision(bundle: Bundle, head_name: str, verdict: Verdict, seq: int | None) -> bytes:
+    now, names = datetime.now(UTC), bundle.network.graded_classes
+    likeliest: str | UnsetType | None = None if names else UNSET
+    classes: dict[str, float] | UnsetType | None = None if names else UNSET
+    if names and verdict.classes and verdict.decision != UNKNOWN:
+        classes = {name: each / CERTAIN for name, each in zip(names, verdict.classes, strict=True)}
+        likeliest = max(classes, key=classes.__getitem__)
+    return msgspec.json.encode(
+        Decision(
+            time=now,
+            expires=now + timedelta(seconds=life_seconds(bundle.network.site)),
+            seq=seq,
+            tick=verdict.tick,
+            head=head_name,
+            decision=DECISION_NAMES[verdict.decision],
+            probability=None if verdict.decision == UNKNOWN else verdict.probability / CERTAIN,
+            model=bundle.id,
+            missing=verdict.missing,
+            because=verdict.because,
+            late=verdict.late,
+            likeliest=likeliest,
+            classes=classes,
         )
+    )

@@ -1,23 +1,29 @@
-"""From MQTT messages to the core's inputs. What cannot be used is counted and dropped."""
+"""From MQTT messages to the cores' inputs. What cannot be used is counted and dropped."""
 
 import logging
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from math import isfinite, nan
 from typing import Annotated
 
 import msgspec
+from paho.mqtt.matcher import MQTTMatcher
 
 from motefuse.errors import MotefuseError
 from motefuse.head import topics
-from motefuse.head.core import Head, Verdict
-from motefuse.head.readings import parse_reading
+from motefuse.head.core import Verdict
+from motefuse.head.cores import Cores
+from motefuse.head.listeners import Listener
+from motefuse.head.payloads import parse_reading
+from motefuse.head.scribe import Scribe
+from motefuse.recordings import Upload
 from motefuse.site import Site
-from motefuse_node.config import OFFLINE, REPORT, STATUS
+from motefuse_node.config import OFFLINE, REPORT, STATUS, UPLOAD
 
 RIVAL = "another head also publishes this cluster's decision; give each head its own clusters"
-_MOST_DECISION_BYTES = 1 << 16
+_FAILED_READ = "not a number, so taken as a failed read"
 _READINGS = {"alarm": 1.0, "clear": 0.0}
 
 
@@ -29,62 +35,143 @@ class _Heard(msgspec.Struct):
 
 
 _log = logging.getLogger(__name__)
+_decode_heard = msgspec.json.Decoder(_Heard).decode
+
+
+def check_tiers(site: Site, clusters: Sequence[str]) -> None:
+    if own := {channel.cluster for channel in site.channels.values()}.intersection(clusters):
+        raise MotefuseError(
+            f"The cluster {min(own)} cannot be one of its own channels. Give this head another --cluster."
+        )
 
 
 class Inbox:
-    def __init__(self, head: Head, clusters: Sequence[str], site: Site, head_name: str) -> None:
+    def __init__(self, cores: Cores, scribe: Scribe, clusters: Sequence[str], head_name: str) -> None:
         self.reports = 0  # all that arrived, usable or not
         self.faults: Counter[str] = Counter()  # by cause, of which there are a fixed few
-        self._head, self._head_name = head, head_name
+        self.on_request: Callable[[int, str, bytes], None] = lambda cluster, verb, payload: None
+        self.on_alarm: Callable[[Verdict], None] = lambda verdict: None
+        self.filters: dict[str, None] = dict.fromkeys(
+            topic for name in clusters for topic in topics.inputs(name)
+        )
+        self._cores, self._scribe, self._head_name, self._names = cores, scribe, head_name, clusters
         self._clusters = {name: position for position, name in enumerate(clusters)}
-        self._channels = {name: position for position, name in enumerate(site.channels)}
-        self._lower_tier = {one.cluster: at for at, one in enumerate(site.channels.values()) if one.cluster}
-        if own := self._lower_tier.keys() & self._clusters.keys():
-            raise MotefuseError(
-                f"The cluster {min(own)} cannot be one of its own channels. Give this head another --cluster."
-            )
-        self.filters = [topic for cluster in clusters for topic in topics.inputs(cluster)]
-        self.filters += map(topics.decision, self._lower_tier)
+        self._channels = [cores.channels(cluster) for cluster in range(len(clusters))]
+        self._listeners: list[dict[str, Listener]] = [{} for _ in clusters]
+        self._by_filter = MQTTMatcher()  # type: ignore[no-untyped-call]
+        self._lower_tier: dict[str, set[tuple[int, str]]] = {}
+        self._routed: dict[str, set[tuple[int, str]]] = {}
+        for bundle in cores.bundles:
+            check_tiers(bundle.network.site, clusters)
+        for cluster in range(len(clusters)):
+            self.follow(cluster)
 
-    def take(self, topic: str, payload: bytes, retained: bool) -> Verdict | None:
-        """`topic` matches one of `filters`."""
-        cluster_name, kind, source = topics.parse_input(topic)
+    def follow(self, cluster: int) -> list[str]:
+        """Take up the channels that a cluster has now. Returns the filters that are new."""
+        before = self._listeners[cluster]
+        for name, listener in before.items():
+            for topic in listener.route.filters:
+                self._routed[topic].discard((cluster, name))
+        self._channels[cluster], self._listeners[cluster] = self._cores.channels(cluster), {}
+        filters = []
+        for name, channel in self._channels[cluster].items():
+            if channel.source:
+                kept = name in before and before[name].channel.source == channel.source
+                listener = before[name] if kept else Listener(channel, self._names[cluster])
+                listener.channel, self._listeners[cluster][name] = channel, listener
+                filters += listener.route.filters
+                for topic in listener.route.filters:
+                    self._by_filter[topic] = self._routed.setdefault(topic, set())
+                    self._routed[topic].add((cluster, name))
+            elif channel.cluster:
+                self._lower_tier.setdefault(channel.cluster, set()).add((cluster, name))
+                filters.append(topics.decision(channel.cluster))
+        new = [topic for topic in dict.fromkeys(filters) if topic not in self.filters]
+        self.filters |= dict.fromkeys(new)
+        return new
+
+    def lose(self) -> None:
+        """For when messages may have been missed."""
+        self._cores.lose_inputs()
+        self._scribe.note_gap()
+        for listeners in self._listeners:
+            for listener in listeners.values():
+                listener.lose()
+
+    def take(self, topic: str, payload: bytes, retained: bool) -> None:
         try:
-            if kind == topics.DECISION:
-                self._take_decision(topic, cluster_name, payload, retained)
-                return None
-            cluster = self._clusters[cluster_name]
-            if kind == STATUS:
-                if payload == OFFLINE:
-                    self._head.take_will(cluster, source)
-                return None
-            if retained:
-                raise ValueError("a retained message may be of any age")
-            if kind == REPORT:
-                self.reports += 1
-                return self._head.take_report(cluster, source, payload)
-            if (channel := topics.find_channel(source, self._channels)) is None:
-                raise ValueError("the bundle has no such channel")
-            if not isfinite(reading := parse_reading(payload)):
-                self._count("not a number, so taken as a failed read", topic)
-            return self._head.take_reading(cluster, channel, reading)
+            if (parts := topics.parse_input(topic)) is None:
+                self._take_foreign(topic, payload, retained)
+            elif parts[1] == topics.DECISION:
+                self._take_decision(topic, parts[0], payload, retained)
+            elif (cluster := self._clusters.get(parts[0])) is not None:
+                self._take_own(cluster, parts[1], parts[2], payload, retained)
         except ValueError as error:
             self._count(f"ignored: {error}", topic)
-            return None
 
-    def _take_decision(self, topic: str, cluster: str, payload: bytes, retained: bool) -> None:
+    def _take_own(self, cluster: int, kind: str, source: str, payload: bytes, retained: bool) -> None:
+        if kind == STATUS:
+            if payload == OFFLINE:
+                self._cores.take_will(cluster, source)
+        elif retained:
+            raise ValueError("a retained message may be of any age")
+        elif kind == REPORT:
+            self.reports += 1
+            verdict = self._cores.take_report(cluster, source, payload)
+            self._scribe.reports[cluster, source] = payload
+            if verdict:
+                self.on_alarm(verdict)
+        elif kind == topics.REQUEST:
+            self.on_request(cluster, source, payload)
+        elif kind == UPLOAD:
+            self._take_upload(cluster, source, payload)
+        elif (name := topics.find_channel(source, self._channels[cluster])) is None:
+            raise ValueError("the bundle has no such channel")
+        else:
+            self._take_reading(cluster, name, parse_reading(payload))
+
+    def _take_reading(self, cluster: int, name: str, reading: float) -> None:
+        if not isfinite(reading):
+            self._count(_FAILED_READ, topics.reading(self._names[cluster], name))
+        self._scribe.readings[cluster, name] = reading
+        if verdict := self._cores.take_reading(cluster, name, reading):
+            self.on_alarm(verdict)
+
+    def _take_foreign(self, topic: str, payload: bytes, retained: bool) -> None:
+        now = time.monotonic()
+        for cluster, name in set().union(*self._by_filter.iter_match(topic)):  # type: ignore[no-untyped-call]
+            if (reading := self._listeners[cluster][name].take(topic, payload, retained, now)) is not None:
+                self._take_reading(cluster, name, reading)
+
+    def _take_upload(self, cluster: int, node: str, payload: bytes) -> None:
+        header, _, rows = payload.partition(b"\n")
+        channels = self._channels[cluster]
         try:
-            heard = (
-                msgspec.json.decode(payload, type=_Heard) if len(payload) <= _MOST_DECISION_BYTES else None
+            names = msgspec.json.decode(header, type=list[str])
+            upload = Upload(
+                time.time(), self._cores.running[cluster].bundle.network.site.period_seconds, names, rows
             )
+            columns = upload.columns()
+        except ValueError:
+            raise ValueError("not an upload") from None
+        if any(name not in channels or channels[name].node != node for name in names):
+            raise ValueError("an upload has a channel that is not its node's")
+        for name, column in zip(names, columns, strict=True):
+            self._cores.see(cluster, name, column)
+        self._scribe.add_upload(cluster, upload)
+
+    def _take_decision(self, topic: str, lower: str, payload: bytes, retained: bool) -> None:
+        try:
+            heard = _decode_heard(payload)
         except (ValueError, RecursionError):
             heard = None
-        if (channel := self._lower_tier.get(cluster)) is not None:
+        if lower in self._lower_tier:
             # A bridge replays what it queued in an outage, which says nothing about now.
             fresh = heard is not None and heard.expires > datetime.now(UTC)
             reading = _READINGS.get(heard.decision, nan) if heard and fresh else nan
-            for upper in self._clusters.values():
-                self._head.take_reading(upper, channel, reading)
+            for cluster, name in self._lower_tier[lower]:
+                if name in self._channels[cluster] and self._channels[cluster][name].cluster == lower:
+                    self._take_reading(cluster, name, reading)
         elif heard and heard.head != self._head_name and heard.seq is not None and not retained:
             self._count(RIVAL, f"{topic} from {heard.head}")
 

@@ -4,9 +4,11 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
-from motefuse.head.core import Head, Verdict
-from motefuse.head.decisions import DecisionWriter
-from motefuse.head.state import Change, ClusterState, Store
+from motefuse.head.core import Verdict
+from motefuse.head.cores import Cores
+from motefuse.head.decisions import write_decision
+from motefuse.head.episodes import Episodes
+from motefuse.head.state import Alarm, Change, ClusterState, Store
 from motefuse.words import ALARM, DECISION_NAMES, UNKNOWN
 
 MOST_UNDELIVERED = 100_000  # then the oldest go
@@ -16,33 +18,39 @@ _log = logging.getLogger(__name__)
 
 
 class Journal:
-    def __init__(self, store: Store, head: Head, writer: DecisionWriter, clusters: Sequence[str]) -> None:
+    def __init__(
+        self, store: Store, cores: Cores, episodes: Episodes, clusters: Sequence[str], head_name: str
+    ) -> None:
         self.dropped = 0
-        self._store, self._head, self._writer, self._names = store, head, writer, clusters
+        self._store, self._cores, self._episodes, self._names = store, cores, episodes, clusters
+        self._head_name = head_name
         saved = [store.clusters.get(name, store.new_cluster) for name in clusters]
         for cluster, state in enumerate(saved):
-            head.restore(cluster, state.alarm, state.channels)
+            cores.running[cluster].head.restore(cluster, state.alarm, state.channels)
         self._seqs = [state.seq_ceiling for state in saved]
         self._ceilings = list(self._seqs)
         self._decisions = [ALARM if state.alarm else UNKNOWN for state in saved]
         self._positions = {name: position for position, name in enumerate(clusters)}
         self._undelivered = deque(change for change in store.undelivered if change.cluster in self._positions)
 
-    def record(self, verdicts: Sequence[Verdict], parting: bool = False) -> list[bytes]:
-        """Their payloads, once any change among them is on disk. A `parting` verdict changes no state."""
-        payloads, changes, stale = [], [], set()
+    def record(self, verdicts: Sequence[Verdict], parting: bool = False) -> list[tuple[bytes, bool]]:
+        """Each one's payload and whether it is a change, once those are on disk. `parting` is no change."""
+        written, changes, stale = [], [], set()
+        alarms: list[tuple[str, Alarm]] = []
         for verdict in verdicts:
             cluster = verdict.cluster
             self._seqs[cluster] += 1
-            payloads.append(self._writer.write(verdict, self._seqs[cluster]))
-            if not parting and verdict.decision != self._decisions[cluster]:
+            bundle = self._cores.running[cluster].bundle
+            payload = write_decision(bundle, self._head_name, verdict, self._seqs[cluster])
+            if changed := not parting and verdict.decision != self._decisions[cluster]:
                 self._decisions[cluster] = verdict.decision
-                changes.append(Change(self._names[cluster], self._seqs[cluster], payloads[-1]))
+                changes.append(Change(self._names[cluster], self._seqs[cluster], payload))
+                alarms += self._episodes.follow(verdict)
+            if changed or self._seqs[cluster] > self._ceilings[cluster]:
                 stale.add(cluster)
-            if self._seqs[cluster] > self._ceilings[cluster]:
-                stale.add(cluster)
+            written.append((payload, changed))
         if stale:
-            self.save(stale, changes)
+            self.save(stale, changes, alarms)
         for change in changes:
             decision = DECISION_NAMES[self._decisions[self._positions[change.cluster]]]
             _log.info("Cluster %s is %s (seq %d).", change.cluster, decision, change.seq)
@@ -55,20 +63,21 @@ class Journal:
                 )
             self.dropped += excess
             self._store.forget([self._undelivered.popleft() for _ in range(excess)])
-        return payloads
+        return written
 
-    def save(self, clusters: Iterable[int], changes: Iterable[Change] = ()) -> None:
+    def save(
+        self,
+        clusters: Iterable[int],
+        changes: Iterable[Change] = (),
+        alarms: Iterable[tuple[str, Alarm]] = (),
+    ) -> None:
         states = []
         for cluster in clusters:
             self._ceilings[cluster] = self._seqs[cluster] + _RESERVED_SEQS
-            alarm = self._decisions[cluster] == ALARM
-            states.append(
-                (
-                    self._names[cluster],
-                    ClusterState(self._ceilings[cluster], alarm, self._head.lasting(cluster)),
-                )
-            )
-        self._store.save(states, changes)
+            lasting = self._cores.running[cluster].head.lasting(cluster)
+            state = ClusterState(self._ceilings[cluster], self._decisions[cluster] == ALARM, lasting)
+            states.append((self._names[cluster], state))
+        self._store.save(states, changes, alarms)
 
     def undelivered(self) -> list[tuple[int, bytes]]:
         """Each one's cluster and payload, oldest first."""

@@ -13,11 +13,11 @@ from typing import Any, cast
 from paho.mqtt import client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
+from paho.mqtt.properties import Properties, VariableByteIntegers
 from paho.mqtt.reasoncodes import ReasonCode
 
 from motefuse.errors import MotefuseError
-from motefuse.head.address import PASSWORD_VARIABLE, Address
+from motefuse.head.address import Address
 from motefuse_node import packets
 
 MOST_MESSAGE_BYTES = 1 << 16
@@ -26,9 +26,14 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 _CONNECT_SECONDS = 3.0
 _READ_BYTES = 16_384  # a whole TLS record; after each read, ticks and other links get a turn
 _FILTERS_A_PACKET = 96
+_NOT_AUTHORIZED = 135
 _NO_ANSWER = "it closed the connection or did not answer"
 
 _log = logging.getLogger(__name__)
+
+
+class LoginError(MotefuseError):
+    """The broker refused the user or the password."""
 
 
 class _Client(mqtt.Client):
@@ -53,9 +58,16 @@ class _Client(mqtt.Client):
 class _Expiry(Properties):
     """Set once. paho would pack it again for each message, which takes longer than sending that."""
 
-    @functools.cache  # noqa: B019 (there is one for each link)
+    @functools.cache  # noqa: B019 (there is one for each length of life)
     def pack(self) -> bytes:
         return bytes(super().pack())  # type: ignore[no-untyped-call]
+
+
+@functools.cache
+def _expiry(seconds: int) -> Properties:
+    properties = _Expiry(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+    properties.MessageExpiryInterval = seconds
+    return properties
 
 
 class Link:
@@ -70,8 +82,12 @@ class Link:
         on_down: Callable[[], None] = lambda: None,
         on_message: Callable[[str, bytes, bool], None] = lambda topic, payload, retained: None,
         will: Callable[[], tuple[str, bytes]] | None = None,
-        expiry_seconds: int | None = None,
+        mqtt5: bool = False,
     ) -> None:
+        """MQTT 5 can make a message expire, and says when the broker forbids a topic."""
+        self.on_forbidden: Callable[[str], None] = self._stop_for_forbidden
+        self._topics: dict[int, str] = {}  # of the messages that await their acknowledgement, under MQTT 5
+        self._filters: dict[int, Sequence[str]] = {}  # likewise
         self.up = False
         self.oversized = 0
         self.fault = "it did not answer"
@@ -79,16 +95,8 @@ class Link:
         # A lasting id makes the broker end a half-open connection now, and not send its will later.
         self._client_id = "motefuse" + hashlib.sha256(identity.encode()).hexdigest()[:15]
         self._on_up, self._on_down, self._on_message, self._will = on_up, on_down, on_message, will
-        try:
-            self._trust = ssl.create_default_context(cafile=address.authority) if address.tls else None
-        except ssl.SSLError as error:
-            raise MotefuseError(
-                f"{address.authority} must hold an authority's certificate, as PEM."
-            ) from error
-        self._properties = None
-        if expiry_seconds is not None:
-            self._properties = _Expiry(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
-            self._properties.MessageExpiryInterval = expiry_seconds
+        self._trust = address.trust()
+        self._protocol = mqtt.MQTTv5 if mqtt5 else mqtt.MQTTv311
         self._client: _Client | None = None
         self._reader = packets.Reader(MOST_MESSAGE_BYTES)
         self._last_published: mqtt.MQTTMessageInfo | None = None
@@ -102,15 +110,26 @@ class Link:
         last = self._last_published
         return last is None or last.rc != mqtt.MQTT_ERR_SUCCESS or last.is_published()
 
-    def publish(self, topic: str, payload: bytes, retain: bool = True) -> None:
+    def publish(self, topic: str, payload: bytes, retain: bool = True, expiry_seconds: int = 0) -> None:
         if self._client and self.up:
-            self._last_published = self._client.publish(topic, payload, 1, retain, self._properties)
+            properties = _expiry(expiry_seconds) if expiry_seconds else None
+            self._last_published = self._client.publish(topic, payload, 1, retain, properties)
+            if self._protocol == mqtt.MQTTv5:
+                self._topics[self._last_published.mid] = topic
 
     def subscribe(self, filters: Sequence[str]) -> None:
         """At QoS 0: a clean session gets nothing again at QoS 1 either, and would pay to acknowledge."""
         if self._client:
             for start in range(0, len(filters), _FILTERS_A_PACKET):
-                self._client.subscribe([(topic, 0) for topic in filters[start : start + _FILTERS_A_PACKET]])
+                some = filters[start : start + _FILTERS_A_PACKET]
+                self._filters[self._client.subscribe([(topic, 0) for topic in some])[1] or 0] = some
+
+    def require_by(self, deadline: float) -> None:
+        if not self.up and time.monotonic() > deadline:
+            raise MotefuseError(
+                f"Cannot connect to the broker at {self._address}: {self.fault.rstrip('.')}. "
+                "Check that it is running, and that the URL has its host, port and scheme."
+            )
 
     def tend(self) -> None:
         """Keep the connection alive, or try for a new one if it is time."""
@@ -159,6 +178,8 @@ class Link:
         for kind, body in whole:
             if kind in (packets.PUBLISH, packets.RETAINED):
                 topic, payload = packets.message_of(body)
+                if self._protocol == mqtt.MQTTv5:
+                    payload = payload[sum(VariableByteIntegers.decode(payload)) :]  # type: ignore[no-untyped-call]
                 self._on_message(topic.decode(errors="replace"), payload, kind == packets.RETAINED)
             elif kind == packets.OVERSIZED:
                 self.oversized += 1
@@ -170,14 +191,15 @@ class Link:
 
     def _connect(self) -> None:
         # A used client would send its unacknowledged messages after newer ones, and have them retained.
-        protocol = mqtt.MQTTv311 if self._properties is None else mqtt.MQTTv5
         client = _Client(
-            CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol, reconnect_on_failure=False
+            CallbackAPIVersion.VERSION2, self._client_id, protocol=self._protocol, reconnect_on_failure=False
         )
         client.connect_timeout = _CONNECT_SECONDS
         client.on_socket_open = _send_at_once
         client.on_connect = self._connected
         client.on_disconnect = lambda *_: self._lost(_NO_ANSWER)
+        if self._protocol == mqtt.MQTTv5:
+            client.on_publish = self._acknowledged
         client.on_subscribe = self._subscribed
         if self._address.user:
             client.username_pw_set(self._address.user, self._address.password)
@@ -201,21 +223,30 @@ class Link:
             self._pause_seconds = _FIRST_PAUSE_SECONDS
             self._on_up()
         elif not self._was_up:
-            raise MotefuseError(
-                f"The broker at {self._address} refused this head ({reason}). "
-                f"Give its user in the URL, as in mqtt://USER@HOST, and its password in {PASSWORD_VARIABLE}."
-            )
+            raise LoginError(self._address.refusal(str(reason)))
         else:
-            self._lost(f"it refused this head: {reason}")
+            self._lost(f"it refused this user: {reason}")
 
     def _subscribed(
         self, client: mqtt.Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any
     ) -> None:
-        if any(reason.is_failure for reason in reasons):
-            raise MotefuseError(
-                f"The broker at {self._address} refused a subscription. "
-                "Let this head's user read the clusters' topics in its access list."
-            )
+        for topic, reason in zip(self._filters.pop(mid, ()), reasons, strict=False):
+            if reason.is_failure:
+                self.on_forbidden(f"read {topic}")
+
+    def _acknowledged(
+        self, client: mqtt.Client, _: Any, mid: int, reason: ReasonCode, properties: Any
+    ) -> None:
+        topic = self._topics.pop(mid, "")
+        if reason.value == _NOT_AUTHORIZED:
+            self.on_forbidden(f"publish to {topic}")
+
+    def _stop_for_forbidden(self, action: str) -> None:
+        raise MotefuseError(
+            f"The broker at {self._address} forbids this user to {action}. Use another user, or allow that "
+            "in "
+            "the broker's access list."
+        )
 
     def _lost(self, fault: str) -> None:
         if self._client is None:
@@ -230,20 +261,22 @@ class Link:
             self._on_down()
 
 
-def exchange(links: Sequence[Link], seconds: float, wake: socket.socket) -> bool:
+def exchange(links: Sequence[Link], seconds: float, wake: socket.socket | None = None) -> bool:
     """Read and write what the sockets allow, waiting at most this long, or until `wake` is readable.
 
     Returns whether more is likely to be waiting.
     """
     by_socket = {connection: link for link in links if (connection := link.connection())}
     writers = [connection for connection, link in by_socket.items() if link.wants_to_write()]
-    readable, writable, _ = select.select([wake, *by_socket], writers, [], seconds)
+    readable, writable, _ = select.select(
+        [wake, *by_socket] if wake else list(by_socket), writers, [], seconds
+    )
     for connection in writable:
         by_socket[connection].write()
     more = False
     for connection in readable:
         if connection is wake:
-            wake.recv(4096)
+            connection.recv(4096)
         elif connection is by_socket[connection].connection():
             more |= by_socket[connection].read(connection)
     return more

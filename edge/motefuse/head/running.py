@@ -1,4 +1,4 @@
-"""The head as a process: a daemon for each bundle, on one store, until it is told to stop."""
+"""The head as a process: a daemon for each period, on one store, until it is told to stop."""
 
 import hashlib
 import os
@@ -16,13 +16,18 @@ from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.head import topics
 from motefuse.head.address import parse_address
+from motefuse.head.archive import Archive
 from motefuse.head.clock import Clock, monotonic_clock
 from motefuse.head.daemon import Daemon
+from motefuse.head.discovery import HomeAssistant
 from motefuse.head.metrics import serving_metrics
+from motefuse.head.rollout import Plan, plan
 from motefuse.head.state import Store
+from motefuse.head.station import Services, Station
 from motefuse.head.systemd import notify
+from motefuse.head.webhooks import Courier, Notifications, keep_pinging
 
-MOST_BUNDLES = 32  # each has a thread and its own connections, and `select` takes under 1,024 of those
+MOST_BUNDLES = 32  # each may need a thread and its own connections, and `select` takes under 1,024 of those
 
 
 def run_head(
@@ -36,6 +41,9 @@ def run_head(
     state_dir: Path | None = None,
     authority: Path | None = None,
     metrics_port: int | None = None,
+    record_mb: float = 400,
+    notifications: Notifications | None = None,
+    home_assistant: HomeAssistant | None = None,
 ) -> None:
     """Run until SIGINT or SIGTERM. The broker must be there at the start; later it is awaited for ever.
 
@@ -45,11 +53,20 @@ def run_head(
     if name is None:
         name = re.sub(r"[^A-Za-z0-9_-]", "-", socket.gethostname())[:64]
     topics.check_name("head", name)
-    groups = _by_bundle(bundle, clusters, own_bundles or {})
+    given = _given_bundles(bundle, clusters, own_bundles or {})
+    notifications = notifications or Notifications()
     with closing(Store(state_dir)) as store, ExitStack() as stack:
+        archive = stack.enter_context(
+            closing(Archive(state_dir and state_dir / "recordings", int(record_mb * 2**20)))
+        )
+        couriers = [stack.enter_context(closing(Courier(hook, store))) for hook in notifications.webhooks]
+        services = Services(name, address, store, archive, notifications, couriers, home_assistant)
         daemons = [
-            stack.enter_context(closing(Daemon(each, address, own, name, store))) for each, own in groups
+            stack.enter_context(closing(Daemon(Station(services, plans))))
+            for plans in _by_period(given, store)
         ]
+        stopped = threading.Event()
+        stack.callback(stopped.set)
 
         def stop() -> None:
             for daemon in daemons:
@@ -62,7 +79,11 @@ def run_head(
                 stop()  # a head that serves only some of its clusters must end, so that it is restarted
 
         def metrics() -> Counter[str]:
-            samples = Counter({"state_failures_total": store.failures})
+            samples = Counter(
+                state_failures_total=store.failures + archive.failures,
+                batches_dropped_total=archive.dropped,
+                notices_waiting=sum(len(courier.waiting) for courier in couriers),
+            )
             for daemon in daemons:
                 samples.update(daemon.metrics())
             return samples
@@ -75,6 +96,9 @@ def run_head(
             for daemon in daemons:
                 daemon.start()
             notify(b"READY=1")
+            if notifications.ping_url:
+                arguments = (notifications, lambda: all(map(Daemon.is_healthy, daemons)), stopped)
+                threading.Thread(target=keep_pinging, args=arguments, daemon=True).start()
             others = [pool.submit(drive, daemon) for daemon in daemons[1:]]
             drive(daemons[0])
             for other in others:
@@ -90,22 +114,28 @@ def default_state_dir(broker_url: str, clusters: Sequence[str]) -> Path:
     return states / "motefuse" / hashlib.sha256(served.encode()).hexdigest()[:12]
 
 
-def _by_bundle(
-    bundle: Bundle, clusters: Sequence[str], own: Mapping[str, Bundle]
-) -> list[tuple[Bundle, list[str]]]:
+def _given_bundles(bundle: Bundle, clusters: Sequence[str], own: Mapping[str, Bundle]) -> dict[str, Bundle]:
     if not clusters:
         raise MotefuseError("The head has no cluster to serve. Name at least one, such as 'main'.")
-    groups: dict[str, tuple[Bundle, list[str]]] = {}
-    for cluster in dict.fromkeys(clusters):
+    for cluster in clusters:
         topics.check_name("cluster", cluster)
-        each = own.get(cluster, bundle)
-        groups.setdefault(each.id, (each, []))[1].append(cluster)
-    if len(groups) > MOST_BUNDLES:
+    given = {cluster: own.get(cluster, bundle) for cluster in clusters}
+    if len(different := {each.id: each for each in given.values()}) > MOST_BUNDLES:
         raise MotefuseError(
             f"One head runs up to {MOST_BUNDLES} different bundles. Split the clusters between heads."
         )
-    for each, _ in groups.values():
+    for each in different.values():
         each.check()
+    return given
+
+
+def _by_period(given: Mapping[str, Bundle], store: Store) -> list[dict[str, Plan]]:
+    groups: dict[float, dict[str, Plan]] = {}
+    kept: dict[str, Bundle | None] = {}
+    for cluster, bundle in given.items():
+        groups.setdefault(bundle.network.site.period_seconds, {})[cluster] = plan(
+            cluster, bundle, store, kept
+        )
     return list(groups.values())
 
 

@@ -1,129 +1,177 @@
-"""What a head keeps on disk: each cluster's state, and changes of decision that are not yet delivered.
-
-A disk that fails costs durability and never detection, so nothing here raises once the store is open.
-"""
+"""What a head keeps on disk, and in what form."""
 
 import fcntl
-import logging
 import sqlite3
-import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
+from msgspec import Struct
 
+from motefuse.database import Database
 from motefuse.errors import MotefuseError
+from motefuse.recordings import Pause, Review
 
 FORMAT = 1
-_SCHEMA = f"""
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
-CREATE TABLE IF NOT EXISTS clusters (name TEXT PRIMARY KEY, state BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS outbox (cluster TEXT, seq INTEGER, payload BLOB, PRIMARY KEY (cluster, seq));
-PRAGMA user_version = {FORMAT};
+KEPT_ALARMS = 1000  # of each cluster
+_SCHEMA = """
+CREATE TABLE clusters (name TEXT PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE outbox (cluster TEXT, seq INTEGER, payload BLOB, PRIMARY KEY (cluster, seq)) WITHOUT ROWID;
+CREATE TABLE alarms (cluster TEXT, number INTEGER, state BLOB, PRIMARY KEY (cluster, number)) WITHOUT ROWID;
+CREATE TABLE pauses (name TEXT PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE collections (name TEXT PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE deployments (name TEXT PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE bundles (id TEXT PRIMARY KEY, content BLOB NOT NULL);
+CREATE TABLE notices (webhook TEXT, number INTEGER, payload BLOB, PRIMARY KEY (webhook, number));
 """
+_encode = msgspec.json.encode
+State = TypeVar("State", bound=Struct)
 
-_log = logging.getLogger(__name__)
 
-
-class ChannelState(msgspec.Struct, frozen=True, array_like=True):
+class ChannelState(Struct, frozen=True, array_like=True):
     resolution: float
     tripped: int  # the limit and guard flags
     rule_state: list[int]  # where the head applies the rule itself; otherwise empty
 
 
-class ClusterState(msgspec.Struct, frozen=True):
+class ClusterState(Struct, frozen=True):
     seq_ceiling: int = 0  # no decision has been published with a higher `seq`
     alarm: bool = False
     channels: dict[str, ChannelState] = {}
 
 
-class Change(msgspec.Struct, frozen=True):
+class Change(Struct, frozen=True):
     cluster: str
     seq: int
     payload: bytes
 
 
+class Alarm(Struct, frozen=True):
+    number: int
+    start: float
+    because: list[str]
+    unacknowledged: bool
+    end: float | None = None
+    review: Review | None = None
+
+
+class Pauses(Struct):
+    spans: dict[str, Pause] = {}  # by channel
+    fresh: dict[str, dict[str, int]] = {}  # by node and channel, the number of its last fresh start
+
+
+class Collection(Struct, frozen=True):
+    start: float
+    end: float
+
+
+class Deployment(Struct, frozen=True):
+    given: str  # stands for the file on the command line
+    running: str
+    staged: str = ""
+    returning: bool = False  # the staged bundle is a rollback
+    earlier: tuple[str, ...] = ()  # the latest first
+
+
 class Store:
     def __init__(self, folder: Path | None) -> None:
         """With no folder, nothing outlasts the process."""
-        self.failures = 0
-        self.new_cluster = ClusterState()
-        self._resources, self._writing = ExitStack(), threading.Lock()
-        if folder is None:
-            self._open(":memory:")
-            return
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = self._resources.enter_context((folder / "lock").open("a"))
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.close()
-            raise MotefuseError(
-                f"Another head is using {folder}. Stop it, or give this one its own --state-dir."
-            ) from None
-        path = folder / "state.db"
-        try:
-            self._open(path)
-        except sqlite3.OperationalError as error:
-            _log.error("Cannot use %s (%s). Running on, but nothing will outlast a restart.", path, error)
-            self._start_afresh(":memory:")
-        except (sqlite3.DatabaseError, msgspec.DecodeError, TypeError) as error:
-            self._database.close()
-            suffix = f".damaged-{time.time_ns()}"
-            for part in list(folder.glob("state.db*")):
-                if ".damaged" not in part.name:
-                    part.rename(part.with_name(part.name + suffix))
-            _log.error("%s is damaged (%s), and is set aside with the ending %s.", path, error, suffix)
-            self._start_afresh(path)
+        with ExitStack() as resources:
+            if folder:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                try:
+                    fcntl.flock(
+                        resources.enter_context((folder / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB
+                    )
+                except BlockingIOError:
+                    raise MotefuseError(
+                        f"Another head is using {folder}. Stop it, or give this one its own --state-dir."
+                    ) from None
+            self._database = Database(folder and folder / "state.db", _SCHEMA, FORMAT, self._load)
+            resources.callback(self._database.close)
+            self._resources = resources.pop_all()
+        # If the old count is lost, the time in milliseconds is above any that it could have reached.
+        self.new_cluster = ClusterState(seq_ceiling=time.time_ns() // 1_000_000 if self.failures else 0)
 
-    def save(self, clusters: Iterable[tuple[str, ClusterState]], changes: Iterable[Change] = ()) -> None:
+    @property
+    def failures(self) -> int:
+        return self._database.failures
+
+    def save(
+        self,
+        clusters: Iterable[tuple[str, ClusterState]] = (),
+        changes: Iterable[Change] = (),
+        alarms: Iterable[tuple[str, Alarm]] = (),
+    ) -> None:
         """On the disk, together, when this returns."""
-        states = [(name, msgspec.json.encode(state)) for name, state in clusters]
-        self._write(
-            ("REPLACE INTO clusters VALUES (?, ?)", states),
+        rows = [(cluster, alarm.number, _encode(alarm)) for cluster, alarm in alarms]
+        self._database.write(
+            ("REPLACE INTO clusters VALUES (?, ?)", [(name, _encode(state)) for name, state in clusters]),
             ("REPLACE INTO outbox VALUES (?, ?, ?)", list(map(msgspec.structs.astuple, changes))),
+            ("REPLACE INTO alarms VALUES (?, ?, ?)", rows),
+            (
+                "DELETE FROM alarms WHERE cluster = ? AND number = ?",
+                [(cluster, number - KEPT_ALARMS) for cluster, number, _ in rows if number > KEPT_ALARMS],
+            ),
         )
 
     def forget(self, changes: Iterable[Change]) -> None:
-        self._write(
+        self._database.write(
             ("DELETE FROM outbox WHERE cluster = ? AND seq = ?", [(one.cluster, one.seq) for one in changes])
         )
+
+    def alarms(self, cluster: str) -> list[Alarm]:
+        """The latest last."""
+        rows = self._database.read("SELECT state FROM alarms WHERE cluster = ? ORDER BY number", cluster)
+        return [msgspec.json.decode(state, type=Alarm) for (state,) in rows]
+
+    def save_pauses(self, cluster: str, pauses: Pauses) -> None:
+        self._database.write(("REPLACE INTO pauses VALUES (?, ?)", [(cluster, _encode(pauses))]))
+
+    def save_collection(self, cluster: str, collection: Collection) -> None:
+        self._database.write(("REPLACE INTO collections VALUES (?, ?)", [(cluster, _encode(collection))]))
+
+    def save_deployment(self, cluster: str, deployment: Deployment, bundles: dict[str, bytes]) -> bool:
+        """A bundle is kept for as long as any cluster's deployment names it."""
+        unused = (
+            "DELETE FROM bundles WHERE NOT EXISTS (SELECT 1 FROM deployments WHERE instr(CAST(state AS "
+            "TEXT), id))"
+        )
+        return self._database.write(
+            ("REPLACE INTO deployments VALUES (?, ?)", [(cluster, _encode(deployment))]),
+            ("INSERT OR IGNORE INTO bundles VALUES (?, ?)", list(bundles.items())),
+            (unused, [()]),
+        )
+
+    def bundle(self, bundle_id: str) -> bytes:
+        """Empty if it is not kept."""
+        rows = self._database.read("SELECT content FROM bundles WHERE id = ?", bundle_id)
+        return bytes(rows[0][0]) if rows else b""
+
+    def notices(self, webhook: str) -> list[tuple[int, bytes]]:
+        return self._database.read(
+            "SELECT number, payload FROM notices WHERE webhook = ? ORDER BY number", webhook
+        )
+
+    def save_notice(self, webhook: str, number: int, payload: bytes) -> None:
+        self._database.write(("REPLACE INTO notices VALUES (?, ?, ?)", [(webhook, number, payload)]))
+
+    def forget_notices(self, webhook: str, up_to: int) -> None:
+        self._database.write(("DELETE FROM notices WHERE webhook = ? AND number <= ?", [(webhook, up_to)]))
 
     def close(self) -> None:
         self._resources.close()
 
-    def _open(self, path: Path | str) -> None:
-        self._database = sqlite3.connect(path, check_same_thread=False)
-        self._resources.callback(self._database.close)
-        if (found := self._database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-            self.close()
-            raise MotefuseError(
-                f"{path} has state format {found}, and this release reads up to {FORMAT}. Upgrade motefuse."
-            )
-        self._database.executescript(_SCHEMA)
-        rows = self._database.execute("SELECT name, state FROM clusters")
-        self.clusters = {name: msgspec.json.decode(state, type=ClusterState) for name, state in rows}
-        self.undelivered = [
-            Change(*row) for row in self._database.execute("SELECT * FROM outbox ORDER BY seq")
-        ]
+    def _load(self, connection: sqlite3.Connection) -> None:
+        def by_cluster(query: str, kind: type[State]) -> dict[str, State]:
+            return {row[0]: msgspec.json.decode(row[1], type=kind) for row in connection.execute(query)}
 
-    def _start_afresh(self, path: Path | str) -> None:
-        self.failures += 1
-        self._open(path)
-        # The old count is lost, and the time in milliseconds is above any that it could have reached.
-        self.new_cluster = ClusterState(seq_ceiling=time.time_ns() // 1_000_000)
-
-    def _write(self, *statements: tuple[str, Sequence[Sequence[object]]]) -> None:
-        try:
-            with self._writing, self._database:
-                for statement, rows in statements:
-                    self._database.executemany(statement, rows)
-        except sqlite3.Error as error:
-            self.failures += 1
-            if self.failures.bit_count() == 1:
-                _log.error(
-                    "Cannot save the head's state (%s; %d so far). Detection goes on.", error, self.failures
-                )
+        self.clusters = by_cluster("SELECT * FROM clusters", ClusterState)
+        self.latest_alarms = by_cluster("SELECT cluster, state FROM alarms ORDER BY cluster, number", Alarm)
+        self.pauses = by_cluster("SELECT * FROM pauses", Pauses)
+        self.collections = by_cluster("SELECT * FROM collections", Collection)
+        self.deployments = by_cluster("SELECT * FROM deployments", Deployment)
+        self.undelivered = [Change(*row) for row in connection.execute("SELECT * FROM outbox ORDER BY seq")]

@@ -1,14 +1,14 @@
 """Every MQTT topic's name, to publish on and to recognise."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container
 from urllib.parse import quote, unquote
 
 from motefuse.errors import MotefuseError
 from motefuse.site import TOPIC_NAME
-from motefuse_node.config import REPORT, ROOT_TOPIC, RULES, STATUS, node_topic
+from motefuse_node.config import REPORT, ROOT_TOPIC, RULES, STATUS, UPLOAD, node_topic, record_topic
 
-READING, DECISION = "reading", "decision"
+READING, DECISION, REQUEST = "reading", "decision", "request"
 _HEADS = "head"
 # MQTT forbids wildcards and control characters in a topic. A '/' only adds a level.
 _ESCAPED = re.compile(r"[%+#\x00-\x1f\x7f-\x9f]")
@@ -20,6 +20,10 @@ def report(cluster: str, node: str) -> str:
 
 def node_status(cluster: str, node: str) -> str:
     return node_topic(cluster, node, STATUS)
+
+
+def upload(cluster: str, node: str) -> str:
+    return node_topic(cluster, node, UPLOAD)
 
 
 def rules(cluster: str, node: str) -> str:
@@ -34,6 +38,18 @@ def decision(cluster: str) -> str:
     return f"{ROOT_TOPIC}/{cluster}/{DECISION}"
 
 
+def status(cluster: str) -> str:
+    return f"{ROOT_TOPIC}/{cluster}/{STATUS}"
+
+
+def request(cluster: str, verb: str) -> str:
+    return f"{ROOT_TOPIC}/{cluster}/{REQUEST}/{verb}"
+
+
+def answer(cluster: str) -> str:
+    return f"{ROOT_TOPIC}/{cluster}/answer"
+
+
 def head_status(name: str) -> str:
     return f"{ROOT_TOPIC}/{_HEADS}/{name}/{STATUS}"
 
@@ -43,22 +59,36 @@ def inputs(cluster: str) -> list[str]:
     return [
         report(cluster, "+"),
         node_status(cluster, "+"),
+        upload(cluster, "+"),
         f"{ROOT_TOPIC}/{cluster}/{READING}/#",
+        request(cluster, "+"),
         decision(cluster),
     ]
 
 
-def parse_input(topic: str) -> tuple[str, str, str]:
-    """For a topic that matches `inputs`: the cluster; its kind; and the node or channel."""
+def outputs(cluster: str, node: str = "+") -> list[str]:
+    """All that a head publishes of a cluster."""
+    return [decision(cluster), status(cluster), answer(cluster), record_topic(cluster), rules(cluster, node)]
+
+
+def watched(cluster: str) -> list[str]:
+    """The retained topics that show how a cluster is doing."""
+    return [decision(cluster), status(cluster), node_status(cluster, "+"), head_status("+")]
+
+
+def parse_input(topic: str) -> tuple[str, str, str] | None:
+    """The cluster; the kind of input; and the node, channel or verb. None for another program's topic."""
     levels = topic.split("/", 4)
-    if levels[2] in (READING, DECISION):
-        return levels[1], levels[2], "/".join(levels[3:])
-    return levels[1], levels[4], levels[3]
+    if levels[0] != ROOT_TOPIC or len(levels) < 3:
+        return None
+    if levels[2] == "node" and len(levels) == 5:
+        return levels[1], levels[4], levels[3]
+    return levels[1], levels[2], "/".join(levels[3:])
 
 
-def find_channel(written: str, positions: Mapping[str, int]) -> int | None:
+def find_channel(written: str, names: Container[str]) -> str | None:
     """The channel that a reading's topic names. A '%' that starts no escape may be left as it is."""
-    return positions.get(unquote(written), positions.get(written))
+    return next((name for name in (unquote(written), written) if name in names), None)
 
 
 def check_name(kind: str, name: str) -> None:

@@ -2,6 +2,7 @@
 
 from motefuse.models.base import Model
 from motefuse.models.enn import ExtensionNetwork
+from motefuse.models.limits import LimitsOnly
 from motefuse.models.logistic import Logistic
 from motefuse.models.onnx_graph import GraphOnly
 from motefuse.models.slstm import SparseLstm
@@ -13,4 +14,5 @@ MODELS: dict[str, type[Model]] = {
     "enn": ExtensionNetwork,
     "slstm": SparseLstm,
     "onnx": GraphOnly,
+    "limits": LimitsOnly,
 }

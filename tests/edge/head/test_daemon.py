@@ -13,7 +13,7 @@ from paho.mqtt.client import MQTTv5
 from hand_network import hand_network, report
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse.head.daemon import MOST_WILLS
+from motefuse.head.outlets import MOST_WILLS
 from motefuse.head.running import run_head
 from motefuse.words import CLEAR, UNKNOWN
 from motefuse_deploy.broker import free_port, loopback_broker

@@ -1,9 +1,7 @@
 import pytest
 
-from hand_network import hand_network, report
+from hand_network import hand_network, hand_station, report
 from motefuse.head import topics
-from motefuse.head.core import Head
-from motefuse.head.inbox import Inbox
 from motefuse.words import CLEAR, UNKNOWN
 from motefuse_node.rule import KNOWN, LIMIT
 
@@ -12,8 +10,10 @@ NETWORK = hand_network({"ph": "tank"})
 
 
 def inbox_of(network=NETWORK):
-    head = Head(network, 1)
-    return head, Inbox(head, ["main"], network.site, "pi")
+    station = hand_station(network)
+    station.inbox.alarms = []
+    station.inbox.on_alarm = station.inbox.alarms.append
+    return station.cores.running[0].head, station.inbox
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -21,13 +21,15 @@ def test_any_channel_name_has_a_topic(name):
     topic = topics.reading("main", name)
     assert not {"+", "#"} & set(topic)
     _, inbox = inbox_of(hand_network(dict.fromkeys(NAMES, "tank")))
-    assert inbox.take(topic, b"60", False).because == [name]
+    inbox.take(topic, b"60", False)
+    assert inbox.alarms[0].because == [name]
 
 
 @pytest.mark.parametrize("name", ["flow l/min", "RH %", "°C"])
 def test_a_name_without_wildcards_works_as_written(name):
     _, inbox = inbox_of(hand_network(dict.fromkeys(NAMES, "tank")))
-    assert inbox.take(f"motefuse/main/reading/{name}", b" 6e1\n", False).because == [name]
+    inbox.take(f"motefuse/main/reading/{name}", b" 6e1\n", False)
+    assert inbox.alarms[0].because == [name]
 
 
 @pytest.mark.parametrize("payload", [b"nan", b"inf", b"None", b"", b"{", b"\xff", b"1_0", b"1\0", b"0" * 999])
@@ -56,6 +58,6 @@ def test_anything_but_a_number_is_a_failed_read(payload):
 def test_what_cannot_be_trusted_is_counted_and_seldom_logged(topic, payload, retained, caplog):
     head, inbox = inbox_of()
     for _ in range(100):
-        assert inbox.take(f"motefuse/main/{topic}", payload, retained) is None
+        inbox.take(f"motefuse/main/{topic}", payload, retained)
     assert head.tick()[0].decisions.item() == UNKNOWN
     assert (inbox.faults.total(), len(caplog.records)) == (100, 7)

@@ -9,9 +9,9 @@ from motefuse.arrays import Floats, Longs
 from motefuse.errors import MotefuseError
 from motefuse.models.enn import ExtensionNetwork
 from motefuse.network import Classes, Network
+from motefuse.rules import given_checks
 from motefuse.site import Site
 from motefuse_node.rule import FLAG_BITS, KNOWN
-from motefuse_trainer.checks import given_checks
 from motefuse_trainer.enn.boxes import GIVEN, LOGS, TRIALS, Boxes, fit_boxes
 from motefuse_trainer.enn.tables import quantised
 from motefuse_trainer.logs.label_column import label_name

@@ -6,6 +6,7 @@ import polars as pl
 
 from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.errors import MotefuseError, suggest
+from motefuse.site import Site
 from motefuse_trainer.logs.table import match_name
 
 MICROSECONDS = 1_000_000
@@ -61,6 +62,10 @@ class Log:
     dated: bool = False  # times count from 1970; otherwise from the logger's own zero
     zone: str | None = None  # with a zone, times are UTC; without, they are the clock's as written
     notes: tuple[str, ...] = ()  # what was left out or assumed
+    site: Site | None = None  # that a head recorded it with
+    excerpts: tuple[
+        tuple[int, int], ...
+    ] = ()  # starts and ends of stretches that carry no state between them
 
     def series(self, channel: str) -> Series:
         if (found := channel if channel in self.channels else match_name(channel, self.channels)) is None:

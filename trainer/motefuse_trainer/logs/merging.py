@@ -39,7 +39,8 @@ def merge(name: str, logs: Sequence[Log], extra_times: Longs | None = None) -> L
             whole.readings[rows[own]] = series.readings[own]
             whole.logged[rows[own]] = True
     notes = tuple(dict.fromkeys(note for log in logs for note in log.notes))
-    return Log(name, times, channels, _merge_labels(logs, times), first.dated, first.zone, notes)
+    whole_log = Log(name, times, channels, _merge_labels(logs, times), first.dated, first.zone, notes)
+    return replace(whole_log, site=first.site, excerpts=first.excerpts) if len(logs) == 1 else whole_log
 
 
 def _merge_labels(logs: Sequence[Log], times: Longs) -> Labels | None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import combinations
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import polars as pl
 
 from motefuse.arrays import Flags, Floats
 from motefuse.errors import MotefuseError, suggest
+from motefuse.recordings import is_recording
 from motefuse.site import MAX_CHANNELS
 from motefuse_trainer.logs.cells import Decimal, file_decimal
 from motefuse_trainer.logs.columns import channel_readings
@@ -21,6 +23,7 @@ from motefuse_trainer.logs.long_form import split_long
 from motefuse_trainer.logs.merging import merge
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.ordering import in_time_order
+from motefuse_trainer.logs.recorded import LABEL, read_recordings
 from motefuse_trainer.logs.sources import open_table
 from motefuse_trainer.logs.spans import leave_out, mark_events, read_spans
 from motefuse_trainer.logs.table import Table, fold, match_name
@@ -35,7 +38,7 @@ def read_logs(sources: Sequence[Any], options: LogOptions, wanted: Collection[st
     if not sources:
         raise MotefuseError("Give at least one log.")
     reader = _Reader(options, wanted)
-    logs = [reader.read(source) for source in sources]
+    logs = [log for source in sources for log in reader.read(source)]
     for column in (*options.ignore, *filter(None, [options.label])):
         if not match_name(column, reader.seen):
             raise MotefuseError(f"{logs[0].name} has no column {column!r}. {suggest(column, reader.seen)}")
@@ -69,7 +72,13 @@ class _Reader:
         self._wanted = {fold(form) for name in wanted for form in (name, name.partition(".")[2]) if form}
         self.seen: dict[str, None] = {}  # every column and entity, in order
 
-    def read(self, source: Any) -> Log:
+    def read(self, source: Any) -> list[Log]:
+        if isinstance(source, str | PathLike) and is_recording(Path(source)):
+            logs = read_recordings(Path(source), self._options)
+            self.seen |= dict.fromkeys(
+                [LABEL, *self._options.ignore, *(name for log in logs for name in log.channels)]
+            )
+            return logs
         table = open_table(source, self._options)
         on_change = "lastchanged" in map(fold, table.frame.columns)
         table, times = split_times(table, self._options)
@@ -80,7 +89,7 @@ class _Reader:
             for part, own in split_long(table, times.microseconds, self._label_in(table), self._wanted)
         ]
         used = [part for part in parts if part.channels or part.labels] or parts
-        return replace(merge(table.name, used), notes=tuple(dict.fromkeys(table.notes)))
+        return [replace(merge(table.name, used), notes=tuple(dict.fromkeys(table.notes)))]
 
     def _label_in(self, table: Table) -> str | None:
         return match_name(self._options.label, table.frame.columns) if self._options.label else None
@@ -163,6 +172,10 @@ def _merge_nodes(logs: Sequence[Log]) -> Log:
 
 
 def _check(log: Log, options: LogOptions) -> None:
+    if options.label and log.labels is None and log.site:
+        raise MotefuseError(
+            f"{log.name} has no labels. Mark its events with `motefuse label`, and fetch it again."
+        )
     if options.label and log.labels is None:
         raise MotefuseError(f"{log.name} has no column {options.label!r}, though another of the logs does.")
     if len(log.channels) > MAX_CHANNELS:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from motefuse.description import duration
+from motefuse.durations import duration
 from motefuse.network import Network
 from motefuse.words import ALARM
 from motefuse_node.rule import BIT, TRIPPED

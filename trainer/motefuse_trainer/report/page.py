@@ -10,7 +10,8 @@ import numpy as np
 
 from motefuse.atomic import write_atomically
 from motefuse.bundle import Bundle
-from motefuse.description import describe, duration
+from motefuse.description import describe
+from motefuse.durations import duration
 from motefuse.words import OFF
 from motefuse_trainer.evaluation import Labelled, score
 from motefuse_trainer.logs.log import Log

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from motefuse.description import amount, duration
+from motefuse.description import amount
+from motefuse.durations import duration
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site import Channel

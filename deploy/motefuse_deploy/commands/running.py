@@ -1,0 +1,171 @@
+"""`run`, `feed` and `notify`."""
+
+import functools
+import logging
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from motefuse_deploy.commands import flags
+
+if TYPE_CHECKING:
+    from motefuse.head.address import Address
+
+# Those of Home Assistant's binary sensors for which `on` can mean an alarm.
+DEVICE_CLASSES = [
+    "problem",
+    "safety",
+    "occupancy",
+    "presence",
+    "motion",
+    "moisture",
+    "smoke",
+    "gas",
+    "carbon_monoxide",
+    "heat",
+    "cold",
+    "vibration",
+    "sound",
+    "tamper",
+    "running",
+    "moving",
+    "light",
+    "power",
+    "opening",
+    "door",
+    "window",
+]
+
+
+@click.command()
+@click.argument("bundle", type=flags.INPUT, required=False)
+@click.option(
+    "--site", type=flags.INPUT, help="With no bundle: record this site's readings, with its hard limits."
+)
+@flags.broker_flag
+@click.option(
+    "--cluster", "clusters", metavar="NAME[=BUNDLE]", multiple=True, default=["main"], show_default=True
+)
+@click.option("--name", help="This head's name in its status topic.  [default: the host's]")
+@click.option(
+    "--state-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where to keep state and recordings.  [default: under ~/.local/state]",
+)
+@flags.ca_flag
+@click.option(
+    "--home-assistant",
+    "device_class",
+    metavar="CLASS",
+    type=click.Choice(DEVICE_CLASSES),
+    envvar="MOTEFUSE_HOME_ASSISTANT",
+    help="Appear in Home Assistant, as a sensor of this class, such as problem or occupancy.",
+)
+@click.option("--discovery-prefix", default="homeassistant", show_default=True, help="Home Assistant's.")
+@click.option("--notify", type=flags.INPUT, envvar="MOTEFUSE_NOTIFY", help="A TOML file of webhooks to call.")
+@click.option(
+    "--record-mb",
+    type=click.FloatRange(0, 1e6),
+    default=400,
+    show_default=True,
+    help="The most disk for recordings.",
+)
+@click.option("--metrics-port", type=click.IntRange(1, 65_535), help="Serve Prometheus metrics on loopback.")
+@flags.runtime_flag
+def run(
+    bundle: Path | None,
+    site: Path | None,
+    broker: str,
+    clusters: tuple[str, ...],
+    name: str | None,
+    state_dir: Path | None,
+    ca: Path | None,
+    device_class: str | None,
+    discovery_prefix: str,
+    notify: Path | None,
+    runtime: str,
+    **settings: Any,
+) -> None:
+    """Run the head: fuse the nodes' reports, and publish decisions."""
+    if bool(bundle) == bool(site):
+        raise click.UsageError(
+            "Give a bundle to run or, to collect a first log, --site. A bundle holds its site."
+        )
+    from motefuse.bundle import Bundle
+    from motefuse.collecting import limits_bundle
+    from motefuse.head import topics
+    from motefuse.head.discovery import HomeAssistant
+    from motefuse.head.running import default_state_dir, run_head
+    from motefuse.head.webhooks import load_notifications
+    from motefuse.site import load_site
+
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
+    topics.check_name("discovery prefix", discovery_prefix)
+    load = functools.cache(lambda path: Bundle.load(path).on_runtime(runtime))
+    paths = dict(cluster.partition("=")[::2] for cluster in clusters)
+    run_head(
+        limits_bundle(load_site(site)) if site else load(bundle),
+        broker,
+        list(paths),
+        name,
+        own_bundles={cluster: load(path) for cluster, path in paths.items() if path},
+        state_dir=state_dir or default_state_dir(broker, list(paths)),
+        authority=ca,
+        notifications=load_notifications(notify) if notify else None,
+        home_assistant=HomeAssistant(device_class, discovery_prefix) if device_class else None,
+        **settings,
+    )
+
+
+@click.command()
+@click.argument(
+    "log", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path), default="-"
+)
+@flags.broker_flags
+@flags.cluster_flag
+@click.option(
+    "--channel", metavar="NAME", help="Standard input has only this channel's readings, one a line."
+)
+@flags.declare_log_flags
+def feed(log: Path, address: "Address", cluster: str, channel: str | None, **log_flags: Any) -> None:
+    """Publish readings from standard input, or each row that is added to a log."""
+    from motefuse_deploy.feeding import lines, publishing
+
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
+    if str(log) == "-":
+        rows = lines.read_lines(sys.stdin.buffer, channel, log_flags["ignore"])
+    elif channel:
+        raise click.UsageError("--channel is for standard input. A log names its channels.")
+    else:
+        from motefuse_deploy.feeding.following import follow
+        from motefuse_trainer.logs.options import LogOptions
+
+        rows = follow(log, LogOptions(**log_flags))
+    publishing.publish(rows, address, cluster)
+
+
+@click.command()
+@click.argument("file", type=flags.INPUT)
+def notify(file: Path) -> None:
+    """Send a test notice to each webhook in a file for `run --notify`."""
+    from datetime import UTC, datetime
+
+    import msgspec
+
+    from motefuse.head.alerts import Notice
+    from motefuse.head.webhooks import DeliveryError, Webhook, deliver, load_notifications
+
+    settings, failed = load_notifications(file), False
+    notice = msgspec.json.encode(Notice("test", "", "", datetime.now(UTC), "This is a test from motefuse."))
+    pings = [(Webhook(url=settings.ping_url), None)] if settings.ping_url else []
+    for webhook, content in [*((hook, notice) for hook in settings.webhooks), *pings]:
+        try:
+            deliver(webhook, content)
+            click.echo(f"{webhook.host} took the {'notice' if content else 'ping'}.")
+        except DeliveryError as error:
+            click.echo(str(error), err=True)
+            failed = True
+    if failed:
+        raise click.ClickException(f"Check the URLs and headers in {file}.")

@@ -1,0 +1,1 @@
+"""`feed`: readings from other programs, to the broker."""

@@ -1,0 +1,86 @@
+"""Readings from lines of text: JSON objects, `name=value` pairs, or CSV under a header."""
+
+import csv
+import logging
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import BinaryIO
+
+import msgspec
+
+from motefuse.errors import MotefuseError
+from motefuse.head.payloads import reading_of
+from motefuse_deploy.feeding.publishing import Row
+
+MOST_LINE_BYTES = 1 << 20
+_TIME = re.compile(r"(date|time|timestamp|datetime|date.time|ts)\b.*", re.IGNORECASE)
+_PAIR = re.compile(r"\s*([^=]+?)\s*=\s*([^\s,;]*(?:,\d+(?![^\s,;]))?)[,;]?")
+
+_log = logging.getLogger(__name__)
+
+
+def read_lines(stream: BinaryIO, channel: str | None, ignored: Collection[str]) -> Iterator[Row]:
+    """A line that cannot be read is reported and skipped, as one bad poll must not end a feed."""
+    parser, skipped = _Parser(), 0
+    for number, raw in enumerate(iter(lambda: stream.readline(MOST_LINE_BYTES + 1), b""), 1):
+        if len(raw) > MOST_LINE_BYTES:
+            raise MotefuseError(f"Line {number} is over the limit of {MOST_LINE_BYTES >> 20} MB.")
+        try:
+            line = raw.decode("utf-8-sig").strip(" \r\n")
+            cells = (
+                {} if not line or line.startswith("#") else {channel: line} if channel else parser.parse(line)
+            )
+        except (ValueError, RecursionError, csv.Error) as error:
+            skipped += 1
+            if skipped.bit_count() == 1:
+                _log.warning("Skipped line %d: %s.", number, error)
+            continue
+        yield {
+            name: _reading(cell)
+            for name, cell in cells.items()
+            if name and name not in ignored and not _TIME.fullmatch(name)
+        }
+    if skipped:
+        raise MotefuseError(f"{skipped} line(s) could not be read.")
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self._header: list[str] = []
+        self._delimiter = ","
+
+    def parse(self, line: str) -> Mapping[str, object]:
+        if line.startswith("{"):
+            return msgspec.json.decode(line, type=dict[str, object])
+        if not self._header:
+            if "=" in line:
+                return dict(_PAIR.findall(line))
+            self._delimiter = max(",;\t|", key=line.count)
+            self._header = _header(_cells(line, self._delimiter))
+        if (cells := _cells(line, self._delimiter)) == self._header or not any(cells):
+            return {}
+        if len(cells) != len(self._header):
+            raise ValueError(f"it has {len(cells)} cells, and the header {len(self._header)}")
+        return dict(zip(self._header, cells, strict=True))
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+
+
+def _header(names: list[str]) -> list[str]:
+    if any(re.fullmatch(r"[-+.\d]+|.*\s[-+]?[.\d]*\.\d+", name) for name in names) or (
+        len(names) == 1 and " " in names[0]
+    ):
+        raise MotefuseError(
+            "The first line must be a CSV header, a JSON object, or pairs such as ph=7.1. For bare "
+            "numbers, add --channel."
+        )
+    return names
+
+
+def _reading(cell: object) -> float:
+    """A comma is a decimal mark, unless it could be a thousands separator; then the read has failed."""
+    if isinstance(cell, str) and not re.fullmatch(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*", cell):
+        cell = cell.replace(",", ".")
+    return reading_of(cell)

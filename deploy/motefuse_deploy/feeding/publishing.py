@@ -1,0 +1,52 @@
+"""Publishing readings as they come. None is kept for later, when it would be taken for fresh."""
+
+import logging
+import queue
+import threading
+from collections.abc import Iterator
+
+from motefuse.errors import MotefuseError
+from motefuse.head import topics
+from motefuse.head.address import Address
+from motefuse_deploy.operating.connection import ANSWER_SECONDS, Connection
+
+Row = dict[str, float]  # by channel; NaN is a failed read
+
+_MOST_WAITING = 100
+
+_log = logging.getLogger(__name__)
+
+
+def publish(rows: Iterator[Row], address: Address, cluster: str) -> None:
+    topics.check_name("cluster", cluster)
+    waiting: queue.Queue[Row | Exception | None] = queue.Queue(_MOST_WAITING)
+
+    def read() -> None:
+        try:
+            for row in rows:
+                waiting.put(row)
+            waiting.put(None)
+        except Exception as error:  # noqa: BLE001 (the main thread raises it)
+            waiting.put(error)
+
+    with Connection(address) as connection:
+        link, dropped = connection.link, 0
+        threading.Thread(target=read, daemon=True).start()
+        while True:
+            connection.serve(0)
+            try:
+                row = waiting.get(timeout=0.2)
+            except queue.Empty:
+                continue
+            if isinstance(row, Exception):
+                raise row
+            if row is None:
+                break
+            for channel, reading in row.items():
+                link.publish(topics.reading(cluster, channel), repr(reading).encode(), retain=False)
+            if not connection.wait(lambda: link.flushed, ANSWER_SECONDS) or not link.up:
+                dropped += 1
+                if dropped.bit_count() == 1:
+                    _log.warning("The broker is away, so readings are dropped (%d rows so far).", dropped)
+    if dropped:
+        raise MotefuseError(f"{dropped} row(s) were dropped while the broker was away.")

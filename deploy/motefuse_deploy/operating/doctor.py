@@ -1,0 +1,230 @@
+"""`doctor`: checks the broker, credentials, permissions, bundle and nodes, and names each fix."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from motefuse.errors import MotefuseError
+from motefuse.head import topics
+from motefuse.head.address import Address
+from motefuse.head.link import LoginError
+from motefuse.site import Site
+from motefuse_deploy.operating.connection import ANSWER_SECONDS, Connection
+from motefuse_deploy.operating.views import NodeStatus, View
+from motefuse_node.config import OFFLINE
+
+_PROBE = "-doctor-"  # in place of a node's or a head's name
+_ECHO_SECONDS = 1.0
+_ACCESS_LIST = "Allow it in the broker's access list; `motefuse provision` writes one."
+# By a word in the connection's fault.
+_CONNECTION_FIXES = {
+    "certificate": "The broker's certificate is not trusted. Give its authority with --ca, and use a host "
+    "name that is in it.",
+    "refused": "No broker is listening there. Start it, and check the port. mosquitto 2 listens on loopback "
+    "only, unless its configuration has a `listener` line.",
+    "closed": "What is there does not speak MQTT in this way. A TLS port needs mqtts://.",
+    "": "No broker answers there. Check the host's name, any firewall, and mqtt:// against mqtts://.",
+}
+
+
+class Finding(NamedTuple):
+    well: bool
+    text: str
+
+
+class _Expected(NamedTuple):
+    """What a bundle says that the network should be."""
+
+    id: str
+    site: Site
+    rule_ids: dict[str, int]
+
+
+def _check_bundle(path: Path) -> _Expected:
+    from motefuse.bundle import Bundle
+    from motefuse.rules import node_rules
+
+    bundle = Bundle.load(path)
+    bundle.check()
+    by_node = node_rules(bundle.network.site, bundle.network.rules)
+    return _Expected(bundle.id, bundle.network.site, {node: rules.id for node, rules in by_node.items()})
+
+
+def examine(address: Address, clusters: Sequence[str], path: Path | None) -> Iterator[Finding]:
+    bundle = None
+    if path:
+        try:
+            bundle = _check_bundle(path)
+            yield Finding(True, f"Bundle {bundle.id} gives the same results here as where it was trained.")
+        except MotefuseError as error:
+            yield Finding(False, str(error))
+    connection = Connection(
+        address, list(dict.fromkeys(topic for one in clusters for topic in topics.watched(one)))
+    )
+    forbidden: list[str] = []
+    connection.link.on_forbidden = forbidden.append
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(connection)
+        except MotefuseError as error:
+            fault = connection.link.fault
+            fix = next(fix for word, fix in _CONNECTION_FIXES.items() if word in fault.lower())
+            yield Finding(
+                False,
+                str(error)
+                if isinstance(error, LoginError)
+                else f"Cannot connect to {address} ({fault}). {fix}",
+            )
+            return
+        yield Finding(
+            True,
+            f"The broker at {address} admits "
+            f"{f'the user {address.user}' if address.user else 'anyone, with no password'}.",
+        )
+        connection.settle()
+        yield from (
+            Finding(False, f"The broker forbids this user to {action}. {_ACCESS_LIST}")
+            for action in forbidden
+        )
+        for cluster in clusters:
+            view = View.of(connection, cluster)
+            yield from _permissions(connection, view, forbidden)
+            yield from _cluster(view, bundle)
+            yield from _nodes(connection, view, bundle)
+
+
+def _may_publish(connection: Connection, forbidden: list[str], topic: str, payload: bytes = b"{}") -> bool:
+    """Nothing that is sent is retained, or changes what a head does."""
+    forbidden.clear()
+    connection.link.publish(topic, payload, retain=False)
+    return connection.wait(lambda: connection.link.flushed, ANSWER_SECONDS) and not forbidden
+
+
+def _permissions(connection: Connection, view: View, forbidden: list[str]) -> Iterator[Finding]:
+    cluster = view.cluster
+    operates = _may_publish(connection, forbidden, topics.request(cluster, "status"))
+    answers = _may_publish(connection, forbidden, topics.answer(cluster))
+    yield Finding(
+        True, f"This user may {'' if operates else 'not '}pause, acknowledge, label and push for {cluster}."
+    )
+    if not view.absence or (operates and not answers):
+        return
+    # With no head alive, the user is taken for the head's. What it would say of itself is then true.
+    unknown = msgspec.json.encode(
+        {"decision": "unknown", "probability": None, "seq": None, "because": [], "missing": []}
+    )
+    probes = {
+        topics.decision(cluster): unknown,
+        topics.rules(cluster, _PROBE): b"",
+        topics.head_status(_PROBE): OFFLINE,
+    }
+    refused = [
+        topic for topic, payload in probes.items() if not _may_publish(connection, forbidden, topic, payload)
+    ]
+    for topic in refused + [topics.answer(cluster)] * (not answers):
+        yield Finding(
+            False,
+            f"The broker forbids this user to publish to {topic.replace(_PROBE, '+')}, as a head must. "
+            f"{_ACCESS_LIST}",
+        )
+    # A broker grants a forbidden subscription and sends nothing, so only an echo shows that reading is
+    # allowed.
+    connection.link.subscribe([topics.report(cluster, _PROBE)])
+    echoes = [topics.decision(cluster)] * (topics.decision(cluster) not in refused)
+    echoes += [
+        topic for topic in [topics.report(cluster, _PROBE)] if _may_publish(connection, forbidden, topic)
+    ]
+    connection.wait(lambda: connection.latest.keys() >= set(echoes), _ECHO_SECONDS)
+    for topic in (topic for topic in echoes if topic not in connection.latest):
+        yield Finding(
+            False,
+            f"The broker forbids this user to read {topic.replace(_PROBE, '+')}, as a head must. "
+            f"{_ACCESS_LIST}",
+        )
+
+
+def _cluster(view: View, bundle: _Expected | None) -> Iterator[Finding]:
+    if view.absence or view.heard is None:
+        yield Finding(
+            False,
+            f"No head decides {view.cluster}: {view.absence}. Start one with `motefuse run`. If one is "
+            "running, check its "
+            f"clock, and that it may publish to {topics.decision(view.cluster)} and this user may read it.",
+        )
+        return
+    yield Finding(
+        True,
+        f"The head {view.heard.head} decides {view.cluster} with bundle {view.heard.model}: {view.decision}.",
+    )
+    if bundle and bundle.id != view.heard.model:
+        yield Finding(False, f"That is not the bundle {bundle.id}. Send it with `motefuse push`.")
+    for name, how in view.status.drift.items() if view.status else ():
+        yield Finding(
+            False,
+            f"Channel {name!r} {how}. Check its sensor; if that is sound, label and `motefuse retrain`.",
+        )
+
+
+def _nodes(connection: Connection, view: View, bundle: _Expected | None) -> Iterator[Finding]:
+    status = None if view.absence else view.status
+    site = bundle.site if bundle else Site()
+    # With a live head on another bundle, the nodes are right to follow that one.
+    current = bundle and (status is None or status.model == bundle.id)
+    expected = bundle.rule_ids if bundle and current else {}
+    for node in status.nodes if status else site.own_nodes():
+        topic = topics.node_status(view.cluster, node)
+        own, health = connection.decoded(topic, NodeStatus), status.nodes[node] if status else "ok"
+        if own and own.refused:
+            yield Finding(
+                False,
+                f"Node {node} refused its rules ({own.refused}), and is on other rules. Flash it again.",
+            )
+        elif health == "other rules" or (own and node in expected and own.rules != expected[node]):
+            yield Finding(
+                False,
+                f"Node {node} is on other rules than the bundle's. A running head sends them: check that "
+                "the node may read "
+                f"{topics.rules(view.cluster, node)}, or flash it again with --bundle.",
+            )
+        elif health == "silent" or (own is None and status is None):
+            yield Finding(
+                False,
+                f"Node {node} is silent. "
+                f"{_silence(node, own, connection.latest.get(topic), site, view.cluster)}",
+            )
+        elif health == "faulty" and status:
+            yield Finding(
+                False,
+                f"Node {node} has a channel that is unknown, among {', '.join(status.missing)}. Check the "
+                "sensor and its valid range.",
+            )
+        else:
+            yield Finding(True, f"Node {node} is {'paused' if health == 'paused' else 'well'}.")
+
+
+def _silence(node: str, own: NodeStatus | None, payload: bytes | None, site: Site, cluster: str) -> str:
+    if sources := [
+        one.source.route().of(cluster).topic
+        for one in site.channels.values()
+        if one.node == node and one.source
+    ]:
+        return (
+            f"Nothing fresh has come on {sources[0]}; a retained value is not enough. Check the topic, and "
+            "that the head may read it."
+        )
+    if payload == OFFLINE:
+        return "The broker has lost it. Check its power and its Wi-Fi."
+    if own and own.safe_mode:
+        return "It is in safe mode after repeated crashes. Check its sensors' wiring and drivers."
+    if own:
+        return (
+            "It has connected, but no valid reading has come. Check its sensors, its battery, and that it "
+            "may publish reports."
+        )
+    return (
+        "It has never connected. Check its power, Wi-Fi, broker, password and cluster; or, for another "
+        "maker's sensor, its topic."
+    )

@@ -1,0 +1,68 @@
+"""`push`: sending a bundle to a head, and following its nodes until the cluster has switched."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+
+from motefuse.errors import MotefuseError
+from motefuse.head import requests, topics
+from motefuse.head.requests import ClusterStatus, Receipt
+from motefuse_deploy.operating.connection import Operator
+from motefuse_deploy.operating.views import NodeStatus
+
+_POLL_SECONDS = 0.2
+_PROGRESS = {
+    "waiting": "is awaited",
+    "ready": "is ready",
+    "away": "is away, and gets its rules when it is back",
+}
+
+
+def send(operator: Operator, cluster: str, content: bytes) -> str:
+    """Returns the bundle's id once the head has checked and saved it. It starts again if the head does."""
+    digest, receipt = hashlib.sha256(content).hexdigest(), Receipt()
+    while receipt.bundle is None:
+        if receipt.received == len(content):
+            operator.wait(lambda: False, _POLL_SECONDS)
+        part = content[receipt.received : receipt.received + requests.PART_BYTES]
+        receipt = operator.ask(cluster, requests.Push(digest, len(content), receipt.received, part), Receipt)
+    return receipt.bundle
+
+
+def send_back(operator: Operator, cluster: str) -> str:
+    previous = operator.ask(cluster, requests.Status(), ClusterStatus).previous or ""
+    while (accepted := operator.ask(cluster, requests.Rollback(previous), Receipt).bundle) is None:
+        operator.wait(lambda: False, _POLL_SECONDS)
+    return accepted
+
+
+def follow(
+    operator: Operator, bundles: dict[str, str], seconds: float, say: Callable[[str], None]
+) -> Sequence[str]:
+    """`bundles` has each cluster's. Returns the clusters that have not switched within this time."""
+    deadline, left = time.monotonic() + seconds, dict(bundles)
+    shown: dict[tuple[str, str], str] = {}
+    while True:
+        for cluster, bundle in list(left.items()):
+            status = operator.ask(cluster, requests.Status(), ClusterStatus)
+            if status.model == bundle and not status.pushing:
+                del left[cluster]
+                nodes = {
+                    node: "away" if health == "silent" else "ready" for node, health in status.nodes.items()
+                }
+            elif status.pushing and status.pushing.bundle == bundle:
+                nodes = dict(status.pushing.nodes)
+            else:
+                raise MotefuseError(
+                    f"The change to {bundle} was given up, and {cluster} runs {status.model}. The head's log "
+                    "says why."
+                )
+            for node, progress in nodes.items():
+                own = operator.decoded(topics.node_status(cluster, node), NodeStatus)
+                text = f"refused the rules ({own.refused})" if own and own.refused else _PROGRESS[progress]
+                if shown.get((cluster, node)) != text:
+                    shown[cluster, node] = text
+                    say(f"{cluster}: node {node} {text}.")
+        if not left or time.monotonic() >= deadline:
+            return list(left)
+        operator.wait(lambda: False, _POLL_SECONDS)

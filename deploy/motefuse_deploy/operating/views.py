@@ -1,0 +1,60 @@
+"""What the retained topics say of a cluster, read as a careful subscriber would."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import msgspec
+
+from motefuse.head import topics
+from motefuse.head.requests import ClusterStatus, Moment
+from motefuse_deploy.operating.connection import Connection
+from motefuse_node.config import OFFLINE
+
+
+class Heard(msgspec.Struct):
+    time: Moment
+    expires: Moment
+    seq: int | None
+    head: str
+    decision: str
+    probability: float | None
+    model: str
+    because: list[str]
+
+
+class NodeStatus(msgspec.Struct):
+    rules: int | None
+    refused: str | None = None
+    safe_mode: bool = False
+    signal_dbm: float | None = None
+    battery_volts: float | None = None
+
+
+@dataclass(frozen=True)
+class View:
+    cluster: str
+    heard: Heard | None  # the last decision
+    status: ClusterStatus | None
+    absence: str  # why there is no live head behind these; empty if there is
+
+    @classmethod
+    def of(cls, connection: Connection, cluster: str) -> "View":
+        heard = connection.decoded(topics.decision(cluster), Heard)
+        if heard is None:
+            absence = "no decision is at the broker"
+        elif heard.seq is None or connection.latest.get(topics.head_status(heard.head)) == OFFLINE:
+            absence = f"the head {heard.head} is offline"
+        elif heard.expires < datetime.now(UTC):
+            absence = f"the last decision of the head {heard.head} has expired"
+        else:
+            absence = ""
+        return cls(cluster, heard, connection.decoded(topics.status(cluster), ClusterStatus), absence)
+
+    @property
+    def decision(self) -> str:
+        return self.heard.decision if self.heard and not self.absence else "unknown"
+
+
+def local_time(moment: datetime | float) -> str:
+    moment = moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, UTC)
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"

@@ -1,0 +1,108 @@
+"""What an operator can ask of a head, and what it says back. Each request's topic ends in its verb."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from motefuse.recordings import Review
+
+MOST_PUSH_BYTES = 16 << 20
+PART_BYTES = 40_000  # as base64 in JSON, within a broker's limit of 64 KB
+LONGEST_SECONDS = 366 * 86_400
+
+Health = Literal["ok", "faulty", "silent", "paused", "other rules"]
+Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
+Moment = Annotated[datetime, Meta(tz=True)]
+
+
+class Request(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    id: Annotated[str, Meta(max_length=64)] = ""  # repeated in the answer
+
+
+class Status(Request, frozen=True):
+    pass
+
+
+class Pause(Request, frozen=True):
+    channel: str = ""
+    seconds: Annotated[float, Meta(gt=0, le=LONGEST_SECONDS)] = 1800.0
+
+
+class Resume(Request, frozen=True):
+    channel: str = ""
+
+
+class Acknowledge(Request, frozen=True):
+    pass
+
+
+class Alarms(Request, frozen=True):
+    last: Annotated[int, Meta(ge=1, le=100)] = 20
+
+
+class Label(Request, frozen=True):
+    review: Review
+    alarms: list[int] = []
+    start: Moment | None = None
+    end: Moment | None = None
+
+
+class Collect(Request, frozen=True):
+    seconds: Annotated[float, Meta(ge=0, le=LONGEST_SECONDS)] = 0.0
+
+
+class Fetch(Request, frozen=True):
+    after: dict[str, Count] = {}  # by the identity of a head's recordings, the last place that the asker has
+    offset: Count = 0
+    flush: bool = False  # the batch that is being gathered, first
+
+
+class Push(Request, frozen=True):
+    digest: Annotated[str, Meta(max_length=64)]  # SHA-256, in hex
+    size: Annotated[int, Meta(ge=1)]
+    offset: Count
+    part: bytes
+
+
+class Rollback(Request, frozen=True):
+    bundle: str = ""
+
+
+class Answer(Struct, frozen=True):
+    id: str
+    error: str | None = None
+    result: Any = None
+
+
+class Page(Struct, frozen=True):
+    identity: str
+    parts: list[tuple[int, int, bytes]]  # place, the whole entry's size, bytes
+
+
+class Receipt(Struct, frozen=True):
+    received: int = 0
+    bundle: str | None = None  # once it has been checked and accepted
+
+
+class Pushing(Struct, frozen=True):
+    bundle: str
+    nodes: dict[str, Literal["waiting", "ready", "away"]]
+
+
+class ClusterStatus(Struct, frozen=True):
+    head: str
+    model: str
+    trained: bool
+    nodes: dict[str, Health]
+    missing: list[str]
+    drift: dict[str, str]
+    paused: dict[str, datetime]  # until when; `*` is every channel
+    collecting_until: datetime | None
+    unacknowledged: bool
+    pushing: Pushing | None
+    previous: str | None
+
+
+def verb(kind: type[Request]) -> str:
+    return kind.__name__.lower()

@@ -1,0 +1,203 @@
+"""Taking a pushed bundle from its last byte to a switch, so that a crash at any step leaves one whole bundle.
+
+received → checked in another thread → saved as staged → nodes report under both → saved as running
+"""
+
+import hashlib
+import io
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from motefuse.bundle import Bundle
+from motefuse.errors import MotefuseError
+from motefuse.head.core import Verdict
+from motefuse.head.cores import Core, Cores
+from motefuse.head.inbox import check_tiers
+from motefuse.head.state import Deployment, Store
+from motefuse.rules import node_rules
+from motefuse.site import Site
+from motefuse_node.config import MAX_RULES_BYTES
+
+KEPT_BUNDLES = 5  # to roll back to
+
+_log = logging.getLogger(__name__)
+
+
+class Plan(NamedTuple):
+    """What a cluster starts with."""
+
+    given: Bundle
+    running: Bundle
+    staged: Bundle | None
+    deployment: Deployment
+
+
+def plan(cluster: str, given: Bundle, store: Store, kept: dict[str, Bundle | None]) -> Plan:
+    """A pushed bundle outlasts a restart, unless the file on the command line has changed.
+
+    `kept` shares loaded bundles between clusters.
+    """
+    key = (
+        hashlib.sha256(msgspec.json.encode(given.origin.site)).hexdigest() if given.origin.site else given.id
+    )
+    saved = store.deployments.get(cluster) or Deployment(key, given.id)
+
+    def load(bundle_id: str) -> Bundle | None:
+        if bundle_id and bundle_id != given.id and bundle_id not in kept:
+            try:
+                kept[bundle_id] = _checked(store.bundle(bundle_id), given.network.runtime)
+            except MotefuseError as error:
+                kept[bundle_id] = None
+                _log.error("The pushed bundle %s cannot run. %s", bundle_id, error)
+        return given if bundle_id == given.id else kept.get(bundle_id)
+
+    if saved.given == key and (running := load(saved.running)):
+        staged = load(saved.staged)
+        return Plan(given, running, staged, replace(saved, staged=staged.id if staged else ""))
+    _log.warning(
+        "Cluster %s runs the file on the command line, in place of the pushed %s.", cluster, saved.running
+    )
+    earlier = tuple(one for one in (saved.running, *saved.earlier) if one != given.id)
+    deployment = Deployment(key, given.id, earlier=earlier[:KEPT_BUNDLES])
+    store.save_deployment(cluster, deployment, {})
+    return Plan(given, given, None, deployment)
+
+
+class Rollout:
+    def __init__(self, store: Store, cores: Cores, clusters: Sequence[str], plans: Sequence[Plan]) -> None:
+        self.on_change: Callable[[int, Verdict | None], None] = lambda cluster, verdict: None
+        self.deployments = [one.deployment for one in plans]
+        self._store, self._cores, self._names = store, cores, clusters
+        self._given = [one.given for one in plans]
+        self._pool = ThreadPoolExecutor(1)
+        self._checking: dict[str, Future[Core]] = {}  # the latest, by its content's digest
+        self._waiting: dict[int, tuple[Future[Core], bool]] = {}  # for a check; and whether it is a rollback
+        built: dict[str, Core] = {}
+        for cluster, one in enumerate(plans):
+            if one.staged:
+                built[one.staged.id] = built.get(one.staged.id) or cores.build(one.staged)
+                cores.stage(cluster, built[one.staged.id])
+
+    def offer(self, cluster: int, content: bytes, returning: bool = False) -> str | None:
+        """The bundle's id once it is staged or running. None during its check, which goes on by itself."""
+        if (digest := hashlib.sha256(content).hexdigest()) not in self._checking:
+            runtime = self._given[cluster].network.runtime
+            self._checking = {
+                digest: self._pool.submit(lambda: self._cores.build(_checked(content, runtime)))
+            }
+        self._waiting[cluster] = (self._checking[digest], returning)
+        return self._take_checked(cluster)
+
+    def previous(self, cluster: int) -> str:
+        """What a rollback returns to: during a push, the bundle that is still running."""
+        deployment = self.deployments[cluster]
+        pushing = deployment.staged and not deployment.returning
+        return deployment.running if pushing else next(iter(deployment.earlier), "")
+
+    def roll_back(self, cluster: int, bundle_id: str) -> str | None:
+        """As `offer`. Naming the bundle makes asking twice harmless."""
+        deployment = self.deployments[cluster]
+        if not (bundle_id := bundle_id or self.previous(cluster)):
+            raise MotefuseError("No bundle has been pushed, so there is none to return to.")
+        if bundle_id == deployment.running:
+            self._waiting.pop(cluster, None)
+            self._stage(cluster, self._cores.running[cluster], False)
+            return bundle_id
+        if bundle_id not in deployment.earlier:
+            raise MotefuseError(f"The head does not have the bundle {bundle_id!r}. Push its file.")
+        return self.offer(cluster, self._store.bundle(bundle_id), returning=True)
+
+    def tick(self) -> None:
+        for cluster in list(self._waiting):
+            try:
+                self._take_checked(cluster)
+            except MotefuseError as error:
+                _log.error("Cluster %s keeps its bundle. %s", self._names[cluster], error)
+        for cluster in self._cores.ready():
+            old = self.deployments[cluster]
+            # A rollback drops the bundle that it leaves, so that the next goes further back.
+            earlier = [
+                one for one in (*[old.running] * (not old.returning), *old.earlier) if one != old.staged
+            ]
+            new = Deployment(old.given, old.staged, earlier=tuple(earlier[:KEPT_BUNDLES]))
+            if self._store.save_deployment(self._names[cluster], new, {}):
+                self.deployments[cluster] = new
+                _log.info("Cluster %s runs bundle %s.", self._names[cluster], new.running)
+                self.on_change(cluster, self._cores.switch(cluster))
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _take_checked(self, cluster: int) -> str | None:
+        if not self._waiting[cluster][0].done():
+            return None
+        check, returning = self._waiting.pop(cluster)
+        core, running = check.result(), self._cores.running[cluster].bundle
+        _check_period(core.bundle.network.site, running.network.site)
+        if not returning:
+            _check_channels(core.bundle, self._given[cluster].network.site, running.network.site)
+        check_tiers(core.bundle.network.site, self._names)
+        self._stage(cluster, core, returning)
+        return core.bundle.id
+
+    def _stage(self, cluster: int, core: Core, returning: bool) -> None:
+        old, running = self.deployments[cluster], self._cores.running[cluster].bundle
+        staged = "" if core.bundle.id == running.id else core.bundle.id
+        if staged == old.staged:
+            return
+        new = replace(old, staged=staged, returning=returning)
+        if not self._store.save_deployment(
+            self._names[cluster], new, {one.id: one.content() for one in (running, core.bundle)}
+        ):
+            raise MotefuseError("The head cannot save the bundle. Check that its disk has room.")
+        self.deployments[cluster] = new
+        self._cores.stage(cluster, core if staged else None)
+        _log.info("Cluster %s is changing to bundle %s.", self._names[cluster], core.bundle.id)
+        self.on_change(cluster, None)
+
+
+def _checked(content: bytes, runtime: str) -> Bundle:
+    try:
+        bundle = Bundle.read(io.BytesIO(content), "The bundle").on_runtime(runtime)
+        bundle.check()
+    except MotefuseError:
+        raise
+    except Exception as error:  # whatever a bundle makes a runtime raise, the running one must go on
+        raise MotefuseError(f"The bundle cannot run on this head ({error}).") from error
+    return bundle
+
+
+def _check_period(new: Site, running: Site) -> None:
+    if new.period_seconds != running.period_seconds:
+        raise MotefuseError(
+            f"The bundle ticks every {new.period_seconds:g} s, and the cluster every "
+            f"{running.period_seconds:g} s. "
+            "Train with the same period, or restart the head on this bundle."
+        )
+
+
+def _check_channels(bundle: Bundle, given: Site, running: Site) -> None:
+    """Each must get its readings from where the site is known to have them."""
+    known, site = given.channels | running.channels, bundle.network.site
+    for name, channel in site.channels.items():
+        if channel.is_foreign:
+            continue
+        if name not in known:
+            problem = "which the cluster does not have"
+        elif known[name].is_foreign:
+            problem = "with no source, though the cluster has one for it"
+        elif channel.node != known[name].node:
+            problem = f"on node {channel.node}, and the cluster has it on {known[name].node}"
+        else:
+            continue
+        raise MotefuseError(
+            f"The bundle has the channel {name!r} {problem}. Train with the cluster's --site."
+        )
+    for node, rules in node_rules(site, bundle.network.rules).items():
+        if len(msgspec.json.encode(rules)) > MAX_RULES_BYTES:
+            raise MotefuseError(f"Node {node} has more channels than a board can take rules for. Split it.")

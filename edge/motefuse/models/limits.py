@@ -1,0 +1,20 @@
+"""No model at all, for a head that collects a site's first readings. Only hard limits raise an alarm."""
+
+import numpy as np
+
+from motefuse.arrays import Floats, Ints, Tables
+from motefuse.models.base import Model
+from motefuse.words import CERTAIN
+
+
+class LimitsOnly(Model):
+    takes_values = False
+
+    def __init__(self, tables: Tables, channels: int, classes: int) -> None:
+        pass
+
+    def infer(self, held: Ints, state: Tables) -> Ints:
+        return np.full((*held.shape[:2], 2), (CERTAIN, 0), np.int32)
+
+    def weigh(self, held: Ints, alarm_classes: list[int]) -> Floats:
+        return np.zeros(len(held))

@@ -1,0 +1,117 @@
+"""The format of recordings: an SQLite file of entries, the same on the head and on the workstation.
+
+An entry is zlib-compressed MessagePack. Times are seconds since 1970. Entries are only ever added; of two
+marks, or two pauses of a channel, that start at the same time, the later stands.
+"""
+
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from motefuse.arrays import Floats
+from motefuse.database import prepare
+from motefuse.errors import MotefuseError
+from motefuse.site import Site
+
+FORMAT = 1
+FILE_NAME = "recordings.db"
+_APPLICATION = b"mtfr"
+_MOST_ENTRY_BYTES = 32 << 20
+SCHEMA = f"""
+PRAGMA application_id = {int.from_bytes(_APPLICATION)};
+CREATE TABLE entries (place INTEGER PRIMARY KEY AUTOINCREMENT, cluster TEXT, kind TEXT, content BLOB);
+CREATE INDEX by_cluster ON entries (cluster);
+CREATE TABLE identity (id TEXT);
+INSERT INTO identity VALUES (hex(randomblob(8)));
+CREATE TABLE fetched (id TEXT, cluster TEXT, place INTEGER, PRIMARY KEY (id, cluster));
+"""
+ADD = "INSERT INTO entries (cluster, kind, content) VALUES (?, ?, ?)"
+
+Review = Literal["real", "false", "missed", "quiet", "unsure"]
+
+
+class Upload(Struct, array_like=True):
+    time: float  # of its last row
+    period_seconds: float
+    names: list[str]
+    rows: bytes  # as the node sent them
+
+    def columns(self) -> Floats:
+        """`[channels, ticks]`. Raises ValueError if the rows are not whole."""
+        return np.frombuffer(self.rows, "<f4").reshape(-1, len(self.names)).T.astype(np.float64)
+
+
+class Batch(Struct, tag="batch"):
+    run: float  # when the head started; readings do not hold from one run into the next
+    until: float = 0.0
+    readings: dict[str, tuple[list[float], list[float]]] = {}  # times and values; NaN is a failed read
+    uploads: list[Upload] = []
+    reports: list[tuple[float, str, bytes]] = []  # time, node, frame
+    decisions: list[bytes] = []  # each change, as it was published
+
+
+class Mark(Struct, frozen=True, tag="mark"):
+    start: float
+    end: float
+    review: Review
+
+
+class Pause(Struct, frozen=True, tag="pause"):
+    start: float
+    end: float
+    channel: str  # empty for all
+
+
+class Setting(Struct, frozen=True, tag="site"):
+    site: Site
+
+
+Entry = Batch | Mark | Pause | Setting
+
+
+def kind_of(entry: Entry) -> str:
+    return str(entry.__struct_config__.tag)
+
+
+def pack(cluster: str, entry: Entry) -> tuple[str, str, bytes]:
+    """As a row for `ADD`."""
+    return cluster, kind_of(entry), zlib.compress(msgspec.msgpack.encode(entry))
+
+
+def unpack(content: bytes) -> Entry:
+    """Raises ValueError if it is damaged."""
+    try:
+        plain = zlib.decompressobj().decompress(content, _MOST_ENTRY_BYTES)
+    except (zlib.error, TypeError) as error:
+        raise ValueError(str(error)) from error
+    entry: Entry = msgspec.msgpack.decode(plain, type=Entry)
+    return entry
+
+
+def is_recording(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(72)
+    # A head's own file may have all but its first bytes in the write-ahead log.
+    return start.startswith(b"SQLite format 3\0") and (start[68:] == _APPLICATION or path.name == FILE_NAME)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[sqlite3.Connection]:
+    """Makes the file if there is none."""
+    if path.exists() and path.stat().st_size and not is_recording(path):
+        raise MotefuseError(f"{path} is not a file of recordings. Choose another name.")
+    try:
+        with closing(sqlite3.connect(path)) as connection:
+            prepare(connection, path, SCHEMA, FORMAT)
+            yield connection
+    except sqlite3.Error as error:
+        raise MotefuseError(f"Cannot use the recordings in {path}: {error}.") from error

@@ -1,0 +1,108 @@
+"""Where another maker's sensor publishes its readings: the `source` table of a site file."""
+
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from msgspec import Meta, Struct
+
+# A topic, or part of one, has no wildcards or control characters.
+Levels = Annotated[str, Meta(pattern=r"^[^+#\x00-\x1f\x7f-\x9f]{1,200}\Z")]
+Level = Annotated[str, Meta(pattern=r"^[^/+#\x00-\x1f\x7f-\x9f]{1,200}\Z")]
+ENTITY_ID = r"^[a-z_]+\.[a-z0-9_]{1,200}\Z"
+CLUSTER_MARK = "{cluster}"
+
+
+class Route(NamedTuple):
+    topic: str
+    field: str = ""  # in a JSON payload, with dots between levels
+    availability: str = ""
+    gateway: str = ""  # the status of a bridge, which repeats its cache whenever it says `online`
+    siblings: str = ""  # a filter for the publisher's other readings, any of which shows that it is alive
+    whole: bool = False  # each message has every working sensor, so one that is left out has failed
+
+    def of(self, cluster: str) -> "Route":
+        parts: dict[str, Any] = {
+            key: part.replace(CLUSTER_MARK, cluster)
+            for key, part in self._asdict().items()
+            if isinstance(part, str)
+        }
+        return self._replace(**parts)
+
+    @property
+    def filters(self) -> list[str]:
+        return [topic for topic in (self.siblings or self.topic, self.availability, self.gateway) if topic]
+
+
+class _Source(
+    Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, tag_field="kind"
+):
+    invert: bool = False
+    timeout_seconds: ClassVar[float] = 0.0  # three of its maker's usual periods
+
+    @property
+    def on_change(self) -> bool:
+        return False
+
+
+class Mqtt(_Source, frozen=True, tag="mqtt"):
+    topic: Levels
+    field: str = ""
+    availability: Levels = ""
+
+    def route(self) -> Route:
+        return Route(self.topic, self.field, self.availability)
+
+
+class Zigbee2Mqtt(_Source, frozen=True, tag="zigbee2mqtt"):
+    device: Levels
+    field: Annotated[str, Meta(min_length=1)]
+    base: Levels = "zigbee2mqtt"
+
+    @property
+    def on_change(self) -> bool:
+        return True
+
+    def route(self) -> Route:
+        topic = f"{self.base}/{self.device}"
+        return Route(topic, self.field, f"{topic}/availability", f"{self.base}/bridge/state")
+
+
+class Tasmota(_Source, frozen=True, tag="tasmota"):
+    device: Levels
+    field: Annotated[str, Meta(min_length=1)]
+    timeout_seconds: ClassVar[float] = 900.0
+
+    def route(self) -> Route:
+        return Route(f"tele/{self.device}/SENSOR", self.field, f"tele/{self.device}/LWT", whole=True)
+
+
+class EspHome(_Source, frozen=True, tag="esphome"):
+    device: Levels
+    sensor: Level
+    component: Level = "sensor"
+    timeout_seconds: ClassVar[float] = 180.0
+
+    @property
+    def on_change(self) -> bool:
+        return self.component != "sensor"
+
+    def route(self) -> Route:
+        topic = f"{self.device}/{self.component}/{self.sensor}/state"
+        return Route(topic, availability=f"{self.device}/status", siblings=f"{self.device}/+/+/state")
+
+
+class Statestream(_Source, frozen=True, tag="home_assistant"):
+    entity: Annotated[str, Meta(pattern=ENTITY_ID)]
+    base: Levels = "homeassistant"
+    availability: Levels = "homeassistant/status"
+
+    @property
+    def on_change(self) -> bool:
+        return True
+
+    def route(self) -> Route:
+        base = self.base.rstrip("/")
+        topic = f"{base}/{self.entity.replace('.', '/')}/state"
+        return Route(topic, availability=self.availability, siblings=f"{base}/+/+/state")
+
+
+Source = Mqtt | Zigbee2Mqtt | Tasmota | EspHome | Statestream

@@ -1,0 +1,106 @@
+import io
+import subprocess
+import sys
+from contextlib import contextmanager
+from math import isnan
+
+import pytest
+
+from guide import Guide
+from hand_network import hand_network
+from motefuse.errors import MotefuseError
+from motefuse_deploy.broker import HOST, free_port
+from motefuse_deploy.feeding.lines import read_lines
+from subscriber import wait_until
+
+METER = """
+import sys
+from pymodbus.server import StartTcpServer
+from pymodbus.simulator import DataType, SimData, SimDevice
+registers = SimData(0, values=[int(sys.argv[2]), 35], datatype=DataType.REGISTERS)
+StartTcpServer(SimDevice(1, simdata=[registers]), address=("127.0.0.1", int(sys.argv[1])))
+"""
+
+
+@contextmanager
+def process(*arguments, **streams):
+    with subprocess.Popen([sys.executable, *map(str, arguments)], **streams) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+def rows(text, channel=None):
+    found = read_lines(io.BytesIO(text.encode()), channel, ())
+    return [{name: None if isnan(value) else value for name, value in row.items()} for row in found if row]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"time": "12:00", "ph": 7.5, "pump on": true, "flow": null}\n',
+        "ph=7.5 pump on=ON flow=nan",
+        "ph = 7,5; pump on = 1; flow = error\r\n",
+        "\ufeffTimestamp;ph;pump on;flow\r\n\r\n2026-01-01 12:00;7,5;on;\r\n;;;\r\n",
+        'ph, "pump on", flow\nph, "pump on", flow\n7.5, 1, "1,234"\n',
+        "ph\tpump on\tflow\n7.5\t1\t\n",
+    ],
+)
+def test_lines_are_read_as_people_write_them(text):
+    assert rows(text) == [{"ph": 7.5, "pump on": 1, "flow": None}]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("7.5\n", "--channel"), ("ph 7.5\n", "header"), ("a,b\n1\n", "1 line"), ("a" * 2**21, "limit")],
+    ids=range(4),
+)
+def test_what_cannot_be_read_is_named(text, cause):
+    with pytest.raises(MotefuseError, match=cause):
+        rows(text)
+
+
+@pytest.mark.parametrize(("encoding", "old_rows"), [("utf-8", 3), ("utf-16", 20_000)])
+def test_only_whole_new_rows_of_a_growing_file_are_published(
+    encoding, old_rows, tmp_path, broker, start, subscribe
+):
+    path, client = tmp_path / "export.csv", subscribe(broker, "motefuse/main/reading/ph")
+    header = "Export of line 2\r\nZeit;ph;flow\r\n"
+    path.write_text(
+        header
+        + "".join(
+            f"24.12.2025 {n // 3600:02}:{n // 60 % 60:02}:{n % 60:02};1,{n % 9};3,5\r\n"
+            for n in range(old_rows)
+        ),
+        encoding,
+    )
+    feed = start("feed", path, "--broker", broker.url)
+    wait_until(lambda: "Following" in feed.log.read_text())
+    for text, reading in (
+        ("25.12.2025 08:00:00;7,25;3,5\r\n25.12.2025 08:00:01;2", b"7.25"),
+        ("0,5;3,5\r\n", b"20.5"),
+    ):
+        with path.open("a", encoding=encoding) as file:
+            file.write(text)
+        assert client.next().payload == reading
+    path.rename(tmp_path / "old.csv")
+    path.write_text(f"{header}25.12.2025 08:00:01;20,5;3,5\r\n25.12.2025 08:00:02;6,5;3,5\r\n", encoding)
+    assert client.next().payload == b"6.5"
+
+
+def test_the_modbus_recipe_drives_a_head(tmp_path, broker, head, subscribe):
+    (tmp_path / "poll.py").write_text(Guide("operating.md").blocks("python")[0])
+    client, port = subscribe(broker, "motefuse/main/decision"), free_port()
+    head(
+        broker, hand_network({"ph": "meter", "flow": "meter"}, period_seconds=0.05, heartbeat_ticks=1_000_000)
+    )
+    with (
+        process(tmp_path / "poll.py", HOST, port, stdout=subprocess.PIPE) as poller,
+        process("-m", "motefuse_deploy", "feed", "--broker", broker.url, stdin=poller.stdout),
+    ):
+        with process("-c", METER, port, 712):
+            client.next_decision("clear")
+        client.next_decision("unknown")
+        with process("-c", METER, port, 1250):
+            assert client.next_decision("alarm")["because"] == ["ph"]

@@ -1,0 +1,143 @@
+"""From what a head hears to a log on the workstation."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import motefuse_trainer as trainer
+from command import motefuse, refusal
+from hand_network import hand_network, hand_station
+from motefuse.head.archive import Archive
+from motefuse.recordings import Batch, Upload
+from motefuse_trainer.logs.excerpts import separate
+from motefuse_trainer.logs.reading import read_logs
+
+START = 1_800_000_000
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [START]
+    monkeypatch.setattr("time.time", lambda: now[0])
+    return now
+
+
+def test_readings_marks_and_pauses_come_back_as_a_log(tmp_path, clock):
+    station = hand_station(hand_network({"ph": "tank", "flow": "pipe"}), tmp_path)
+    for tick in range(300):
+        clock[0] = START + tick
+        station.inbox.take("motefuse/main/reading/ph", b"20" if 50 <= tick < 60 else b"7", False)
+        if tick % 10 == 9 and not 200 <= tick < 250:
+            station.inbox.take(
+                "motefuse/main/node/pipe/upload", b'["flow"]\n' + np.full(10, 3.01, "<f4").tobytes(), False
+            )
+        if tick == 100:
+            station.pausing.pause(0, "ph", 600)
+        if tick == 119:
+            station.pausing.resume(0, "ph")
+        station.journal.record(station.cores.tick(True)[1])
+        station.scribe.tick()
+    station.episodes.review(0, [1], "real")
+    station.scribe.flush()
+    (log,) = read_logs([tmp_path / "recordings" / "recordings.db"], trainer.LogOptions())
+    ph = log.series("ph").readings
+    assert (log.times == (START + np.arange(300)) * 10**6).all()
+    assert np.flatnonzero(np.isnan(ph)).tolist() == list(range(100, 120))
+    assert np.flatnonzero(ph == 20).tolist() == list(range(50, 60))
+    assert log.own_rows("flow")[1].tolist() == [3.01] * 250
+    assert (
+        np.flatnonzero(log.labels.codes == 1).tolist() == list(range(50, 61))
+        and not (log.labels.codes == 0).any()
+    )
+    assert [len(part.times) for part in separate([log])] == [119, 81, 50]
+    with pytest.raises(trainer.MotefuseError, match="label quiet"):
+        trainer.train(tmp_path / "recordings" / "recordings.db", model="vote")
+
+
+@pytest.mark.parametrize("payload", [b"", b"[]\n", b'["ph"]\nabc', b'["flow"]\nabcd', b"[" * 5000, b"\xff"])
+def test_a_bad_upload_is_counted_and_not_recorded(payload, tmp_path):
+    station = hand_station(hand_network(), tmp_path)
+    station.inbox.take("motefuse/main/node/tank/upload", payload, False)
+    station.scribe.flush()
+    assert station.inbox.faults.total() == 1
+    with pytest.raises(trainer.MotefuseError, match="has no readings"):
+        trainer.inspect(tmp_path / "recordings" / "recordings.db")
+
+
+def test_the_disk_stays_within_the_cap_and_the_days_budget(tmp_path, monkeypatch):
+    now, random = [0.0], np.random.default_rng(0)
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+
+    def add(archive):
+        archive.add([("main", Batch(0, uploads=[Upload(0, 1, ["ph"], random.bytes(20_000))]))])
+
+    with closing(Archive(tmp_path, 1 << 20)) as archive:
+        for _ in range(20):
+            add(archive)
+        assert archive.dropped == 20 - (1 << 18) // 20_100
+        for _ in range(200):
+            now[0] += 10_000
+            add(archive)
+        assert archive.dropped == 7 and archive.page("main", 0, 0, 10)[0][0] > 150
+    assert 900_000 < (tmp_path / "recordings.db").stat().st_size < 1.05 * (1 << 20)
+
+
+def test_a_kill_while_writing_loses_at_most_the_batch_in_hand(tmp_path):
+    source = f"""
+import itertools, os, pathlib
+from motefuse.head.archive import Archive
+from motefuse.recordings import Batch
+archive = Archive(pathlib.Path({str(tmp_path)!r}), 1 << 34)
+for number in itertools.count(1):
+    archive.add([("main", Batch(0, decisions=[os.urandom(50_000)]))])
+    print(flush=True)
+"""
+    written = 0
+    for batches in (3, 17, 8):
+        with subprocess.Popen([sys.executable, "-c", source], stdout=subprocess.PIPE) as writer:
+            written += len(writer.stdout.read(batches))
+            writer.kill()
+            written += len(writer.stdout.read())
+        with closing(sqlite3.connect(tmp_path / "recordings.db")) as file:
+            assert file.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+            kept = file.execute("SELECT count(*) FROM entries").fetchone()[0]
+        assert written <= kept <= written + 1
+        written = kept
+
+
+def test_fetch_adds_only_what_is_new_and_carries_large_entries_whole(
+    tmp_path, monkeypatch, broker, head, subscribe
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MOTEFUSE_BROKER", broker.url)
+    client, random = subscribe(broker, "none"), np.random.default_rng(0)
+    names = [f"c{number}" for number in range(12)]
+    head(broker, hand_network(dict.fromkeys(names, "tank"), period_seconds=1))
+    for some in (names[:9], names[9:]):
+        for name in some:
+            client.publish(
+                "motefuse/main/node/tank/upload",
+                json.dumps([name]).encode() + b"\n" + random.random(4000, np.float32).tobytes(),
+            )
+        motefuse("fetch")
+    assert motefuse("fetch").startswith("Added 0 ")
+    assert [
+        one["readings"]
+        for one in json.loads(motefuse("inspect", "recordings.db", "--json"))["channels"].values()
+    ] == [4000] * 12
+    Path("notes.txt").write_text("mine")
+    assert (
+        "not a file of recordings" in refusal("fetch", "-o", "notes.txt")
+        and Path("notes.txt").read_text() == "mine"
+    )
+    assert "not in the future" in refusal(
+        "label", "missed", "now", f"{datetime.now(UTC).year + 1}-06-01 10:00"
+    )
+    assert "is not a time" in refusal("label", "quiet", "01/02/2026", "now")

@@ -1,0 +1,118 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import motefuse_trainer as trainer
+from command import attempt, motefuse, refusal
+from hand_network import hand_station, report
+from motefuse.bundle import Bundle
+from motefuse_node.rule import BIT, KNOWN
+
+
+def write_log(path, day, events=12, bump=0, size=10, reviewed=True):
+    """Of 6,000 minutes. Between the events come bumps that are none."""
+    random, minutes = np.random.default_rng(day), np.arange(6000)
+    event = (minutes % 500 // 20 == 10) & (minutes < 500 * events)
+    level = 20 + size * event + bump * np.isin(minutes % 500 // 20, [3, 17])
+    pl.DataFrame(
+        {
+            "time": (np.datetime64("2026-01-01T00:00") + day * 1440 + minutes).astype("datetime64[us]"),
+            **{name: (level + random.normal(0, 0.2, len(minutes))).round(2) for name in "ab"},
+            **({"event": event.astype(int)} if reviewed else {}),
+        }
+    ).write_csv(path)
+
+
+@pytest.fixture(autouse=True)
+def first(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_log("old.csv", 0)
+    motefuse(
+        "train",
+        "old.csv",
+        "--label",
+        "event",
+        "--model",
+        "logistic",
+        "--seed",
+        3,
+        "--no-report",
+        "-o",
+        "first.mfb",
+    )
+
+
+def retrain(*logs, bundle="first.mfb"):
+    result = attempt("retrain", bundle, *logs, "-o", "second.mfb", "--json")
+    assert Path("second.mfb").exists() == (result.status == 0), result.err
+    return result.status, json.loads(result.out)
+
+
+def test_a_better_bundle_is_written_with_the_same_flags_and_never_saw_the_latest_data(tmp_path, monkeypatch):
+    write_log("new.csv", 10, bump=7)
+    status, comparison = retrain("new.csv")
+    assert (status, comparison["events"], comparison["running"]["false_alarms"]) == (0, 6, 12)
+    assert (comparison["new"]["caught"], comparison["new"]["false_alarms"]) == (6, 0)
+    origin = Bundle.load("second.mfb").origin
+    assert (origin.choices["model"], origin.choices["seed"]) == ("logistic", 3)
+    assert [log.path for log in origin.logs] == ["old.csv", "new.csv"]
+    assert np.datetime64(origin.until, "us") < np.datetime64("2026-01-13T06:00")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    assert retrain(bundle="../second.mfb")[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("settings", "status"), [({}, 3), ({"events": 1, "bump": 7}, 4), ({"bump": 7, "reviewed": False}, 4)]
+)
+def test_with_no_gain_or_too_few_events_the_running_bundle_is_kept(settings, status):
+    write_log("new.csv", 10, **settings)
+    found, comparison = retrain("new.csv")
+    assert found == status
+    if not settings.get("reviewed", True):
+        # Taken as normal, the unreviewed events would have taught it to be quiet.
+        assert comparison["new"]["unreviewed_alarms"] == comparison["running"]["unreviewed_alarms"] > 10
+
+
+def test_a_copy_of_the_old_log_is_not_new_and_a_lost_one_is_named():
+    Path("old.csv").rename("copy.csv")
+    assert "trained with old.csv" in refusal("retrain", "first.mfb", "-o", "second.mfb")
+    assert retrain("copy.csv")[1]["seconds"] == 0
+
+
+@pytest.mark.parametrize(("shift", "drifted"), [(0, {}), (-6, {"b": "reads lower than in training"})])
+def test_the_head_names_a_channel_that_has_drifted(shift, drifted):
+    station, random = hand_station(Bundle.load("first.mfb").network), np.random.default_rng(1)
+    for tick in range(1440):
+        level = 20 + 10 * (tick % 500 // 20 == 10)
+        station.cores.take_reading(0, "a", level + random.normal(0, 0.2))
+        station.cores.take_reading(0, "b", level + shift + random.normal(0, 0.2))
+        station.cores.tick(True)
+    assert station.status(0).drift == drifted
+
+
+def test_drift_shows_in_bits_alone():
+    network = Bundle.load("first.mfb").network
+    station = hand_station(network)
+    for tick in range(1440):
+        station.cores.take_report(0, "a", report(network, "a", KNOWN | BIT * (tick % 40 == 0)))
+        station.cores.take_report(0, "b", report(network, "b", KNOWN | BIT * (tick > 700)))
+        station.cores.tick(True)
+    assert station.status(0).drift == {
+        "a": "changes far more often than in training",
+        "b": "is raised far more of the time than in training",
+    }
+
+
+def test_uploads_count_in_the_messages_and_the_budget():
+    site = trainer.Site(recorder_ticks=60)
+    plain, recording = (trainer.train("old.csv", "event", model="vote", site=each) for each in (None, site))
+    assert recording.held_out.messages > plain.held_out.messages + 4 * recording.held_out.events
+    messages = [trainer.evaluate(each.bundle, "old.csv", "event").messages for each in (plain, recording)]
+    assert messages[1] >= messages[0] + 4 * 12
+    trainer.train("old.csv", "event", model="vote", messages="20/day")
+    with pytest.raises(trainer.MotefuseError, match="uploads"):
+        trainer.train("old.csv", "event", model="vote", messages="20/day", site=site)

@@ -1,0 +1,38 @@
+"""Noting in a bundle the logs and flags that made it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from motefuse.origin import Origin, UsedLog
+from motefuse_trainer.logs.log import Log
+from motefuse_trainer.logs.options import LogOptions
+
+_END_BYTES = 1 << 20
+
+
+def origin_of(
+    sources: Sequence[Any], fitted: Sequence[Log], options: LogOptions, choices: dict[str, Any]
+) -> Origin:
+    plain = asdict(LogOptions())
+    given = {key: value for key, value in asdict(options).items() if value != plain[key]}
+    return Origin(
+        logs=tuple(map(used_log, sources)),
+        until=max((int(log.times[-1]) for log in fitted if log.dated), default=None),
+        options={key: str(value) if isinstance(value, PathLike) else value for key, value in given.items()},
+        choices=choices,
+    )
+
+
+def used_log(source: Any) -> UsedLog:
+    if not isinstance(source, str | PathLike) or not Path(source).is_file():
+        return UsedLog(None, "")
+    with Path(source).open("rb") as file:
+        digest = hashlib.sha256(file.read(_END_BYTES))
+        file.seek(max(0, (size := Path(source).stat().st_size) - _END_BYTES))
+        digest.update(file.read() + str(size).encode())
+    # A file's name need not be UTF-8, and JSON must.
+    return UsedLog(str(source).encode(errors="replace").decode(), digest.hexdigest()[:32])

@@ -1,0 +1,167 @@
+"""Two networks side by side, event by event and alarm by alarm.
+
+Labels from a live site follow the running bundle's alarms, so a score by row would favour it. And nobody has
+looked at the time in which it was quiet, so an alarm there from the new one counts against that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import comb
+from typing import Literal
+
+import numpy as np
+
+from motefuse.arrays import Flags, Longs
+from motefuse.durations import duration
+from motefuse.network import Network
+from motefuse.words import ALARM, UNKNOWN
+from motefuse_trainer.evaluation import Labelled
+from motefuse_trainer.logs.log import MICROSECONDS, UNLABELLED, Log
+from motefuse_trainer.replay import replay
+from motefuse_trainer.scoring import EPISODE_GAP_TICKS
+from motefuse_trainer.study import runs
+
+LEAST_EVENTS = 2
+_CHANCE = 0.05  # that a lead is luck
+_SPARE_SHARE = 0.05  # of the events that may be lost, and of the time that may be newly unknown
+
+Verdict = Literal["better", "not better", "too few events"]
+
+
+@dataclass(frozen=True, eq=False)
+class Conduct:
+    """What a network did on one log. Each is an array of starts and ends in microseconds, `[spans, 2]`."""
+
+    alarms: Longs
+    unknown: Longs
+    events: Longs
+    normal: Longs
+    slack: int  # an alarm this near to an event belongs to it
+
+    @classmethod
+    def of(cls, network: Network, log: Log, start: int) -> "Conduct":
+        """What comes before `start` only settles the baselines."""
+        one, period = Labelled.of(log, network), network.site.period_seconds * MICROSECONDS
+        decisions, row_ticks = replay(network, one.timeline.counts).decisions, one.timeline.row_ticks
+
+        def spans(flags: Flags, gap_ticks: int = 0) -> Longs:
+            edges = runs(flags)
+            breaks = np.flatnonzero(edges[1:, 0] - edges[:-1, 1] > gap_ticks)
+            if len(edges):
+                edges = np.stack(
+                    [edges[np.append(0, breaks + 1), 0], edges[np.append(breaks, -1), 1]], axis=1
+                )
+            edges[:, 1] -= 1
+            rows = np.searchsorted(row_ticks, edges, "right") - 1
+            times = log.times[rows] + ((edges - row_ticks[rows] + [0, 1]) * period).astype(np.int64)
+            return np.asarray(np.maximum(times[times[:, 1] > start], start))
+
+        normal = ~one.event & (one.labels != UNLABELLED)
+        found = spans(decisions == ALARM, EPISODE_GAP_TICKS), spans(decisions == UNKNOWN)
+        return cls(
+            *found, spans(one.event, EPISODE_GAP_TICKS), spans(normal), round(EPISODE_GAP_TICKS * period)
+        )
+
+    @property
+    def strays(self) -> Longs:
+        return self.alarms[~_meets(self.alarms, self.events, self.slack)]
+
+    @property
+    def false_alarms(self) -> Longs:
+        return self.strays[_meets(self.strays, self.normal)]
+
+    @property
+    def unreviewed(self) -> Longs:
+        return self.strays[~_meets(self.strays, self.normal)]
+
+
+@dataclass
+class Tally:
+    caught: int = 0
+    false_alarms: int = 0
+    unreviewed_alarms: int = 0
+    alarm_seconds: float = 0.0
+    unknown_seconds: float = 0.0
+
+    def add(self, conduct: Conduct, caught: Flags) -> None:
+        self.caught += int(caught.sum())
+        self.false_alarms += len(conduct.false_alarms)
+        self.unreviewed_alarms += len(conduct.unreviewed)
+        self.alarm_seconds += _seconds(conduct.alarms)
+        self.unknown_seconds += _seconds(conduct.unknown)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    verdict: Verdict
+    reason: str
+    events: int
+    seconds: float
+    running: Tally
+    new: Tally
+
+    def rows(self) -> list[tuple[object, ...]]:
+        both = self.running, self.new
+        return [
+            (f"On the latest {duration(self.seconds)}", "running", "new"),
+            (f"Events caught, of {self.events}", *(one.caught for one in both)),
+            ("False alarms", *(one.false_alarms for one in both)),
+            ("Alarms in unreviewed time", *(one.unreviewed_alarms for one in both)),
+            ("Time in alarm", *(duration(one.alarm_seconds) for one in both)),
+        ]
+
+
+def compare(running: Network, new: Network, held_out: Sequence[tuple[Log, int]]) -> Comparison:
+    """Each log comes with the time from which neither network was fitted to it."""
+    tallies, events, wins, losses = (Tally(), Tally()), 0, 0, 0
+    seconds = event_seconds = 0.0
+    for log, start in held_out:
+        old, young = Conduct.of(running, log, start), Conduct.of(new, log, start)
+        caught = [_meets(old.events, one.alarms, old.slack) for one in (old, young)]
+        for tally, conduct, own in zip(tallies, (old, young), caught, strict=True):
+            tally.add(conduct, own)
+        wins += (caught[1] & ~caught[0]).sum() + (~_meets(old.false_alarms, young.alarms, old.slack)).sum()
+        losses += (caught[0] & ~caught[1]).sum() + (~_meets(young.strays, old.alarms, old.slack)).sum()
+        events += len(old.events)
+        event_seconds += _seconds(old.events)
+        seconds += (log.times[-1] - max(start, log.times[0])) / MICROSECONDS
+    verdict, reason = _judge(*tallies, events, int(wins), int(losses), seconds, event_seconds)
+    return Comparison(verdict, reason, events, float(seconds), *tallies)
+
+
+def _judge(
+    old: Tally, new: Tally, events: int, wins: int, losses: int, seconds: float, event_seconds: float
+) -> tuple[Verdict, str]:
+    keep, score = "Keep the running bundle", f"it does better in {wins} case(s) and worse in {losses}"
+    if events < LEAST_EVENTS:
+        return (
+            "too few events",
+            f"{keep}: {events} labelled event(s) could be held out, too few to tell that a new one still "
+            "detects.",
+        )
+    if old.caught - new.caught > _SPARE_SHARE * events or not new.caught:
+        return "not better", f"{keep}: the new one catches too few events."
+    if (
+        new.alarm_seconds > old.alarm_seconds + 2 * event_seconds
+        or new.unknown_seconds > old.unknown_seconds + _SPARE_SHARE * seconds
+    ):
+        return "not better", f"{keep}: the new one is in alarm, or unknown, for much longer."
+    if wins <= losses:
+        return "not better", f"{keep}: the new one is not better, as {score}."
+    # A one-sided sign test.
+    if sum(comb(wins + losses, fewer) for fewer in range(losses + 1)) / 2 ** (wins + losses) > _CHANCE:
+        return (
+            "too few events",
+            f"{keep}: the new one may be better, as {score}, but those are too few to tell.",
+        )
+    return "better", f"The new bundle is better: {score}."
+
+
+def _meets(spans: Longs, others: Longs, slack: int = 0) -> Flags:
+    """Whether each span overlaps any of the others, which are in order."""
+    begun = np.searchsorted(others[:, 0], spans[:, 1] + slack)
+    return np.asarray(begun > np.searchsorted(others[:, 1], spans[:, 0] - slack, "right"))
+
+
+def _seconds(spans: Longs) -> float:
+    return float(np.diff(spans).sum() / MICROSECONDS)

@@ -1,0 +1,99 @@
+"""Holding the latest data out, fitting to the rest, and comparing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from motefuse.bundle import Bundle
+from motefuse.errors import MotefuseError
+from motefuse.network import Network
+from motefuse.site import Site
+from motefuse_trainer.logs.excerpts import between
+from motefuse_trainer.logs.log import UNLABELLED, Log
+from motefuse_trainer.provenance import origin_of
+from motefuse_trainer.retraining.comparing import LEAST_EVENTS, Comparison, Conduct, compare
+from motefuse_trainer.retraining.gathering import gather
+from motefuse_trainer.saying import Say
+from motefuse_trainer.study import runs
+from motefuse_trainer.training import Choices, train_on
+
+
+@dataclass(frozen=True)
+class Retraining:
+    bundle: Bundle | None  # exactly the one that was compared; None if there was no new data
+    comparison: Comparison
+
+
+def retrain_bundle(
+    bundle: Bundle, folder: Path, given: Sequence[Any], site: Site | None, say: Say, progress: Say
+) -> Retraining:
+    running = bundle.network
+    if running.model in ("onnx", "limits"):
+        raise MotefuseError("This bundle was not made by `train`, so it cannot be retrained.")
+    site = site or running.site
+    gathered = gather(bundle, folder, given, site, say)
+    if not gathered.logs:
+        raise MotefuseError("The bundle names no log. Give one, such as the file that `fetch` writes.")
+    cuts = _cuts(running, gathered.logs, gathered.new_from)
+    held_out = [(log, cut) for log, cut in zip(gathered.logs, cuts, strict=True) if cut <= log.times[-1]]
+    fitted = [
+        part
+        for log, cut in zip(gathered.logs, cuts, strict=True)
+        if (part := between(log, int(log.times[0]), cut))
+    ]
+    if not held_out or not fitted:
+        reason = (
+            "Keep the running bundle: the logs have too little that it was not fitted to. Fetch or collect "
+            "more."
+        )
+        return Retraining(None, replace(compare(running, running, []), reason=reason))
+    choices = msgspec.convert(bundle.origin.choices, Choices)
+    if choices.labelled or _are_reviewed(fitted, running):
+        choices = replace(
+            choices, alarms=tuple(running.classes.names[alarm] for alarm in running.classes.alarms)
+        )
+    else:
+        fitted = [replace(log, labels=None) for log in fitted]
+    new = train_on(fitted, site, choices, say, progress).bundle
+    origin = origin_of(gathered.sources, fitted, gathered.options, new.origin.choices)
+    origin = msgspec.structs.replace(
+        origin, until=max(filter(None, (origin.until, bundle.origin.until)), default=None)
+    )
+    return Retraining(new.with_origin(origin), compare(running, new.network, held_out))
+
+
+def _cuts(running: Network, logs: Sequence[Log], new_from: Sequence[int | None]) -> list[int]:
+    """In each log, the time from which it is held out: after half of the new events and false alarms."""
+    # Logs with no dates are taken to follow each other.
+    spans = [0 if all(log.dated for log in logs) else int(log.times[-1] - log.times[0]) + 1 for log in logs]
+    shifts = [
+        sum(spans[:at]) - int(log.times[0]) if span else 0
+        for at, (log, span) in enumerate(zip(logs, spans, strict=True))
+    ]
+    cases, moments = [], []
+    for log, start, shift in zip(logs, new_from, shifts, strict=True):
+        if start is not None and start <= log.times[-1]:
+            conduct = Conduct.of(running, log, start)
+            cases += (np.concatenate([conduct.events, conduct.false_alarms]) + shift).tolist()
+            moments.append(log.times[log.times >= start] + shift)
+    cases.sort()
+    if len(cases) > 1:
+        cut = (cases[len(cases) // 2 - 1][1] + cases[len(cases) // 2][0]) // 2
+    else:
+        cut = int(np.median(np.concatenate(moments))) if moments else 0
+    return [
+        int(log.times[-1]) + 1 if start is None else max(start, cut - shift)
+        for log, start, shift in zip(logs, new_from, shifts, strict=True)
+    ]
+
+
+def _are_reviewed(logs: Sequence[Log], network: Network) -> bool:
+    """Whether a network that needed no labels now has enough of them to learn from."""
+    codes = np.concatenate([log.labels.codes for log in logs if log.labels])
+    return len(runs(np.isin(codes, network.classes.alarms))) >= LEAST_EVENTS and bool(
+        np.mean(codes != UNLABELLED) > 0.5
+    )
