@@ -5,6 +5,7 @@ import sys
 from contextlib import ExitStack
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from boards import FAKE_HARDWARE
 from motefuse.bundle import Bundle
@@ -14,6 +15,11 @@ from motefuse_deploy.processes import running
 from motefuse_deploy.programs import FIRMWARE
 from motefuse_deploy.provisioning.users import password_line
 from subscriber import Subscriber, wait_until
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

@@ -46,6 +46,7 @@ def report(network, node, *words, boot=0, sequence=0):
 
 def hand_station(network, folder=None, clusters=("main",), cap_bytes=1 << 24):
     """All of a head but its connections."""
+    bundle = network if isinstance(network, Bundle) else Bundle.of(network)
     store, archive = Store(folder), Archive(folder and folder / "recordings", cap_bytes)
     services = Services("pi", Address("", 1), store, archive, Notifications(), [], None)
-    return Station(services, {cluster: plan(cluster, Bundle.of(network), store, {}) for cluster in clusters})
+    return Station(services, {cluster: plan(cluster, bundle, store, {}) for cluster in clusters})

@@ -1,0 +1,55 @@
+"""Coverage-guided fuzzing of one of `parsers`: python tests/fuzz.py PARSER FOLDER [libFuzzer's flags]"""
+
+import inspect
+import logging
+import sys
+from pathlib import Path
+
+import atheris
+
+import parsers
+
+# numba cannot compile code that has been instrumented.
+WATCHED = [
+    "motefuse_node.mqtt",
+    "motefuse_node.packets",
+    "motefuse_node.ruleset",
+    "motefuse_node.node",
+    "motefuse_node.frame",
+]
+WATCHED += [
+    "motefuse.site",
+    "motefuse.sections",
+    "motefuse.sources",
+    "motefuse.bundle",
+    "motefuse.network",
+    "motefuse.collecting",
+    "motefuse.description",
+]
+WATCHED += [
+    f"motefuse.head.{name}"
+    for name in ("inbox", "listeners", "payloads", "desk", "core", "cores", "pausing", "episodes")
+]
+WATCHED += ["motefuse_deploy.feeding.lines", "tomllib._parser", "zipfile"]
+
+
+def main(name, folder, *flags):
+
+    logging.disable()
+    for module in [
+        one for key, one in sys.modules.items() if key in WATCHED or key.startswith("motefuse_trainer.logs.")
+    ]:
+        owners = [module, *(one for one in vars(module).values() if inspect.isclass(one))]
+        for function in (one for owner in owners for one in vars(owner).values() if inspect.isfunction(one)):
+            if function.__module__ == module.__name__:
+                atheris.instrument_func(function)
+    corpus, parser = Path(folder, name), getattr(parsers, name)
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(parsers.seeds(parser)):
+        (corpus / f"seed-{number}").write_bytes(seed)
+    atheris.Setup([sys.argv[0], str(corpus), f"-artifact_prefix={folder}/{name}-", *flags], parser)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,201 @@
+"""Each parser as a function of bytes, which returns unless the parser fails in a way that it must not.
+
+The property tests and the fuzzer share them. `seeds` gives valid inputs to start from.
+"""
+
+import contextlib
+import dataclasses
+import io
+import json
+import tempfile
+import zipfile
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from guide import Guide
+from hand_network import hand_network, hand_station, report
+from motefuse.bundle import Bundle
+from motefuse.collecting import limits_bundle
+from motefuse.description import describe
+from motefuse.errors import MotefuseError
+from motefuse.head.core import Head
+from motefuse.head.desk import Desk
+from motefuse.rules import node_rules
+from motefuse.site import load_site
+from motefuse.sources import Zigbee2Mqtt
+from motefuse_deploy.feeding.lines import read_lines
+from motefuse_node.config import Config
+from motefuse_node.mqtt import Client
+from motefuse_node.node import Node
+from motefuse_node.packets import packet
+from motefuse_trainer.logs.options import LogOptions
+from motefuse_trainer.logs.reading import read_logs
+
+STORED = Path(__file__).with_name("stored")
+NETWORK = hand_network()
+_TOPICS = [
+    f"motefuse/main/{leaf}" for leaf in ("node/tank/report", "node/tank/upload", "reading/ph", "decision")
+]
+_TOPICS += ["zigbee2mqtt/den", "zigbee2mqtt/den/availability"]
+_TOPICS += [
+    f"motefuse/main/request/{verb}"
+    for verb in ("pause", "resume", "label", "fetch", "push", "rollback", "collect")
+]
+
+
+@contextlib.contextmanager
+def _file(content):
+    with tempfile.NamedTemporaryFile() as file, contextlib.suppress(MotefuseError):
+        file.write(content)
+        file.flush()
+        yield Path(file.name)
+
+
+def site(content):
+    with _file(content) as path:
+        limits_bundle(load_site(path))
+
+
+def log(content):
+    with _file(content) as path:
+        read_logs([path], LogOptions())
+
+
+def lines(content):
+    with contextlib.suppress(MotefuseError):
+        list(read_lines(io.BytesIO(content), None, ()))
+
+
+def bundle(content):
+    """Whatever loads must also run."""
+    with contextlib.suppress(MotefuseError):
+        loaded = Bundle.read(io.BytesIO(content), "it")
+        loaded.check()
+        describe(loaded)
+        head = Head(loaded.network, 1)
+        for reading in (0, 1e9, -3, np.nan):
+            for channel in range(len(loaded.network.rules)):
+                head.take_reading(0, channel, reading)
+            head.tick()
+            head.verdict(0)
+
+
+def members(content):
+    """A bundle's members, parted by zero bytes, as no fuzzer gets past a zip's checksums."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, member in zip(
+            ("manifest", "tables", "check", "origin"), content.split(b"\0"), strict=False
+        ):
+            archive.writestr(f"{name}.json", member)
+        archive.writestr("model.onnx", b"")
+    bundle(packed.getvalue())
+
+
+class _Broker:
+    """A stream that holds some bytes, a poller that always finds it ready, and a clock that stands still."""
+
+    def __init__(self, content):
+        self.read = io.BytesIO(content).read
+
+    write = staticmethod(len)
+    poll = staticmethod(lambda timeout: [(None, 5)])
+    modify = close = sleep_ms = staticmethod(lambda *_: None)
+    ticks_ms = ticks_diff = staticmethod(lambda *_: 0)
+
+
+def node(content):
+    """All that a broker sends to a node."""
+    broker, config = _Broker(content), Config("tank")
+    client = Client(config, broker, lambda failures: None, log=str)
+    running = Node(config, client, {"ph": lambda: 7.0}, log=str)
+    client._socket = client._stream = client._poller = broker
+    client.unanswered = 1
+    while client._socket:
+        client.serve(0)
+        running.tick()
+
+
+@cache
+def _station():
+    channels = NETWORK.site.channels | {
+        "flow": msgspec.structs.replace(NETWORK.site.channels["flow"], source=Zigbee2Mqtt("den", "a.b"))
+    }
+    station = hand_station(
+        dataclasses.replace(NETWORK, site=msgspec.structs.replace(NETWORK.site, channels=channels))
+    )
+    desk = Desk(station)
+    station.inbox.on_request = lambda *request: msgspec.json.encode(desk.answer(*request))
+    return station
+
+
+def head(content):
+    """A message to the head. The first byte picks its topic."""
+    _station().inbox.take(_TOPICS[sum(content[:1]) % len(_TOPICS)], content[1:], False)
+    _station().cores.tick(True)
+    _station().pausing.tick()
+
+
+def _publish(topic, payload):
+    return packet(0x30, len(topic).to_bytes(2) + topic + payload)
+
+
+def seeds(parser):
+    bundles = sorted(STORED.glob("*/*.mfb"))
+    rules = msgspec.json.encode(node_rules(NETWORK.site, NETWORK.rules)["tank"])
+    span = {"review": "missed", "start": "2026-01-01T00:00:00Z", "end": "2026-01-02T00:00:00Z"}
+    messages = [
+        report(NETWORK, "tank", 1, 1),
+        b'["ph"]\nabcd',
+        b"7.5",
+        b'{"decision": "clear", "expires": "2026-01-01T00:00:00Z", "head": "a", "seq": 1}',
+    ]
+    messages += [
+        b'{"a": {"b": 1}}',
+        b'{"state": "online"}',
+        b'{"channel": "ph", "seconds": 5}',
+        b'{"id": "a"}',
+        json.dumps(span).encode(),
+    ]
+    messages += [
+        b'{"after": {"a": 1}, "offset": 3}',
+        b'{"digest": "a", "size": 3, "offset": 0, "part": "YWJj"}',
+        b'{"bundle": "a"}',
+        b'{"seconds": 5}',
+    ]
+    return {
+        site: [
+            b"period_seconds = 1\n" + Guide("home-assistant.md").blocks("toml")[0].encode(),
+            *(Guide(page).blocks("toml")[0].encode() for page in ("site.md", "loop.md", "nodes.md")),
+        ],
+        log: [
+            b"time,a,b\n2026-01-01 10:00:00,1.5,on\n2026-01-01 10:01:00,2,off\n",
+            b"Title\nt (s);a\n0;1,5\n1;2\n",
+            b"entity_id,state,last_changed\nsensor.a,1,2026-01-01T10:00:00Z\nsensor.b,on,2026-01-01T10:00:09Z\n",
+        ],
+        lines: [b'{"a": 1}\n', b"a=1 b=2,5\n", b'time;"a"\n1;2\n'],
+        bundle: [path.read_bytes() for path in bundles],
+        members: [
+            b"\0".join(
+                zipfile.Path(path, f"{name}.json").read_bytes()
+                for name in ("manifest", "tables", "check", "origin")
+            )
+            for path in bundles
+        ],
+        node: [
+            b"\x20\x02\0\0\x90\x03\0\x01\0"
+            + _publish(
+                b"motefuse/main/node/tank/rules",
+                rules[:-1] + b',"fresh":{"ph":1},"recorder_ticks":4,"next":' + rules + b"}",
+            )
+            + _publish(b"motefuse/main/record", b"on")
+            + b"\x40\x02\0\x01" * 200
+        ],
+        head: [bytes([place]) + message for place, message in enumerate(messages)],
+    }[parser]
+
+
+PARSERS = (site, log, lines, bundle, members, node, head)

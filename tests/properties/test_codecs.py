@@ -1,0 +1,41 @@
+from itertools import pairwise
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from motefuse_node import frame, packets
+from motefuse_node.rule import FEATURE_LIMIT, FLAG_BITS
+
+channels = st.lists(
+    st.tuples(st.booleans(), st.integers(0, 15), st.integers(-FEATURE_LIMIT, FEATURE_LIMIT)),
+    min_size=1,
+    max_size=40,
+)
+
+
+@given(
+    channels,
+    st.tuples(st.integers(0, 2**24 - 1), st.integers(0, 65_535), st.integers(0, 65_535)),
+    st.integers(0, 255),
+)
+def test_a_frame_gives_back_what_was_put_in_whatever_its_buffer_held(channels, header, stale):
+    rules = [[int(sends_value)] for sends_value, _, _ in channels]
+    words = [flags | (value * sends_value) << FLAG_BITS for sends_value, flags, value in channels]
+    content = bytearray([stale] * frame.frame_bytes(rules))
+    frame.encode(content, *header, rules, [[word] for word in words])
+    assert (frame.decode_header(content), frame.decode_words(content, rules)) == (header, words)
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 15), st.sampled_from([0, 1, 127, 128, 300, 301, 16_384])), max_size=8),
+    st.data(),
+)
+def test_a_stream_gives_the_same_packets_wherever_it_is_cut(sizes, data):
+    sent = [(kind, bytes([kind * 17] * size)) for kind, size in sizes]
+    stream = b"".join(packets.packet(kind << 4, body) for kind, body in sent)
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(stream)), max_size=20)))
+    reader, found = packets.Reader(300), []
+    for start, end in pairwise([0, *cuts, len(stream)]):
+        reader.feed(stream[start:end])
+        found += iter(reader.take, None)
+    assert found == [(kind, body) if len(body) <= 300 else (packets.OVERSIZED, b"") for kind, body in sent]

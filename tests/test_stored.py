@@ -1,0 +1,83 @@
+"""What a release has stored must open whole in every later one. Never change `stored/1`; add a folder."""
+
+import json
+import shutil
+
+import pytest
+
+import motefuse_trainer as trainer
+from hand_network import hand_station
+from motefuse.bundle import Bundle
+from motefuse.head.state import Store
+from motefuse.rules import node_rules
+from motefuse.site import load_site
+from motefuse.words import ALARM
+from motefuse_node.ruleset import load_rules
+from parsers import STORED
+
+FIRST = STORED / "1"
+
+
+@pytest.mark.parametrize(
+    ("model", "bundle_id", "messages"),
+    [
+        ("vote", "c92afd681ca7", 52),
+        ("logistic", "3eaee3e30aca", 60),
+        ("enn", "b7f52f9d1667", 63),
+        ("slstm", "0c9640c0879c", 63),
+    ],
+)
+def test_a_bundle_keeps_its_id_and_its_decisions(model, bundle_id, messages):
+    bundle = Bundle.load(FIRST / f"{model}.mfb")
+    bundle.check()
+    assert (bundle.id, bundle.origin.logs[0].path) == (bundle_id, "log.csv")
+    for runtime in ("native", "onnx"):
+        rows = trainer.predict(bundle, FIRST / "log.csv", runtime=runtime)
+        assert ((rows["decision"] == "alarm").sum(), rows["messages"].sum()) == (60, messages)
+
+
+def test_a_site_file_and_a_nodes_rules():
+    site, network = load_site(FIRST / "site.toml"), Bundle.load(FIRST / "vote.mfb").network
+    assert (site.channels["flow"].source.route().topic, site.node_heartbeat_ticks("tank")) == (
+        "tele/pump/SENSOR",
+        30,
+    )
+    (stored,), now = (
+        load_rules((FIRST / "rules.json").read_bytes()),
+        node_rules(network.site, network.rules)["tank"],
+    )
+    assert (stored.id, stored.recorder_ticks, list(stored.rules[0])) == (now.id, 40, now.channels[0].rule)
+
+
+def test_a_heads_state_and_recordings(tmp_path):
+    folder = shutil.copytree(FIRST / "state", tmp_path / "state")
+    summary = trainer.inspect(folder / "recordings" / "recordings.db")
+    assert (summary.rows, summary.labels, summary.channels["ph"].missing) == (165, {"0": 90, "1": 11}, 6)
+
+    station = hand_station(Bundle.load(FIRST / "vote.mfb"), folder)
+    status, services = station.status(0), station.services
+    assert (status.model, status.previous, status.collecting_until.hour) == (
+        "3eaee3e30aca",
+        "c92afd681ca7",
+        3,
+    )
+    assert station.cores.running[0].head.decisions[0] == ALARM and station.cores.node_rules(0)[
+        "tank"
+    ].fresh == {"ph": 1}
+    assert [alarm.review for alarm in station.episodes.recent(0)] == ["real", None]
+    assert json.loads(station.journal.undelivered()[-1][1])["decision"] == "alarm"
+    assert services.store.notices("hook") and services.store.failures == services.archive.failures == 0
+
+
+def test_a_later_format_is_refused_and_left_as_it_is(tmp_path):
+    folder = shutil.copytree(FIRST / "state", tmp_path / "state")
+    for path, opening in (
+        (folder / "state.db", lambda: Store(folder)),
+        (recordings := folder / "recordings" / "recordings.db", lambda: trainer.inspect(recordings)),
+    ):
+        content = bytearray(path.read_bytes())
+        content[63] = 99  # the low byte of SQLite's user_version
+        path.write_bytes(content)
+        with pytest.raises(trainer.MotefuseError, match="Upgrade motefuse"):
+            opening()
+        assert path.read_bytes() == content
