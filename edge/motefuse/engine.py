@@ -64,14 +64,15 @@ class Engine:
         if alarm:
             self._decider.raise_alarm(cluster, latched=True)
 
-    def forget(self, cluster: int, channels: Flags) -> bool:
-        """Make channels unknown, flags and all. Returns whether the rest are too few for a `clear`."""
+    def forget(self, cluster: int, channels: Flags) -> None:
+        """Make channels unknown, flags and all."""
         self._words[cluster, channels] = 0
         self._decider.unlatch(cluster)
-        calm = Decider(self._network.policy, 1).decide(
-            self._words[cluster][None, None] & KNOWN, np.zeros((1, 1), np.int32)
-        )
-        return bool(calm.item() == UNKNOWN)
+
+    def is_blind(self, cluster: int) -> bool:
+        """Whether too few channels are known for a `clear`."""
+        known, no_chance = self._words[cluster][None, None] & KNOWN, np.zeros((1, 1), np.int32)
+        return bool(Decider(self._network.policy, 1).decide(known, no_chance).item() == UNKNOWN)
 
     def known(self) -> Flags:
         """`[clusters, channels]`."""

@@ -14,7 +14,9 @@ class UsedLog(Struct, frozen=True):
 
 class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     logs: tuple[UsedLog, ...] = ()
-    until: int | None = None  # the last time that it was fitted to, in microseconds, if its logs have dates
+    # For logs with dates, in microseconds:
+    fitted: tuple[tuple[int, int], ...] = ()  # the first and last time of each that it was fitted to
+    events_until: int | None = None  # up to when `--events` spoke for them
     options: dict[str, Any] = {}  # how the logs were read
     choices: dict[str, Any] = {}  # `train`'s other flags
     site: Site | None = None  # as the user wrote it, where nothing was trained

@@ -1,7 +1,8 @@
 """The format of recordings: an SQLite file of entries, the same on the head and on the workstation.
 
-An entry is zlib-compressed MessagePack. Times are seconds since 1970. Entries are only ever added; of two
-marks, or two pauses of a channel, that start at the same time, the later stands.
+An entry is zlib-compressed MessagePack. Times are seconds since 1970. Entries are only ever added. Where
+marks overlap the later stands, except that `quiet` gives way to the others. A pause replaces one of the same
+channel and start.
 """
 
 import sqlite3

@@ -66,6 +66,10 @@ class Channel(Section, frozen=True):
     def has_limits(self) -> bool:
         return self.alarm_below is not None or self.alarm_above is not None
 
+    def is_past_limit(self, reading: float) -> bool:
+        below, above = self.alarm_below, self.alarm_above
+        return (below is not None and reading < below) or (above is not None and reading > above)
+
     @property
     def is_on_change(self) -> bool:
         """As far as the site says."""

@@ -17,6 +17,7 @@ class Route(NamedTuple):
     availability: str = ""
     gateway: str = ""  # the status of a bridge, which repeats its cache whenever it says `online`
     siblings: str = ""  # a filter for the publisher's other readings, any of which shows that it is alive
+    publisher: str = ""  # where no filter covers only its readings, a name that its channels share
     whole: bool = False  # each message has every working sensor, so one that is left out has failed
 
     def of(self, cluster: str) -> "Route":
@@ -102,7 +103,7 @@ class Statestream(_Source, frozen=True, tag="home_assistant"):
     def route(self) -> Route:
         base = self.base.rstrip("/")
         topic = f"{base}/{self.entity.replace('.', '/')}/state"
-        return Route(topic, availability=self.availability, siblings=f"{base}/+/+/state")
+        return Route(topic, availability=self.availability, publisher=base)
 
 
 Source = Mqtt | Zigbee2Mqtt | Tasmota | EspHome | Statestream

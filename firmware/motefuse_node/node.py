@@ -97,8 +97,8 @@ class Node:
 
     def use(self, rulesets: "list[Ruleset]", saved: "list[dict[str, Any]]") -> None:
         sets = [self._under(ruleset, saved) for ruleset in rulesets]
-        readings = {name: None for ruleset in rulesets for name in ruleset.names}
-        recorder, first = self.recorder, rulesets[0]
+        readings = {name: None for channels in sets for name in channels.ruleset.names}
+        recorder, first = self.recorder, sets[0].ruleset
         if recorder is None or recorder.settings != (first.names, first.recorder_ticks, first.upload_ticks):
             recorder = Recorder(first.names, first.recorder_ticks, first.upload_ticks)
             recorder.hear(self._signal or (self.recorder.signal if self.recorder else b""))

@@ -41,6 +41,7 @@ def rows(text, channel=None):
     [
         '{"time": "12:00", "ph": 7.5, "pump on": true, "flow": null}\n',
         "ph=7.5 pump on=ON flow=nan",
+        "2026-01-01T12:00:00Z flow= ph=7.5 pump on=ON",
         "ph = 7,5; pump on = 1; flow = error\r\n",
         "\ufeffTimestamp;ph;pump on;flow\r\n\r\n2026-01-01 12:00;7,5;on;\r\n;;;\r\n",
         'ph, "pump on", flow\nph, "pump on", flow\n7.5, 1, "1,234"\n',
@@ -53,8 +54,14 @@ def test_lines_are_read_as_people_write_them(text):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("7.5\n", "--channel"), ("ph 7.5\n", "header"), ("a,b\n1\n", "1 line"), ("a" * 2**21, "limit")],
-    ids=range(4),
+    [
+        ("7.5\n", "--channel"),
+        ("ph 7.5\n", "header"),
+        ("a,b\n1\n", "1 line"),
+        ("a=1\ntimeout\na=2\n", "1 line"),
+        ("a" * 2**21, "limit"),
+    ],
+    ids=range(5),
 )
 def test_what_cannot_be_read_is_named(text, cause):
     with pytest.raises(MotefuseError, match=cause):
@@ -80,12 +87,14 @@ def test_only_whole_new_rows_of_a_growing_file_are_published(
     for text, reading in (
         ("25.12.2025 08:00:00;7,25;3,5\r\n25.12.2025 08:00:01;2", b"7.25"),
         ("0,5;3,5\r\n", b"20.5"),
+        ("25.12.2025 08:00:01;1;2;3;4\r\n26.12.2025 09:00:00;4,5;3,5\r\n", b"4.5"),
+        ("25.12.2025 08:00:02;5,5;3,5\r\n", b"5.5"),
     ):
         with path.open("a", encoding=encoding) as file:
             file.write(text)
         assert client.next().payload == reading
     path.rename(tmp_path / "old.csv")
-    path.write_text(f"{header}25.12.2025 08:00:01;20,5;3,5\r\n25.12.2025 08:00:02;6,5;3,5\r\n", encoding)
+    path.write_text(f"{header}25.12.2025 08:00:01;20,5;3,5\r\n25.12.2025 08:00:03;6,5;3,5\r\n", encoding)
     assert client.next().payload == b"6.5"
 
 

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from boards import Board
 from command import attempt, motefuse, refusal
-from hand_network import hand_network
+from hand_network import hand_network, hand_station
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.head import requests
@@ -208,8 +209,36 @@ def test_a_restart_keeps_a_push_unless_the_file_has_changed_and_rollback_goes_ba
     assert [push("--rollback") for _ in range(3)] == [bundle.id for bundle in bundles[2::-1]]
 
 
+def test_an_alarm_that_the_new_bundle_would_end_holds_a_push_up_until_it_is_forced(
+    tmp_path, broker, head, subscribe
+):
+    old, new = (hand_network({"ph": "tank"}, high=high, **TIMING) for high in (100, 300))
+    Bundle.of(new).save(tmp_path / "new.mfb")
+    client, push = (
+        subscribe(broker, "motefuse/main/decision"),
+        ("push", tmp_path / "new.mfb", "--broker", broker.url),
+    )
+    head(broker, old)
+    client.publish("motefuse/main/reading/ph", "20")
+    client.next_decision("alarm")
+    result = attempt(*push, "--wait", "1s")
+    assert result.status == 3 and "an alarm is in force" in result.err and not client.has_news()
+    motefuse(*push, "--force")
+    assert client.next_json()["decision"] == "clear"
+
+
+def test_two_bundles_can_be_pushed_at_once():
+    station, contents = (
+        hand_station(version(0), clusters=("east", "west")),
+        [version(n).content() for n in (2, 4)],
+    )
+    assert wait_until(lambda: all([station.rollout.offer(*each) for each in enumerate(contents)]))  # noqa: C419
+
+
 def test_a_bad_bundle_is_refused_and_the_running_one_is_untouched(tmp_path, broker, head, subscribe):
-    good = version(0)
+    plain = version(0).network
+    limited = {name: replace(channel, alarm_above=50.0) for name, channel in plain.site.channels.items()}
+    good = Bundle.of(dataclasses.replace(plain, site=replace(plain.site, channels=limited)))
     client, child = subscribe(broker, "motefuse/main/decision"), head(broker, good.network)
 
     def zipped(members):
@@ -228,6 +257,7 @@ def test_a_bad_bundle_is_refused_and_the_running_one_is_untouched(tmp_path, brok
         "other results": zipped(
             checked.members | {"check.json": checked.members["check.json"].replace(b"9900", b"9899")}
         ),
+        "lacks the alarm_above": Bundle.of(hand_network(NODES, **TIMING)).content(),
         "ticks every 5 s": Bundle.of(hand_network(NODES, period_seconds=5)).content(),
         "which the cluster does not have": Bundle.of(hand_network({"level": "tank"}, **TIMING)).content(),
         "the cluster has it on tank": Bundle.of(hand_network({"ph": "pipe"}, **TIMING)).content(),

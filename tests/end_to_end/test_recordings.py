@@ -5,7 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -128,6 +128,11 @@ def test_fetch_adds_only_what_is_new_and_carries_large_entries_whole(
             )
         motefuse("fetch")
     assert motefuse("fetch").startswith("Added 0 ")
+    motefuse("label", "missed", began := f"{datetime.now(UTC) - timedelta(minutes=30)}", "20m ago")
+    motefuse("label", "quiet", began, "10m ago")
+    motefuse("fetch", "-o", "again.db")
+    labels = trainer.inspect(["again.db", "recordings.db"]).labels
+    assert abs(labels["1"] - 600) < 100 and abs(labels["0"] - 600) < 100
     assert [
         one["readings"]
         for one in json.loads(motefuse("inspect", "recordings.db", "--json"))["channels"].values()

@@ -44,3 +44,8 @@ def edited(draw, parser):
 @given(data=st.data())
 def test_an_edited_input_is_read_or_refused(parser, data):
     parser(data.draw(edited(parser)))
+
+
+def test_rules_with_a_known_id_and_other_channels_do_not_crash_a_node():
+    (seed,) = parsers.seeds(parsers.node)
+    parsers.node(seed[:-800] + seed[9:].replace(b"chlorine", b"nitrogen").replace(b'"next"', b'"none"'))

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from pathlib import Path
 
@@ -9,7 +10,10 @@ import motefuse_trainer as trainer
 from command import attempt, motefuse, refusal
 from hand_network import hand_station, report
 from motefuse.bundle import Bundle
+from motefuse.rules import Rule
 from motefuse_node.rule import BIT, KNOWN
+from motefuse_trainer.logs.reading import read_logs
+from motefuse_trainer.retraining.comparing import compare
 
 
 def write_log(path, day, events=12, bump=0, size=10, reviewed=True):
@@ -59,7 +63,7 @@ def test_a_better_bundle_is_written_with_the_same_flags_and_never_saw_the_latest
     origin = Bundle.load("second.mfb").origin
     assert (origin.choices["model"], origin.choices["seed"]) == ("logistic", 3)
     assert [log.path for log in origin.logs] == ["old.csv", "new.csv"]
-    assert np.datetime64(origin.until, "us") < np.datetime64("2026-01-13T06:00")
+    assert np.datetime64(max(origin.fitted)[1], "us") < np.datetime64("2026-01-13T06:00")
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path / "elsewhere")
     assert retrain(bundle="../second.mfb")[0] == 3
@@ -116,3 +120,50 @@ def test_uploads_count_in_the_messages_and_the_budget():
     trainer.train("old.csv", "event", model="vote", messages="20/day")
     with pytest.raises(trainer.MotefuseError, match="uploads"):
         trainer.train("old.csv", "event", model="vote", messages="20/day", site=site)
+
+
+def test_a_log_from_before_the_old_one_is_new_too():
+    write_log("earlier.csv", 300, bump=7)
+    pl.read_csv("earlier.csv", try_parse_dates=True).with_columns(
+        pl.col("time").dt.offset_by("-1y")
+    ).write_csv("earlier.csv")
+    assert retrain("earlier.csv")[0] == 0
+
+
+def test_a_file_of_events_does_not_speak_for_rows_that_were_added_later():
+    write_log("later.csv", 10, bump=7)
+    old = pl.read_csv("old.csv")
+    edges = old.filter(pl.col("event") != pl.col("event").shift(fill_value=0))["time"]
+    pl.DataFrame({"start": edges[::2], "end": edges[1::2]}).write_csv("events.csv")
+    old.drop("event").write_csv("growing.csv")
+    motefuse(
+        "train",
+        "growing.csv",
+        "--events",
+        "events.csv",
+        "--model",
+        "logistic",
+        "--no-report",
+        "-o",
+        "first.mfb",
+    )
+    pl.concat([old, pl.read_csv("later.csv")]).drop("event").write_csv("growing.csv")
+    status, comparison = retrain()
+    assert (status, comparison["running"]["false_alarms"]) == (4, 0) and comparison["running"][
+        "unreviewed_alarms"
+    ] > 10
+
+
+def test_fewer_false_alarms_do_not_make_up_for_late_ones():
+    write_log("new.csv", 10, bump=7)
+    (log,), running = (
+        read_logs(["new.csv"], trainer.LogOptions(label="event")),
+        Bundle.load("first.mfb").network,
+    )
+    verdicts = []
+    for ticks in (1, 19):
+        new = dataclasses.replace(running, rules=(Rule(high=2850, rise_ticks=ticks, hold_ticks=2),) * 2)
+        comparison = compare(running, new, [(log, 0)])
+        assert (comparison.new.caught, comparison.new.false_alarms) == (12, 0), comparison
+        verdicts.append(comparison.verdict)
+    assert verdicts == ["better", "not better"]

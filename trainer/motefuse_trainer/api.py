@@ -107,6 +107,7 @@ def evaluate(
     """Score a bundle on labelled logs, each a separate recording. `report` is an HTML file to write."""
     loaded = _bundle(bundle)
     read = separate(_read(logs, _with(options, label), loaded.network.site.channels, say))
+    read = [log for log in read if log.labels] or read
     _check_pace(read, loaded.network.site, say)
     evaluation = evaluate_on_logs(loaded.network, read)
     if report is not None:
@@ -186,9 +187,8 @@ def bundle_onnx(
 def read_recording(log: Sources, options: LogOptions, wanted: Collection[str], say: Say) -> Log:
     first, *others = _read(log, options, wanted, say)
     if others:
-        raise MotefuseError(
-            "These logs are separate recordings. Give one, or add --merge to join them on time."
-        )
+        remedy = "pick a cluster with --from-cluster" if first.site else "add --merge to join them on time"
+        raise MotefuseError(f"These logs are separate recordings. Give one, or {remedy}.")
     return first
 
 

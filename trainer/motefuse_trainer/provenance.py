@@ -19,9 +19,14 @@ def origin_of(
 ) -> Origin:
     plain = asdict(LogOptions())
     given = {key: value for key, value in asdict(options).items() if value != plain[key]}
+    spans: dict[str, tuple[int, int]] = {}
+    for log in (log for log in fitted if log.dated):
+        first, last = spans.get(log.name, (int(log.times[0]), int(log.times[-1])))
+        spans[log.name] = (min(first, int(log.times[0])), max(last, int(log.times[-1])))
     return Origin(
         logs=tuple(map(used_log, sources)),
-        until=max((int(log.times[-1]) for log in fitted if log.dated), default=None),
+        fitted=tuple(spans.values()),
+        events_until=max((end for _, end in spans.values()), default=None) if options.events else None,
         options={key: str(value) if isinstance(value, PathLike) else value for key, value in given.items()},
         choices=choices,
     )

@@ -26,8 +26,8 @@ class Duration(click.ParamType[float]):
         match = re.fullmatch(r"(\d*\.?\d+)\s*([a-z]*)", str(value).strip().lower())
         if not match or match[2] not in _UNIT_SECONDS:
             self.fail(f"{value!r} is not a duration. Write it as 30, 30s, 5m, 2h or 1d.", param, ctx)
-        if (seconds := float(match[1]) * _UNIT_SECONDS[match[2]]) < self._least:
-            self.fail(f"it must be at least {self._least:g} s.", param, ctx)
+        if not self._least <= (seconds := float(match[1]) * _UNIT_SECONDS[match[2]]) <= 366 * 86_400:
+            self.fail(f"it must be from {self._least:g} s to 366 days.", param, ctx)
         return seconds
 
 
@@ -90,6 +90,7 @@ _LOG_FLAGS: dict[str, dict[str, Any]] = {
     "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark, if 1,234 could be either."},
     "repeats": {"type": click.Choice(["first", "last"]), "help": "Which row to keep where a time repeats."},
     "sheet": {"metavar": "NAME", "help": "The sheet of a spreadsheet."},
+    "from_cluster": {"metavar": "NAME", "help": "The one cluster to read of a head's recordings."},
     "merge": {"is_flag": True, "help": "Join the files on time, as the nodes of one recording."},
 }
 

@@ -194,6 +194,9 @@ def retrain(
 @click.argument("bundle", type=flags.INPUT, required=False)
 @click.option("--rollback", is_flag=True, help="Return to the bundle before, or give up a push.")
 @click.option(
+    "--force", is_flag=True, help="Switch even if that drops a hard limit, ends an alarm, or is unknown."
+)
+@click.option(
     "--wait",
     type=flags.Duration(),
     default="3h",
@@ -203,7 +206,12 @@ def retrain(
 @flags.broker_flags
 @flags.clusters_flag
 def push(
-    bundle: Path | None, rollback: bool, wait: float, address: "Address", clusters: tuple[str, ...]
+    bundle: Path | None,
+    rollback: bool,
+    force: bool,
+    wait: float,
+    address: "Address",
+    clusters: tuple[str, ...],
 ) -> None:
     """Send a bundle to the head, which changes over to it with no blind spell.
 
@@ -224,9 +232,9 @@ def push(
         bundles = {}
         for cluster in clusters:
             bundles[cluster] = (
-                pushing.send(operator, cluster, bundle.read_bytes())
+                pushing.send(operator, cluster, bundle.read_bytes(), force)
                 if bundle
-                else pushing.send_back(operator, cluster)
+                else pushing.send_back(operator, cluster, force)
             )
             say(f"{cluster}: the head has checked and saved bundle {bundles[cluster]}.")
         late = pushing.follow(operator, bundles, wait, say)

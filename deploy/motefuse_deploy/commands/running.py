@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -135,7 +134,9 @@ def feed(log: Path, address: "Address", cluster: str, channel: str | None, **log
 
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     if str(log) == "-":
-        rows = lines.read_lines(sys.stdin.buffer, channel, log_flags["ignore"])
+        # Python aborts at exit if a thread is reading `sys.stdin` itself.
+        stream = open(0, "rb", closefd=False)  # noqa: SIM115
+        rows = lines.read_lines(stream, channel, log_flags["ignore"])
     elif channel:
         raise click.UsageError("--channel is for standard input. A log names its channels.")
     else:

@@ -6,83 +6,125 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from motefuse.errors import MotefuseError
 from motefuse_deploy.feeding.publishing import Row
-from motefuse_trainer.logs.log import Log
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs
 
 POLL_SECONDS = 0.25
-_CONTEXT_BYTES = 1 << 16  # of the start and of the rows before the new, which show how the file is written
+_CONTEXT_BYTES = 1 << 15  # of each end of the file; they show how it is written
+_LEAST_CONTEXT_ROWS = 20
+_MOST_NEW_BYTES = 1 << 20  # at once; more is history
+_MOST_SINGLE_LINES = 100
+_MARK_BYTES = 256  # before the new ones; if they have changed, the file was rewritten
+
+Cells = dict[tuple[int, str], float]  # by time and channel
 
 _log = logging.getLogger(__name__)
 
 
 def follow(path: Path, options: LogOptions) -> Iterator[Row]:
-    """Rows that are there at the start are old. The file may be replaced or emptied at any time."""
+    """Rows that are there at the start are old. The file may be replaced or rewritten at any time."""
     with tempfile.TemporaryDirectory() as folder:
-        excerpt = Path(folder, path.name)
-
-        def read(since_byte: int) -> Log | None:
-            excerpt.write_bytes(content := _whole_lines(path, since_byte))
-            try:
-                return read_logs([excerpt], options)[0] if content.strip().count(b"\n") else None
-            except MotefuseError as error:
-                raise MotefuseError(str(error).replace(str(excerpt), str(path))) from error
-
-        seen = _stamp(path)
-        latest = dict.fromkeys(log.channels, -1) | _latest(log) if (log := read(seen[0])) else {}
+        follower = _Follower(path, Path(folder, path.name), options)
         _log.info("Following %s.", path)
-        failures, read_to = 0, seen[0]
         while True:
             time.sleep(POLL_SECONDS)
-            try:
-                if (stamp := _stamp(path)) == seen:
-                    continue
-                read_to = read_to if stamp[1] == seen[1] and stamp[0] >= read_to else 0
-                seen, log = stamp, read(read_to)
-            except (MotefuseError, OSError) as error:
-                failures += 1
-                if failures.bit_count() == 1:
-                    _log.warning("%s Trying again when it changes.", error)
-                continue
-            if log:
-                yield from _new_rows(log, latest)
-                read_to, latest = seen[0], latest | _latest(log)
+            rows: dict[int, Row] = {}
+            for (moment, channel), reading in sorted(follower.poll().items()):
+                rows.setdefault(moment, {})[channel] = reading
+            yield from rows.values()
 
 
-def _stamp(path: Path) -> tuple[int, int, int]:
-    found = path.stat()
-    return found.st_size, found.st_ino, found.st_mtime_ns
+class _Follower:
+    def __init__(self, path: Path, excerpt: Path, options: LogOptions) -> None:
+        self._path, self._excerpt, self._options = path, excerpt, options
+        self._failures = 0
+        self._read_to, self._mark = 0, b""
+        self._context, self._line_end = b"", b"\n"  # lines that are known to be readable
+        self._known: Cells = {}
+        self._latest: int | None = None  # the time of the last row
+        self._catching_up = False  # with a file that is being written anew
+        self._start_over()
+        self._latest = max(self._known, default=(None, ""))[0]
+        self._catching_up = not self._context
 
+    def poll(self) -> Cells:
+        try:
+            added = self._added()
+            cells = self._start_over() if added is None or (added and not self._known) else self._read(added)
+        except (MotefuseError, OSError) as error:
+            self._warn(f"{error} Trying again when it changes.")
+            return {}
+        if cells and self._catching_up:
+            after = max(cells)[0] - 1 if self._latest is None else self._latest
+            cells = {key: reading for key, reading in cells.items() if key[0] > after}
+        if cells:
+            self._latest, self._catching_up = max(cells)[0], False
+        return cells
 
-def _whole_lines(path: Path, since_byte: int) -> bytes:
-    """The file's start and its end. A last line with no end may be half written."""
-    with path.open("rb") as file:
-        start = file.read(_CONTEXT_BYTES)
-        # In UTF-16 a line's end has two bytes.
-        end_of_line = b"\n\0" if start.startswith(b"\xff\xfe") else b"\n"
-        if since_byte > 3 * _CONTEXT_BYTES:
-            start = start[: start.rfind(end_of_line) + len(end_of_line)]
-            file.seek(since_byte - _CONTEXT_BYTES)
-            content = start + file.read().partition(end_of_line)[2]
-        else:
-            content = start + file.read()
-    return b"".join(content.rpartition(end_of_line)[:2])
+    def _added(self) -> bytes | None:
+        """The new whole lines, as the last may be half written. None if the file has not simply grown."""
+        with self._path.open("rb") as file:
+            file.seek(self._read_to - len(self._mark))
+            if (
+                file.read(len(self._mark)) != self._mark
+                or len(added := file.read(_MOST_NEW_BYTES)) == _MOST_NEW_BYTES
+            ):
+                return None
+        added = self._whole_lines(added)
+        self._read_to, self._mark = self._read_to + len(added), (self._mark + added)[-_MARK_BYTES:]
+        return added
 
+    def _start_over(self) -> Cells:
+        self._catching_up, self._known = self._catching_up or bool(self._known), {}
+        with self._path.open("rb") as file:
+            start = file.read(_CONTEXT_BYTES)
+            self._line_end = b"\n\0" if start.startswith(b"\xff\xfe") else b"\n"  # UTF-16
+            skipped = max(0, self._path.stat().st_size - 2 * _CONTEXT_BYTES) // 2 * 2
+            file.seek(len(start) + skipped)
+            rest = file.read()
+        lines = self._whole_lines(rest if skipped else start + rest)
+        self._read_to, self._mark = (len(start) + skipped) * bool(skipped) + len(lines), lines[-_MARK_BYTES:]
+        self._context = self._whole_lines(start) + lines.partition(self._line_end)[2] if skipped else lines
+        if self._context.strip(b"\r\n\0").count(b"\n"):
+            self._known = self._parse(self._context)
+        return self._known
 
-def _latest(log: Log) -> dict[str, int]:
-    return {name: int(times[-1]) for name in log.channels if len(times := log.own_rows(name)[0])}
+    def _read(self, added: bytes) -> Cells:
+        if not added:
+            return {}
+        try:
+            cells = self._parse(self._context + added)
+        except MotefuseError as error:
+            if len(lines := added.split(self._line_end)[:-1]) == 1:
+                self._warn(f"Skipped a new line. {error}")
+                return {}
+            each = (self._read(line + self._line_end) for line in lines[-_MOST_SINGLE_LINES:])
+            return {key: reading for found in each for key, reading in found.items()}
+        new = {key: reading for key, reading in cells.items() if key not in self._known}
+        if self._context.count(self._line_end) < _LEAST_CONTEXT_ROWS:
+            self._context, self._known = self._context + added, cells
+        return new
 
+    def _parse(self, content: bytes) -> Cells:
+        self._excerpt.write_bytes(content)
+        try:
+            (log,) = read_logs([self._excerpt], self._options)
+        except MotefuseError as error:
+            raise MotefuseError(
+                str(error).replace(str(self._excerpt), f"An excerpt of {self._path}")
+            ) from error
+        return {
+            (moment, name): reading
+            for name in log.channels
+            for moment, reading in zip(*(column.tolist() for column in log.own_rows(name)), strict=True)
+        }
 
-def _new_rows(log: Log, latest: dict[str, int]) -> Iterator[Row]:
-    rows: dict[int, Row] = {}
-    for name in log.channels:
-        times, readings = log.own_rows(name)
-        # A channel that shows up late has old rows too.
-        first = np.searchsorted(times, latest.get(name, max(latest.values(), default=-1)), "right")
-        for moment, reading in zip(times[first:].tolist(), readings[first:].tolist(), strict=True):
-            rows.setdefault(moment, {})[name] = reading
-    return (rows[moment] for moment in sorted(rows))
+    def _whole_lines(self, content: bytes) -> bytes:
+        return b"".join(content.rpartition(self._line_end)[:2])
+
+    def _warn(self, text: str) -> None:
+        self._failures += 1
+        if self._failures.bit_count() == 1:
+            _log.warning("%s (%d so far)", text, self._failures)

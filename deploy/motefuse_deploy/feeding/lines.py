@@ -13,8 +13,10 @@ from motefuse.head.payloads import reading_of
 from motefuse_deploy.feeding.publishing import Row
 
 MOST_LINE_BYTES = 1 << 20
-_TIME = re.compile(r"(date|time|timestamp|datetime|date.time|ts)\b.*", re.IGNORECASE)
-_PAIR = re.compile(r"\s*([^=]+?)\s*=\s*([^\s,;]*(?:,\d+(?![^\s,;]))?)[,;]?")
+_TIME = re.compile(r"ts|(?i:date|time|timestamp|datetime|date.time)\b.*")
+_LEADING_TIME = re.compile(r"^\[?\d[\d./-]+[ T]?[\d:.,]*:\d\d[\d.,+:Z-]*\]?[\s,;]+")
+# A value is neither the start of the next pair nor cut at its decimal comma.
+_PAIR = re.compile(r"([^=\s,;][^=]{0,200}?)\s*=\s*((?![^\s=,;]*=)[^\s,;]*(?:,\d+(?![^\s,;]))?|)")
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +40,10 @@ def read_lines(stream: BinaryIO, channel: str | None, ignored: Collection[str]) 
         yield {
             name: _reading(cell)
             for name, cell in cells.items()
-            if name and name not in ignored and not _TIME.fullmatch(name)
+            if name.isprintable()
+            and 0 < len(name) <= 200
+            and name not in ignored
+            and not _TIME.fullmatch(name)
         }
     if skipped:
         raise MotefuseError(f"{skipped} line(s) could not be read.")
@@ -48,13 +53,17 @@ class _Parser:
     def __init__(self) -> None:
         self._header: list[str] = []
         self._delimiter = ","
+        self._is_named = False  # lines carry their own names, so none can be a header
 
     def parse(self, line: str) -> Mapping[str, object]:
-        if line.startswith("{"):
-            return msgspec.json.decode(line, type=dict[str, object])
+        if not self._header and (line.startswith("{") or "=" in line):
+            self._is_named = True
+            if line.startswith("{"):
+                return msgspec.json.decode(line, type=dict[str, object])
+            return dict(_PAIR.findall(_LEADING_TIME.sub("", line)))
+        if self._is_named:
+            raise ValueError("it is neither JSON nor pairs")
         if not self._header:
-            if "=" in line:
-                return dict(_PAIR.findall(line))
             self._delimiter = max(",;\t|", key=line.count)
             self._header = _header(_cells(line, self._delimiter))
         if (cells := _cells(line, self._delimiter)) == self._header or not any(cells):

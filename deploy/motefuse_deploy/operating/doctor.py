@@ -17,7 +17,7 @@ from motefuse_deploy.operating.views import NodeStatus, View
 from motefuse_node.config import OFFLINE
 
 _PROBE = "-doctor-"  # in place of a node's or a head's name
-_ECHO_SECONDS = 1.0
+_ECHO_SECONDS, _ANSWER_SECONDS = 1.0, 5.0
 _ACCESS_LIST = "Allow it in the broker's access list; `motefuse provision` writes one."
 # By a word in the connection's fault.
 _CONNECTION_FIXES = {
@@ -105,12 +105,16 @@ def _may_publish(connection: Connection, forbidden: list[str], topic: str, paylo
 
 def _permissions(connection: Connection, view: View, forbidden: list[str]) -> Iterator[Finding]:
     cluster = view.cluster
-    operates = _may_publish(connection, forbidden, topics.request(cluster, "status"))
     answers = _may_publish(connection, forbidden, topics.answer(cluster))
+    connection.link.subscribe([topics.answer(cluster)])
+    operates = _may_publish(connection, forbidden, topics.request(cluster, "status"))
     yield Finding(
         True, f"This user may {'' if operates else 'not '}pause, acknowledge, label and push for {cluster}."
     )
-    if not view.absence or (operates and not answers):
+    if head_name := view.online_head:
+        yield from _live_head(connection, view, head_name, operates)
+        return
+    if operates and not answers:
         return
     # With no head alive, the user is taken for the head's. What it would say of itself is then true.
     unknown = msgspec.json.encode(
@@ -124,6 +128,13 @@ def _permissions(connection: Connection, view: View, forbidden: list[str]) -> It
     refused = [
         topic for topic, payload in probes.items() if not _may_publish(connection, forbidden, topic, payload)
     ]
+    if len(refused) == len(probes):
+        yield Finding(
+            False,
+            f"The broker forbids this user to publish to {topics.decision(cluster)} or a head's other "
+            f"topics. If it is meant for the head: {_ACCESS_LIST}",
+        )
+        return
     for topic in refused + [topics.answer(cluster)] * (not answers):
         yield Finding(
             False,
@@ -143,6 +154,29 @@ def _permissions(connection: Connection, view: View, forbidden: list[str]) -> It
             False,
             f"The broker forbids this user to read {topic.replace(_PROBE, '+')}, as a head must. "
             f"{_ACCESS_LIST}",
+        )
+
+
+def _live_head(connection: Connection, view: View, name: str, operates: bool) -> Iterator[Finding]:
+    """Its own permissions show only in what comes of them."""
+    cluster, expected = view.cluster, [topics.decision(view.cluster)]
+    if operates and view.status and view.status.discovery:
+        expected.append(view.status.discovery)
+        connection.link.subscribe(expected[-1:])
+    connection.wait(lambda: connection.latest.keys() >= set(expected), _ECHO_SECONDS)
+    for topic in (topic for topic in expected if topic not in connection.latest):
+        yield Finding(
+            False,
+            f"The head {name} is online, but the broker forbids it to publish to {topic}, or this user to "
+            f"read that. {_ACCESS_LIST}",
+        )
+    if operates and not connection.wait(
+        lambda: b'"result"' in connection.latest.get(topics.answer(cluster), b""), _ANSWER_SECONDS
+    ):
+        yield Finding(
+            False,
+            f"The head {name} does not answer. The broker forbids it to read {topics.request(cluster, '+')} "
+            f"or to publish to {topics.answer(cluster)}, or this user to read that. {_ACCESS_LIST}",
         )
 
 
@@ -225,6 +259,7 @@ def _silence(node: str, own: NodeStatus | None, payload: bytes | None, site: Sit
             "may publish reports."
         )
     return (
-        "It has never connected. Check its power, Wi-Fi, broker, password and cluster; or, for another "
-        "maker's sensor, its topic."
+        "It has never connected. Check its power, Wi-Fi, broker, password and cluster. Another maker's "
+        "sensor "
+        "may also be unavailable, or on another topic."
     )

@@ -18,20 +18,22 @@ _PROGRESS = {
 }
 
 
-def send(operator: Operator, cluster: str, content: bytes) -> str:
+def send(operator: Operator, cluster: str, content: bytes, force: bool = False) -> str:
     """Returns the bundle's id once the head has checked and saved it. It starts again if the head does."""
     digest, receipt = hashlib.sha256(content).hexdigest(), Receipt()
     while receipt.bundle is None:
         if receipt.received == len(content):
             operator.wait(lambda: False, _POLL_SECONDS)
         part = content[receipt.received : receipt.received + requests.PART_BYTES]
-        receipt = operator.ask(cluster, requests.Push(digest, len(content), receipt.received, part), Receipt)
+        receipt = operator.ask(
+            cluster, requests.Push(digest, len(content), receipt.received, part, force), Receipt
+        )
     return receipt.bundle
 
 
-def send_back(operator: Operator, cluster: str) -> str:
+def send_back(operator: Operator, cluster: str, force: bool) -> str:
     previous = operator.ask(cluster, requests.Status(), ClusterStatus).previous or ""
-    while (accepted := operator.ask(cluster, requests.Rollback(previous), Receipt).bundle) is None:
+    while (accepted := operator.ask(cluster, requests.Rollback(previous, force), Receipt).bundle) is None:
         operator.wait(lambda: False, _POLL_SECONDS)
     return accepted
 
@@ -52,6 +54,9 @@ def follow(
                 }
             elif status.pushing and status.pushing.bundle == bundle:
                 nodes = dict(status.pushing.nodes)
+                if (objection := status.pushing.objection) and shown.get((cluster, "")) != objection:
+                    shown[cluster, ""] = objection
+                    say(f"{cluster}: waiting, as {objection}. To switch anyway, push again with --force.")
             else:
                 raise MotefuseError(
                     f"The change to {bundle} was given up, and {cluster} runs {status.model}. The head's log "

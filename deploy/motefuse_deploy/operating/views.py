@@ -8,7 +8,7 @@ import msgspec
 from motefuse.head import topics
 from motefuse.head.requests import ClusterStatus, Moment
 from motefuse_deploy.operating.connection import Connection
-from motefuse_node.config import OFFLINE
+from motefuse_node.config import OFFLINE, ONLINE
 
 
 class Heard(msgspec.Struct):
@@ -36,6 +36,9 @@ class View:
     heard: Heard | None  # the last decision
     status: ClusterStatus | None
     absence: str  # why there is no live head behind these; empty if there is
+    online_head: (
+        str | None
+    )  # one that has served the cluster and says that it is there, whatever can be seen of it
 
     @classmethod
     def of(cls, connection: Connection, cluster: str) -> "View":
@@ -48,7 +51,12 @@ class View:
             absence = f"the last decision of the head {heard.head} has expired"
         else:
             absence = ""
-        return cls(cluster, heard, connection.decoded(topics.status(cluster), ClusterStatus), absence)
+        status = connection.decoded(topics.status(cluster), ClusterStatus)
+        names = [one.head for one in (heard, status) if one]
+        online = [
+            name for name in names if not absence or connection.latest.get(topics.head_status(name)) == ONLINE
+        ]
+        return cls(cluster, heard, status, absence, next(iter(online), None))
 
     @property
     def decision(self) -> str:

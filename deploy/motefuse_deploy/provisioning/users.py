@@ -11,7 +11,7 @@ from motefuse.site import Site, with_nodes
 from motefuse.sources import Statestream
 from motefuse_node.config import record_topic
 
-HEAD, READER, OPERATOR, SENSORS = "head", "reader", "operator", "sensors"
+HEAD, READER, OPERATOR, SENSORS, FEEDER = "head", "reader", "operator", "sensors", "feeder"
 _HOME = HomeAssistant("problem")
 _HASH_ROUNDS = 101  # mosquitto's own; the passwords are random, so guessing is no faster for it
 
@@ -42,6 +42,7 @@ def permissions(site: Site, clusters: Sequence[str]) -> dict[str, list[str]]:
                 ).append(f"write {topic}")
             if not channel.is_foreign:
                 node = channel.node
+                users.setdefault(FEEDER, []).append(f"write {topics.reading(cluster, name)}")
                 own = [
                     f"write {topic(cluster, node)}"
                     for topic in (topics.report, topics.node_status, topics.upload)

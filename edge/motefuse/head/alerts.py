@@ -1,5 +1,6 @@
 """When to call a person: on an alarm, on a lasting `unknown`, and again until they acknowledge it."""
 
+import math
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -44,24 +45,23 @@ class Alerts:
         self._unknowns: dict[int, float] = {}
         self._unknown_since: dict[int, float] = {}
         self._called: set[int] = set()  # the clusters whose present `unknown` has been notified
+        self._tripped: dict[
+            int, set[str]
+        ] = {}  # for each cluster in alarm, the limits and guards that are known of
         for cluster, core in enumerate(cores.running):
-            if core.head.decisions[cluster] == UNKNOWN:
-                self.follow(cluster, UNKNOWN)
+            self._watch(cluster, core.head.decisions[cluster])
 
     def follow(self, cluster: int, decision: int) -> None:
         """For each change of decision."""
-        self._unknowns.pop(cluster, None)
-        self._called.discard(cluster)
+        self._watch(cluster, decision)
         if self._couriers and decision == ALARM:
             self._send_alarm(cluster, repeat=False)
-        elif self._couriers and decision == UNKNOWN:
-            self._wait_again(cluster)
 
     def acknowledge(self, cluster: int) -> None:
         self._episodes.acknowledge(cluster)
         if cluster in self._called:
             self._called.remove(cluster)
-            del self._unknowns[cluster]
+            self._unknowns[cluster] = math.inf
 
     def is_unacknowledged(self, cluster: int) -> bool:
         alarm = self._episodes.latest[cluster]
@@ -69,6 +69,17 @@ class Alerts:
 
     def tend(self) -> None:
         now = time.monotonic()
+        # An alarm that lasts must hide neither the next one nor the death of its sensors.
+        for cluster, known in self._tripped.items():
+            head = self._cores.running[cluster].head
+            if more := head.tripped(cluster) - known:
+                known |= more
+                self._episodes.widen(cluster, sorted(more))
+                self._send_alarm(cluster, repeat=False)
+            if not head.is_blind(cluster):
+                self._stop_waiting(cluster)
+            elif cluster not in self._unknowns:
+                self._wait_again(cluster)
         for cluster in [cluster for cluster, due in self._alarms.items() if due <= now]:
             self._send_alarm(cluster, repeat=True)
         for cluster in [cluster for cluster, due in self._unknowns.items() if due <= now]:
@@ -78,13 +89,28 @@ class Alerts:
                 continue
             since = self._unknown_since[cluster]
             text = (
-                f"{self._names[cluster]} has been unknown for {duration(time.time() - since)}, without "
+                f"{self._names[cluster]} has been blind for {duration(time.time() - since)}, without "
                 f"{_listed(missing)}."
             )
             self._send("unknown", cluster, since, text, missing, None, cluster in self._called)
             self._called.add(cluster)
             self._cores.shifted.add(cluster)
             self._unknowns[cluster] = now + self._settings.repeat_seconds
+
+    def _watch(self, cluster: int, decision: int) -> None:
+        self._stop_waiting(cluster)
+        self._tripped.pop(cluster, None)
+        if self._couriers and decision == ALARM:
+            alarm = self._episodes.latest[cluster]
+            self._tripped[cluster] = (
+                self._cores.running[cluster].head.tripped(cluster).union(alarm.because if alarm else ())
+            )
+        elif self._couriers and decision == UNKNOWN:
+            self._wait_again(cluster)
+
+    def _stop_waiting(self, cluster: int) -> None:
+        self._unknowns.pop(cluster, None)
+        self._called.discard(cluster)
 
     def _wait_again(self, cluster: int) -> None:
         self._unknown_since[cluster] = time.time()

@@ -142,7 +142,8 @@ class Head:
             return None
         self._pausing.add(cluster)
         self._arrived[0, cluster, paused] = 0
-        if self._engine.forget(cluster, paused) and self._decisions[cluster] == CLEAR:
+        self._engine.forget(cluster, paused)
+        if self._decisions[cluster] == CLEAR and self.is_blind(cluster):
             self._decisions[cluster] = UNKNOWN
             return self.verdict(cluster)
         return None
@@ -195,6 +196,13 @@ class Head:
 
     def missing(self, cluster: int) -> list[str]:
         return self._engine.missing(cluster)
+
+    def is_blind(self, cluster: int) -> bool:
+        return self._engine.is_blind(cluster)
+
+    def tripped(self, cluster: int) -> set[str]:
+        """The channels that are past a hard limit or a guard."""
+        return {name for name, state in self.lasting(cluster).items() if state.tripped}
 
     def drifted(self, cluster: int) -> dict[str, str]:
         findings = self._drift.findings(cluster) if self._drift else {}

@@ -18,7 +18,7 @@ from motefuse.head.core import OTHER_RULES, Head, Verdict
 from motefuse.head.order import ReportOrder
 from motefuse.rules import NodeRules
 from motefuse.site import Channel
-from motefuse.words import UNKNOWN
+from motefuse.words import ALARM, UNKNOWN
 from motefuse_node.frame import decode_header
 from motefuse_node.rule import WARM_UP_READINGS
 
@@ -35,6 +35,7 @@ class Core(NamedTuple):
 @dataclass
 class _Staging:
     core: Core
+    forced: bool
     heard: set[str] = field(default_factory=set)  # the nodes that have reported under its rules
     ready_ticks: int = 0
 
@@ -159,8 +160,11 @@ class Cores:
         shifted, self.shifted = self.shifted, set()
         return shifted.union(*(core.head.take_shifts() & core.head.served for core in self._cores.values()))
 
-    def stage(self, cluster: int, core: Core | None) -> None:
+    def stage(self, cluster: int, core: Core | None, forced: bool = False) -> None:
         """None gives up the one that is staged."""
+        if core and (staging := self._staged.get(cluster)) and staging.core.bundle.id == core.bundle.id:
+            staging.forced = forced
+            return
         if dropped := self._staged.pop(cluster, None):
             self._retire(cluster, dropped.core)
         if core:
@@ -168,7 +172,7 @@ class Cores:
             core = self._cores.setdefault(core.bundle.id, core)
             core.head.ticks = running.ticks
             core.head.take_over(cluster, running)
-            self._staged[cluster] = _Staging(core)
+            self._staged[cluster] = _Staging(core, forced)
             core.head.pause(cluster, self.paused(cluster), self._pauses.get(cluster, ((), {}))[1])
         self.shifted.add(cluster)
 
@@ -178,17 +182,25 @@ class Cores:
         site, names = staging.core.bundle.network.site, list(staging.core.head.positions)
         missing = set(staging.core.head.missing(cluster))
         known_before = old.head.positions.keys() - old.head.missing(cluster)
-        # A staged bundle must not be blind where the running one sees.
-        blind = staging.core.head.decisions[cluster] == UNKNOWN != old.head.decisions[cluster]
         own_nodes, awaited = site.own_nodes(), []
         for node, positions in site.node_channels().items():
             own = {names[position] for position in positions}
             patience = old.bundle.network.site.node_heartbeat_ticks(node) + site.grace_ticks
             may_be_asleep = self._attentive_ticks <= patience and (cluster, node) not in self._gone
             unheard = node in own_nodes and node not in staging.heard and own <= missing
-            if (unheard and (own & known_before or may_be_asleep)) or (blind and own & missing):
+            if unheard and (own & known_before or may_be_asleep):
                 awaited.append(node)
         return awaited
+
+    def objection(self, cluster: int) -> str | None:
+        """What a switch would lose, even with every node ready."""
+        staging = self._staged[cluster]
+        old, new = self.running[cluster].head.decisions[cluster], staging.core.head.decisions[cluster]
+        if staging.forced or old == new:
+            return None
+        if new == UNKNOWN and (missing := staging.core.head.missing(cluster)):
+            return f"the new bundle would be unknown, without {', '.join(missing[:10])}"
+        return "an alarm is in force that the new bundle does not raise" if old == ALARM else None
 
     def ready(self) -> list[int]:
         """The clusters whose staged bundle has seen everything for long enough to have raised an alarm."""
@@ -197,7 +209,7 @@ class Cores:
             network = staging.core.bundle.network
             ticks = max(rule.rise_ticks for rule in network.rules) + network.policy.confirm_ticks
             ticks += WARM_UP_READINGS * bool(staging.core.head.missing(cluster))
-            if staging.ready_ticks >= min(ticks, _MOST_SETTLING_TICKS):
+            if staging.ready_ticks >= min(ticks, _MOST_SETTLING_TICKS) and not self.objection(cluster):
                 ready.append(cluster)
         return ready
 

@@ -53,7 +53,7 @@ class Daemon:
         self._links = [*self._outlets.links, self._input_link]
         station.inbox.on_alarm = station.pausing.on_verdict = lambda verdict: self._publish([verdict])
         station.inbox.on_request = self._answer
-        station.pausing.on_fresh_start = self._send_rules
+        station.pausing.on_fresh_start = self._start_afresh
         station.collector.on_signal = self._send_signal
         station.rollout.on_change = self._follow_rollout
         self._save_at = time.monotonic() + _SAVE_SECONDS
@@ -224,6 +224,10 @@ class Daemon:
             station.collector.follow(cluster, switched.decision)
             self._send_discovery([cluster])
         self._send_statuses([cluster])
+
+    def _start_afresh(self, cluster: int) -> None:
+        self._station.journal.save([cluster])
+        self._send_rules(cluster)
 
     def _send_rules(self, cluster: int) -> None:
         for node, rules in self._cores.node_rules(cluster).items():

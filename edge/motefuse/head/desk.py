@@ -11,6 +11,7 @@ import msgspec
 from motefuse.errors import MotefuseError, suggest
 from motefuse.head import requests
 from motefuse.head.requests import Receipt, Request
+from motefuse.head.rollout import MOST_PUSHES
 from motefuse.head.station import Station
 from motefuse.recordings import Mark
 
@@ -25,7 +26,7 @@ class _Named(msgspec.Struct):
 class Desk:
     def __init__(self, station: Station) -> None:
         self._station = station
-        self._digest, self._received = "", bytearray()
+        self._received: dict[str, bytearray] = {}  # of the latest few pushes, by digest
 
     def answer(self, cluster: int, verb: str, payload: bytes) -> requests.Answer:
         """Every request can be made twice with no harm, as an answer may be lost."""
@@ -99,16 +100,15 @@ class Desk:
                 f"A pushed bundle may be up to {requests.MOST_PUSH_BYTES >> 20} MB. Copy this one to the "
                 "head."
             )
-        if request.digest != self._digest:
-            self._digest, self._received = request.digest, bytearray()
-        if request.offset == len(self._received):
-            self._received += request.part[: max(0, request.size - request.offset)]
-        if len(self._received) < request.size:
-            return Receipt(len(self._received))
-        if hashlib.sha256(self._received).hexdigest() != self._digest:
-            self._digest = ""
+        received = self._received.pop(request.digest, bytearray())
+        if request.offset == len(received):
+            received += request.part[: max(0, request.size - request.offset)]
+        if len(received) >= request.size and hashlib.sha256(received).hexdigest() != request.digest:
             raise MotefuseError("The bundle was damaged on its way. Push it again.")
-        return Receipt(request.size, self._station.rollout.offer(cluster, bytes(self._received)))
+        self._received = dict([*self._received.items(), (request.digest, received)][-MOST_PUSHES:])
+        if len(received) < request.size:
+            return Receipt(len(received))
+        return Receipt(request.size, self._station.rollout.offer(cluster, bytes(received), request.force))
 
     def _rollback(self, cluster: int, request: requests.Rollback) -> Receipt:
-        return Receipt(bundle=self._station.rollout.roll_back(cluster, request.bundle))
+        return Receipt(bundle=self._station.rollout.roll_back(cluster, request.bundle, request.force))

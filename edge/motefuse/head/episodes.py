@@ -12,6 +12,8 @@ from motefuse.head.state import Alarm, Store
 from motefuse.recordings import Mark, Review
 from motefuse.words import ALARM
 
+_MOST_REASONS = 5
+
 
 class Episodes:
     def __init__(self, store: Store, scribe: Scribe, clusters: Sequence[str], notifying: bool) -> None:
@@ -23,9 +25,11 @@ class Episodes:
         cluster, now = change.cluster, time.time()
         alarm = self.latest[cluster]
         if change.decision == ALARM:
-            alarm = Alarm(alarm.number + 1 if alarm else 1, now, change.because, self._notifying)
+            alarm = Alarm(alarm.number + 1 if alarm else 1, now, change.because, True)
         elif alarm and alarm.end is None:
-            alarm = replace(alarm, end=max(now, alarm.start))
+            alarm = replace(
+                alarm, end=max(now, alarm.start), unacknowledged=alarm.unacknowledged and self._notifying
+            )
             if alarm.review:
                 self._scribe.note(cluster, Mark(alarm.start, now, alarm.review))
         else:
@@ -41,6 +45,14 @@ class Episodes:
     def acknowledge(self, cluster: int) -> None:
         if (alarm := self.latest[cluster]) and alarm.unacknowledged:
             self._save(cluster, [replace(alarm, unacknowledged=False)])
+
+    def widen(self, cluster: int, channels: list[str]) -> None:
+        """More has gone wrong during the latest alarm, which must be acknowledged anew."""
+        if alarm := self.latest[cluster]:
+            self._save(
+                cluster,
+                [replace(alarm, because=[*channels, *alarm.because][:_MOST_REASONS], unacknowledged=True)],
+            )
 
     def review(self, cluster: int, numbers: Sequence[int], review: Review) -> None:
         """With no numbers, the latest alarm. To review one is to acknowledge it."""

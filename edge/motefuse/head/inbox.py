@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from math import isfinite, nan
 from typing import Annotated
@@ -23,7 +23,7 @@ from motefuse.site import Site
 from motefuse_node.config import OFFLINE, REPORT, STATUS, UPLOAD
 
 RIVAL = "another head also publishes this cluster's decision; give each head its own clusters"
-_FAILED_READ = "not a number, so taken as a failed read"
+_FAILED_READ = "no number, so its channel is unknown"
 _READINGS = {"alarm": 1.0, "clear": 0.0}
 
 
@@ -43,6 +43,16 @@ def check_tiers(site: Site, clusters: Sequence[str]) -> None:
         raise MotefuseError(
             f"The cluster {min(own)} cannot be one of its own channels. Give this head another --cluster."
         )
+
+
+def _subscriptions(listeners: dict[str, Listener]) -> Iterator[tuple[str, str]]:
+    """Each filter with a channel that must hear it: its own, and other readings from its publisher."""
+    shared = defaultdict(list)
+    for listener in listeners.values():
+        shared[listener.route.publisher].append(listener.route.topic)
+    for name, listener in listeners.items():
+        others = shared[listener.route.publisher] if listener.route.publisher else []
+        yield from ((topic, name) for topic in (*listener.route.filters, *others))
 
 
 class Inbox:
@@ -69,9 +79,8 @@ class Inbox:
     def follow(self, cluster: int) -> list[str]:
         """Take up the channels that a cluster has now. Returns the filters that are new."""
         before = self._listeners[cluster]
-        for name, listener in before.items():
-            for topic in listener.route.filters:
-                self._routed[topic].discard((cluster, name))
+        for topic, name in _subscriptions(before):
+            self._routed[topic].discard((cluster, name))
         self._channels[cluster], self._listeners[cluster] = self._cores.channels(cluster), {}
         filters = []
         for name, channel in self._channels[cluster].items():
@@ -79,13 +88,13 @@ class Inbox:
                 kept = name in before and before[name].channel.source == channel.source
                 listener = before[name] if kept else Listener(channel, self._names[cluster])
                 listener.channel, self._listeners[cluster][name] = channel, listener
-                filters += listener.route.filters
-                for topic in listener.route.filters:
-                    self._by_filter[topic] = self._routed.setdefault(topic, set())
-                    self._routed[topic].add((cluster, name))
             elif channel.cluster:
                 self._lower_tier.setdefault(channel.cluster, set()).add((cluster, name))
                 filters.append(topics.decision(channel.cluster))
+        for topic, name in _subscriptions(self._listeners[cluster]):
+            self._by_filter[topic] = self._routed.setdefault(topic, set())
+            self._routed[topic].add((cluster, name))
+            filters.append(topic)
         new = [topic for topic in dict.fromkeys(filters) if topic not in self.filters]
         self.filters |= dict.fromkeys(new)
         return new
@@ -130,9 +139,9 @@ class Inbox:
         else:
             self._take_reading(cluster, name, parse_reading(payload))
 
-    def _take_reading(self, cluster: int, name: str, reading: float) -> None:
+    def _take_reading(self, cluster: int, name: str, reading: float, topic: str = "") -> None:
         if not isfinite(reading):
-            self._count(_FAILED_READ, topics.reading(self._names[cluster], name))
+            self._count(_FAILED_READ, topic or topics.reading(self._names[cluster], name))
         self._scribe.readings[cluster, name] = reading
         if verdict := self._cores.take_reading(cluster, name, reading):
             self.on_alarm(verdict)
@@ -141,7 +150,7 @@ class Inbox:
         now = time.monotonic()
         for cluster, name in set().union(*self._by_filter.iter_match(topic)):  # type: ignore[no-untyped-call]
             if (reading := self._listeners[cluster][name].take(topic, payload, retained, now)) is not None:
-                self._take_reading(cluster, name, reading)
+                self._take_reading(cluster, name, reading, topic)
 
     def _take_upload(self, cluster: int, node: str, payload: bytes) -> None:
         header, _, rows = payload.partition(b"\n")
@@ -171,7 +180,7 @@ class Inbox:
             reading = _READINGS.get(heard.decision, nan) if heard and fresh else nan
             for cluster, name in self._lower_tier[lower]:
                 if name in self._channels[cluster] and self._channels[cluster][name].cluster == lower:
-                    self._take_reading(cluster, name, reading)
+                    self._take_reading(cluster, name, reading, topic)
         elif heard and heard.head != self._head_name and heard.seq is not None and not retained:
             self._count(RIVAL, f"{topic} from {heard.head}")
 

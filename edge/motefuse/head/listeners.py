@@ -1,10 +1,12 @@
-"""Reading other makers' sensors, and telling a fresh value from a stale one. No I/O.
+"""Reading other makers' sensors, and telling a fresh value from a stale one.
 
 A retained message, or one from a bridge's cache, proves nothing about its age, so it is only *remembered*.
 It comes into force only for a sensor that reports on change, and only once its publisher shows, live, that it
 is there: then a change would have been sent.
 """
 
+import time
+from datetime import datetime
 from math import nan
 
 from motefuse.head.payloads import ABSENT, find_field, parse_json, parse_reading, reading_of
@@ -12,6 +14,7 @@ from motefuse.site import Channel
 from motefuse.sources import Route
 
 REPLAY_SECONDS = 10.0  # after a bridge says `online`, in which it repeats its cache
+_RECENT_SECONDS = 300
 _UP, _DOWN = (
     {"online", "on", "true", "1", "available", "connected"},
     {"offline", "off", "false", "0", "unavailable", "disconnected", "lost"},
@@ -46,9 +49,7 @@ class Listener:
                 self._replay_until = now + REPLAY_SECONDS
             self._alive |= bool(up) and not retained and topic != route.gateway
         elif topic != route.topic:
-            if not retained:
-                self._alive = True
-                self._down.clear()
+            self._alive |= not retained and not self._down
         elif (reading := self._take_value(payload, retained, now)) is not None:
             self._in_force = True
             return reading
@@ -76,11 +77,24 @@ class Listener:
             return None
         if route.gateway and not changed:
             # The bridge adds the cached fields to each one that the device reports.
-            cached = repeated or bool(self._down) or now < self._replay_until
-            if cached or not (self.channel.on_change or first):
+            cached = repeated or bool(self._down) or now < self._replay_until or _was_seen_long_ago(payload)
+            # A hard limit is better raised late than lost.
+            if (cached or not (self.channel.on_change or first)) and not (
+                first and self.channel.is_past_limit(reading)
+            ):
                 return None
         self._down.clear()
         return reading
+
+
+def _was_seen_long_ago(payload: bytes) -> bool:
+    """By `last_seen`, which Zigbee2MQTT adds if it is asked to: milliseconds, or ISO 8601."""
+    seen = find_field(parse_json(payload), "last_seen")
+    try:
+        seconds = datetime.fromisoformat(seen).timestamp() if isinstance(seen, str) else seen / 1000
+    except (ValueError, TypeError, OverflowError):
+        return False
+    return bool(time.time() - seconds > _RECENT_SECONDS)
 
 
 def _is_up(payload: bytes) -> bool | None:

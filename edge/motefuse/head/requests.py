@@ -63,10 +63,12 @@ class Push(Request, frozen=True):
     size: Annotated[int, Meta(ge=1)]
     offset: Count
     part: bytes
+    force: bool = False
 
 
 class Rollback(Request, frozen=True):
     bundle: str = ""
+    force: bool = False
 
 
 class Answer(Struct, frozen=True):
@@ -88,6 +90,7 @@ class Receipt(Struct, frozen=True):
 class Pushing(Struct, frozen=True):
     bundle: str
     nodes: dict[str, Literal["waiting", "ready", "away"]]
+    objection: str | None  # why the cluster does not switch, unless it is forced
 
 
 class ClusterStatus(Struct, frozen=True):
@@ -102,6 +105,7 @@ class ClusterStatus(Struct, frozen=True):
     unacknowledged: bool
     pushing: Pushing | None
     previous: str | None
+    discovery: str | None  # the topic on which Home Assistant is told of it
 
 
 def verb(kind: type[Request]) -> str:

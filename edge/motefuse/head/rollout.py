@@ -23,6 +23,7 @@ from motefuse.rules import node_rules
 from motefuse.site import Site
 from motefuse_node.config import MAX_RULES_BYTES
 
+MOST_PUSHES = 4  # of different bundles at once
 KEPT_BUNDLES = 5  # to roll back to
 
 _log = logging.getLogger(__name__)
@@ -75,22 +76,23 @@ class Rollout:
         self._store, self._cores, self._names = store, cores, clusters
         self._given = [one.given for one in plans]
         self._pool = ThreadPoolExecutor(1)
-        self._checking: dict[str, Future[Core]] = {}  # the latest, by its content's digest
-        self._waiting: dict[int, tuple[Future[Core], bool]] = {}  # for a check; and whether it is a rollback
+        self._checking: dict[str, Future[Core]] = {}  # the latest few, by their content's digest
+        self._waiting: dict[int, tuple[Future[Core], bool, bool]] = {}  # for a check; a rollback; forced
         built: dict[str, Core] = {}
         for cluster, one in enumerate(plans):
             if one.staged:
                 built[one.staged.id] = built.get(one.staged.id) or cores.build(one.staged)
-                cores.stage(cluster, built[one.staged.id])
+                cores.stage(cluster, built[one.staged.id], one.deployment.forced)
 
-    def offer(self, cluster: int, content: bytes, returning: bool = False) -> str | None:
+    def offer(
+        self, cluster: int, content: bytes, forced: bool = False, returning: bool = False
+    ) -> str | None:
         """The bundle's id once it is staged or running. None during its check, which goes on by itself."""
         if (digest := hashlib.sha256(content).hexdigest()) not in self._checking:
             runtime = self._given[cluster].network.runtime
-            self._checking = {
-                digest: self._pool.submit(lambda: self._cores.build(_checked(content, runtime)))
-            }
-        self._waiting[cluster] = (self._checking[digest], returning)
+            self._checking[digest] = self._pool.submit(lambda: self._cores.build(_checked(content, runtime)))
+            self._checking = dict(list(self._checking.items())[-MOST_PUSHES:])
+        self._waiting[cluster] = (self._checking[digest], returning, forced)
         return self._take_checked(cluster)
 
     def previous(self, cluster: int) -> str:
@@ -99,18 +101,18 @@ class Rollout:
         pushing = deployment.staged and not deployment.returning
         return deployment.running if pushing else next(iter(deployment.earlier), "")
 
-    def roll_back(self, cluster: int, bundle_id: str) -> str | None:
+    def roll_back(self, cluster: int, bundle_id: str, forced: bool) -> str | None:
         """As `offer`. Naming the bundle makes asking twice harmless."""
         deployment = self.deployments[cluster]
         if not (bundle_id := bundle_id or self.previous(cluster)):
             raise MotefuseError("No bundle has been pushed, so there is none to return to.")
         if bundle_id == deployment.running:
             self._waiting.pop(cluster, None)
-            self._stage(cluster, self._cores.running[cluster], False)
+            self._stage(cluster, self._cores.running[cluster], False, False)
             return bundle_id
         if bundle_id not in deployment.earlier:
             raise MotefuseError(f"The head does not have the bundle {bundle_id!r}. Push its file.")
-        return self.offer(cluster, self._store.bundle(bundle_id), returning=True)
+        return self.offer(cluster, self._store.bundle(bundle_id), forced, returning=True)
 
     def tick(self) -> None:
         for cluster in list(self._waiting):
@@ -136,27 +138,29 @@ class Rollout:
     def _take_checked(self, cluster: int) -> str | None:
         if not self._waiting[cluster][0].done():
             return None
-        check, returning = self._waiting.pop(cluster)
+        check, returning, forced = self._waiting.pop(cluster)
         core, running = check.result(), self._cores.running[cluster].bundle
         _check_period(core.bundle.network.site, running.network.site)
         if not returning:
             _check_channels(core.bundle, self._given[cluster].network.site, running.network.site)
+        if not (returning or forced):
+            _check_limits(core.bundle.network.site, running.network.site)
         check_tiers(core.bundle.network.site, self._names)
-        self._stage(cluster, core, returning)
+        self._stage(cluster, core, returning, forced)
         return core.bundle.id
 
-    def _stage(self, cluster: int, core: Core, returning: bool) -> None:
+    def _stage(self, cluster: int, core: Core, returning: bool, forced: bool) -> None:
         old, running = self.deployments[cluster], self._cores.running[cluster].bundle
         staged = "" if core.bundle.id == running.id else core.bundle.id
-        if staged == old.staged:
+        if staged == old.staged and (old.forced or not forced):
             return
-        new = replace(old, staged=staged, returning=returning)
+        new = replace(old, staged=staged, returning=returning, forced=forced)
         if not self._store.save_deployment(
             self._names[cluster], new, {one.id: one.content() for one in (running, core.bundle)}
         ):
             raise MotefuseError("The head cannot save the bundle. Check that its disk has room.")
         self.deployments[cluster] = new
-        self._cores.stage(cluster, core if staged else None)
+        self._cores.stage(cluster, core if staged else None, forced)
         _log.info("Cluster %s is changing to bundle %s.", self._names[cluster], core.bundle.id)
         self.on_change(cluster, None)
 
@@ -179,6 +183,17 @@ def _check_period(new: Site, running: Site) -> None:
             f"{running.period_seconds:g} s. "
             "Train with the same period, or restart the head on this bundle."
         )
+
+
+def _check_limits(new: Site, running: Site) -> None:
+    for name, channel in running.channels.items():
+        for limit in ("alarm_below", "alarm_above"):
+            if getattr(channel, limit) is not None and getattr(new.channels.get(name), limit, None) is None:
+                raise MotefuseError(
+                    f"The bundle lacks the {limit} that {name!r} has now. Train with the cluster's --site, "
+                    "or "
+                    "push with --force to drop it."
+                )
 
 
 def _check_channels(bundle: Bundle, given: Site, running: Site) -> None:

@@ -72,6 +72,7 @@ class Deployment(Struct, frozen=True):
     given: str  # stands for the file on the command line
     running: str
     staged: str = ""
+    forced: bool = False
     returning: bool = False  # the staged bundle is a rollback
     earlier: tuple[str, ...] = ()  # the latest first
 

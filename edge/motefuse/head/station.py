@@ -75,6 +75,7 @@ class Station:
             unacknowledged=self.alerts.is_unacknowledged(cluster),
             pushing=self._pushing(cluster),
             previous=self.rollout.previous(cluster) or None,
+            discovery=home.topic(self.clusters[cluster]) if (home := self.services.home_assistant) else None,
         )
 
     def _pushing(self, cluster: int) -> Pushing | None:
@@ -87,6 +88,7 @@ class Station:
                 node: "waiting" if node in awaited else "away" if own <= missing else "ready"
                 for node, own in _names_by_node(staged.bundle.network.site).items()
             },
+            None if awaited else self.cores.objection(cluster),
         )
 
 

@@ -92,3 +92,17 @@ def test_a_retained_state_holds_only_once_its_publisher_is_heard_live():
 def test_any_topic_and_field_can_be_read_for_each_cluster(value, reading):
     take = listen({"kind": "mqtt", "topic": "plant/{cluster}", "field": "doors.1", "invert": True})
     assert take("plant/east", {"doors": [None, value]}) == reading
+
+
+def test_other_traffic_does_not_bring_back_a_publisher_that_is_offline():
+    take = listen(MOTION)
+    assert take("hall/binary_sensor/motion/state", "OFF") == 0
+    assert take("hall/status", "offline") == "failed"
+    assert take("hall/sensor/light/state", "41") is None
+    assert take("hall/status", "online") == 0
+
+
+@pytest.mark.parametrize("seen", ["2020-01-01T00:00:00Z", 1_577_836_800_000])
+def test_an_old_last_seen_shows_the_cache_unless_a_limit_is_passed(seen):
+    assert listen(ZIGBEE, alarm_above=50)("zigbee2mqtt/den", {"temperature": 20, "last_seen": seen}) is None
+    assert listen(ZIGBEE, alarm_above=50)("zigbee2mqtt/den", {"temperature": 70, "last_seen": seen}) == 70

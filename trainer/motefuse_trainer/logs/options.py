@@ -24,6 +24,7 @@ class LogOptions:
     decimal: Literal[".", ","] | None = None
     repeats: Literal["first", "last"] | None = None
     sheet: str | None = None
+    from_cluster: str | None = None
     merge: bool = False
 
     def __post_init__(self) -> None:

@@ -38,11 +38,21 @@ def read_logs(sources: Sequence[Any], options: LogOptions, wanted: Collection[st
     if not sources:
         raise MotefuseError("Give at least one log.")
     reader = _Reader(options, wanted)
-    logs = [log for source in sources for log in reader.read(source)]
+    recorded = [Path(one) for one in sources if is_recorded(one)]
+    logs = [reader.read(source) for source in sources if not is_recorded(source)]
+    if recorded:
+        logs += read_recordings(recorded, options)
+        reader.seen |= dict.fromkeys(
+            [LABEL, *options.ignore, *(name for log in logs for name in log.channels)]
+        )
     for column in (*options.ignore, *filter(None, [options.label])):
         if not match_name(column, reader.seen):
             raise MotefuseError(f"{logs[0].name} has no column {column!r}. {suggest(column, reader.seen)}")
-    if options.merge or _are_nodes(logs):
+    if options.label and recorded and not any(log.labels for log in logs):
+        raise MotefuseError(
+            f"{recorded[0]} has no labels. Mark its events with `motefuse label`, and fetch it again."
+        )
+    if options.merge or (not recorded and _are_nodes(logs)):
         logs = [_merge_nodes(logs)]
     for log in logs:
         _check(log, options)
@@ -65,6 +75,10 @@ def read_logs(sources: Sequence[Any], options: LogOptions, wanted: Collection[st
     return logs
 
 
+def is_recorded(source: Any) -> bool:
+    return isinstance(source, str | PathLike) and is_recording(Path(source))
+
+
 class _Reader:
     def __init__(self, options: LogOptions, wanted: Collection[str]) -> None:
         self._options = options
@@ -72,13 +86,7 @@ class _Reader:
         self._wanted = {fold(form) for name in wanted for form in (name, name.partition(".")[2]) if form}
         self.seen: dict[str, None] = {}  # every column and entity, in order
 
-    def read(self, source: Any) -> list[Log]:
-        if isinstance(source, str | PathLike) and is_recording(Path(source)):
-            logs = read_recordings(Path(source), self._options)
-            self.seen |= dict.fromkeys(
-                [LABEL, *self._options.ignore, *(name for log in logs for name in log.channels)]
-            )
-            return logs
+    def read(self, source: Any) -> Log:
         table = open_table(source, self._options)
         on_change = "lastchanged" in map(fold, table.frame.columns)
         table, times = split_times(table, self._options)
@@ -89,7 +97,7 @@ class _Reader:
             for part, own in split_long(table, times.microseconds, self._label_in(table), self._wanted)
         ]
         used = [part for part in parts if part.channels or part.labels] or parts
-        return [replace(merge(table.name, used), notes=tuple(dict.fromkeys(table.notes)))]
+        return replace(merge(table.name, used), notes=tuple(dict.fromkeys(table.notes)))
 
     def _label_in(self, table: Table) -> str | None:
         return match_name(self._options.label, table.frame.columns) if self._options.label else None
@@ -172,11 +180,7 @@ def _merge_nodes(logs: Sequence[Log]) -> Log:
 
 
 def _check(log: Log, options: LogOptions) -> None:
-    if options.label and log.labels is None and log.site:
-        raise MotefuseError(
-            f"{log.name} has no labels. Mark its events with `motefuse label`, and fetch it again."
-        )
-    if options.label and log.labels is None:
+    if options.label and log.labels is None and not log.site:
         raise MotefuseError(f"{log.name} has no column {options.label!r}, though another of the logs does.")
     if len(log.channels) > MAX_CHANNELS:
         raise MotefuseError(f"{log.name} has {len(log.channels):,} channels; the limit is {MAX_CHANNELS:,}.")

@@ -1,18 +1,20 @@
 """A head's recordings as logs, one for each cluster."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from motefuse import recordings
 from motefuse.arrays import Floats, Longs
-from motefuse.errors import MotefuseError
+from motefuse.errors import MotefuseError, suggest
 from motefuse.recordings import Batch, Entry, Mark, Pause, Setting
-from motefuse.site import Site
+from motefuse.site import Channel, Site
 from motefuse_trainer.logs.log import MICROSECONDS, UNLABELLED, Labels, Log, Series
 from motefuse_trainer.logs.merging import merge
 from motefuse_trainer.logs.options import LogOptions
@@ -24,31 +26,68 @@ _CODES = {"quiet": 0, "false": 0, "real": 1, "missed": 1, "unsure": UNLABELLED}
 _FLOAT32_DIGITS = 7
 
 
-def read_recordings(path: Path, options: LogOptions) -> list[Log]:
-    by_cluster: dict[str, list[Entry]] = defaultdict(list)
-    damaged = 0
-    with recordings.opened(path) as file:
-        for cluster, content in file.execute("SELECT cluster, content FROM entries ORDER BY place"):
-            try:
-                by_cluster[cluster].append(recordings.unpack(content))
-            except ValueError:
-                damaged += 1
-    names = {cluster: f"{path} ({cluster})" if len(by_cluster) > 1 else str(path) for cluster in by_cluster}
-    logs = [
-        log
-        for cluster, entries in by_cluster.items()
-        if (log := _cluster_log(names[cluster], entries, options))
-    ]
+def read_recordings(paths: Sequence[Path], options: LogOptions) -> list[Log]:
+    """Files that were fetched from one head are read as one, so that nothing counts twice."""
+    parts = sorted((part for path in paths for part in _read_file(path)), key=lambda part: part.reach)
+    if options.from_cluster and options.from_cluster not in (clusters := [part.cluster for part in parts]):
+        raise MotefuseError(
+            f"{paths[0]} has no cluster {options.from_cluster!r}. {suggest(options.from_cluster, clusters)}"
+        )
+    by_source: dict[tuple[str, str], list[_Part]] = defaultdict(list)
+    for part in parts:
+        if options.from_cluster in (None, part.cluster):
+            by_source[part.head, part.cluster].append(part)
+    logs, notes = [], []
+    for (_, cluster), own in by_source.items():
+        entries, damaged = _unpack([content for part in own for content in part.contents])
+        name = f"{own[-1].path} ({cluster})" if len(by_source) > 1 else str(own[-1].path)
+        notes += [f"Left out {damaged} damaged entries of {cluster}."] * bool(damaged)
+        if log := _cluster_log(name, entries, options):
+            logs.append(log)
     if not logs:
         raise MotefuseError(
-            f"{path} has no readings. Nodes send raw ones only under `run --site`, during `motefuse "
-            "collect`, or "
-            "with recorder_ticks in the site file."
+            f"{paths[0]} has no readings. Nodes send raw ones only under `run --site`, during `motefuse "
+            "collect`, or with recorder_ticks in the site file."
         )
-    return [
-        replace(logs[0], notes=(*logs[0].notes, *[f"Left out {damaged} damaged entries."] * bool(damaged))),
-        *logs[1:],
-    ]
+    whole = [log for log in logs if log.site and log.site.channels.keys() <= log.channels.keys()] or logs
+    notes += [f"Left out {log.name}, in which a channel has no reading." for log in logs if log not in whole]
+    return [replace(whole[0], notes=(*whole[0].notes, *notes)), *whole[1:]]
+
+
+class _Part(NamedTuple):
+    """One cluster's entries in one file."""
+
+    path: Path
+    cluster: str
+    head: str
+    reach: int  # the head's place for the last of them
+    contents: list[bytes]
+
+
+def _read_file(path: Path) -> Iterator[_Part]:
+    with recordings.opened(path) as file:
+        (identity,) = file.execute("SELECT id FROM identity").fetchone()
+        for cluster, last in file.execute(
+            "SELECT cluster, max(place) FROM entries GROUP BY cluster"
+        ).fetchall():
+            query = "SELECT id, place FROM fetched WHERE cluster = ? ORDER BY rowid DESC"
+            head, reach = file.execute(query, (cluster,)).fetchone() or (identity, last)
+            rows = file.execute("SELECT content FROM entries WHERE cluster = ? ORDER BY place", (cluster,))
+            yield _Part(path, cluster, head, reach, [content for (content,) in rows])
+
+
+def _unpack(contents: list[bytes]) -> tuple[list[Entry], int]:
+    """The entries, with each batch once, and the number that are damaged."""
+    entries, batches, damaged = [], set(), 0
+    for content in (content for content in contents if content not in batches):
+        try:
+            entries.append(entry := recordings.unpack(content))
+        except ValueError:
+            damaged += 1
+            continue
+        if isinstance(entry, Batch):
+            batches.add(content)
+    return entries, damaged
 
 
 class _Grid:
@@ -67,21 +106,23 @@ def _cluster_log(name: str, entries: list[Entry], options: LogOptions) -> Log | 
     batches = [entry for entry in entries if isinstance(entry, Batch)]
     sites = [entry.site for entry in entries if isinstance(entry, Setting)]
     site = sites[-1] if sites else Site()
+    channels = site.channels | {key: one for each in sites for key, one in each.channels.items()}
     bare, uploaded = _bare_readings(batches, site.period_seconds), _uploaded_readings(batches)
     found = {
         channel: tuple(
             map(np.concatenate, zip(*bare.get(channel, []), *uploaded.get(channel, []), strict=True))
         )
-        for channel in site.channels
+        for channel in channels
         if (channel in bare or channel in uploaded) and not match_name(channel, options.ignore)
     }
     if not found:
         return None
     grid = _Grid(min(times.min() for times, _ in found.values()), site.period_seconds)
     pauses = list({(one.start, one.channel): one for one in entries if isinstance(one, Pause)}.values())
-    marks = list({one.start: one for one in entries if isinstance(one, Mark)}.values())
+    marks = [one for one in entries if isinstance(one, Mark)]
     parts = [
-        _channel_log(channel, times, values, site, grid, pauses) for channel, (times, values) in found.items()
+        _channel_log(channel, channels[channel], times, values, grid, pauses)
+        for channel, (times, values) in found.items()
     ]
     edges = np.zeros(0, np.int64)
     if any(series.on_change for part in parts for series in part.channels.values()):
@@ -98,7 +139,7 @@ def _cluster_log(name: str, entries: list[Entry], options: LogOptions) -> Log | 
             f"{np.mean(log.labels.codes == UNLABELLED):.0%} of the rows are not reviewed, and count as "
             "neither normal nor events."
         )
-    upload_times = [grid.snap(times) for columns in uploaded.values() for times, _ in columns]
+    upload_times = [log.own_rows(channel)[0] for channel in found if channel in uploaded]
     return replace(
         log,
         notes=tuple(notes),
@@ -141,13 +182,12 @@ def _as_written(values: Floats) -> Floats:
 
 
 def _channel_log(
-    name: str, seconds: Floats, values: Floats, site: Site, grid: _Grid, pauses: list[Pause]
+    name: str, channel: Channel, seconds: Floats, values: Floats, grid: _Grid, pauses: list[Pause]
 ) -> Log:
-    channel = site.channels[name]
     on_change = channel.is_on_change
     times, values = _last_of_each(grid.snap(seconds), np.where(np.isfinite(values), values, np.nan))
     for pause in (one for one in pauses if one.channel in ("", name)):
-        start, end = grid.snap([pause.start, pause.end + site.period_seconds])
+        start, end = grid.snap([pause.start, pause.end + grid.period / MICROSECONDS])
         first, after = np.searchsorted(times, [start, end])
         held = values[after - 1]
         values[first:after] = np.nan
@@ -173,9 +213,13 @@ def _labels(times: Longs, marks: list[Mark], pauses: list[Pause], grid: _Grid) -
         start, end = grid.snap([span.start, span.end])
         return slice(np.searchsorted(times, start), np.searchsorted(times, end, "right"))
 
-    # Quiet time is whatever no other mark claims.
-    for mark in sorted(marks, key=lambda mark: mark.review != "quiet"):
-        codes[rows(mark)] = _CODES[mark.review]
+    quiet = np.zeros(len(times), np.bool_)
+    for mark in marks:
+        if mark.review in ("quiet", "unsure"):
+            quiet[rows(mark)] = mark.review == "quiet"
+        if mark.review != "quiet":
+            codes[rows(mark)] = _CODES[mark.review]
+    codes[quiet & (codes == UNLABELLED)] = _CODES["quiet"]
     for pause in pauses:
         if not pause.channel:
             codes[rows(pause)] = UNLABELLED

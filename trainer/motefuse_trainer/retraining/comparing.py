@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from motefuse.arrays import Flags, Longs
+from motefuse.arrays import Flags, Floats, Longs
 from motefuse.durations import duration
 from motefuse.network import Network
 from motefuse.words import ALARM, UNKNOWN
@@ -22,6 +22,7 @@ from motefuse_trainer.scoring import EPISODE_GAP_TICKS
 from motefuse_trainer.study import runs
 
 LEAST_EVENTS = 2
+_LATE_SHARE = 0.5  # of an event; caught that much later, it is as good as lost
 _CHANCE = 0.05  # that a lead is luck
 _SPARE_SHARE = 0.05  # of the events that may be lost, and of the time that may be newly unknown
 
@@ -63,6 +64,16 @@ class Conduct:
         )
 
     @property
+    def delays(self) -> Floats:
+        """Of each event's first alarm, as a share of the event's length; infinite if it is missed."""
+        starts, ends = self.events.T
+        first = np.append(self.alarms[:, 0], 0)[
+            np.searchsorted(self.alarms[:, 1], starts - self.slack, "right")
+        ]
+        delays = np.maximum(0, first - starts - self.slack) / np.maximum(ends - starts, 1)
+        return np.where(_meets(self.events, self.alarms, self.slack), delays, np.inf)
+
+    @property
     def strays(self) -> Longs:
         return self.alarms[~_meets(self.alarms, self.events, self.slack)]
 
@@ -83,8 +94,8 @@ class Tally:
     alarm_seconds: float = 0.0
     unknown_seconds: float = 0.0
 
-    def add(self, conduct: Conduct, caught: Flags) -> None:
-        self.caught += int(caught.sum())
+    def add(self, conduct: Conduct) -> None:
+        self.caught += int(np.isfinite(conduct.delays).sum())
         self.false_alarms += len(conduct.false_alarms)
         self.unreviewed_alarms += len(conduct.unreviewed)
         self.alarm_seconds += _seconds(conduct.alarms)
@@ -113,24 +124,34 @@ class Comparison:
 
 def compare(running: Network, new: Network, held_out: Sequence[tuple[Log, int]]) -> Comparison:
     """Each log comes with the time from which neither network was fitted to it."""
-    tallies, events, wins, losses = (Tally(), Tally()), 0, 0, 0
+    tallies, events, lost, wins, losses = (Tally(), Tally()), 0, 0, 0, 0
     seconds = event_seconds = 0.0
     for log, start in held_out:
         old, young = Conduct.of(running, log, start), Conduct.of(new, log, start)
-        caught = [_meets(old.events, one.alarms, old.slack) for one in (old, young)]
-        for tally, conduct, own in zip(tallies, (old, young), caught, strict=True):
-            tally.add(conduct, own)
-        wins += (caught[1] & ~caught[0]).sum() + (~_meets(old.false_alarms, young.alarms, old.slack)).sum()
-        losses += (caught[0] & ~caught[1]).sum() + (~_meets(young.strays, old.alarms, old.slack)).sum()
+        tallies[0].add(old)
+        tallies[1].add(young)
+        own_lost = (young.delays > old.delays + _LATE_SHARE).sum()
+        lost += int(own_lost)
+        wins += (old.delays > young.delays + _LATE_SHARE).sum() + (
+            ~_meets(old.false_alarms, young.alarms, old.slack)
+        ).sum()
+        losses += own_lost + (~_meets(young.strays, old.strays, old.slack)).sum()
         events += len(old.events)
         event_seconds += _seconds(old.events)
         seconds += (log.times[-1] - max(start, log.times[0])) / MICROSECONDS
-    verdict, reason = _judge(*tallies, events, int(wins), int(losses), seconds, event_seconds)
+    verdict, reason = _judge(*tallies, events, lost, int(wins), int(losses), seconds, event_seconds)
     return Comparison(verdict, reason, events, float(seconds), *tallies)
 
 
 def _judge(
-    old: Tally, new: Tally, events: int, wins: int, losses: int, seconds: float, event_seconds: float
+    old: Tally,
+    new: Tally,
+    events: int,
+    lost: int,
+    wins: int,
+    losses: int,
+    seconds: float,
+    event_seconds: float,
 ) -> tuple[Verdict, str]:
     keep, score = "Keep the running bundle", f"it does better in {wins} case(s) and worse in {losses}"
     if events < LEAST_EVENTS:
@@ -139,8 +160,10 @@ def _judge(
             f"{keep}: {events} labelled event(s) could be held out, too few to tell that a new one still "
             "detects.",
         )
-    if old.caught - new.caught > _SPARE_SHARE * events or not new.caught:
-        return "not better", f"{keep}: the new one catches too few events."
+    if lost > _SPARE_SHARE * events or not new.caught:
+        return "not better", f"{keep}: the new one misses events, or catches them much later."
+    if new.false_alarms > old.false_alarms + max(0, new.caught - old.caught):
+        return "not better", f"{keep}: the new one raises more false alarms."
     if (
         new.alarm_seconds > old.alarm_seconds + 2 * event_seconds
         or new.unknown_seconds > old.unknown_seconds + _SPARE_SHARE * seconds

@@ -11,13 +11,13 @@ import numpy as np
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.network import Classes
-from motefuse.recordings import is_recording
 from motefuse.site import Site
 from motefuse_trainer.labels import row_classes
 from motefuse_trainer.logs.excerpts import separate
 from motefuse_trainer.logs.log import UNLABELLED, Labels, Log
 from motefuse_trainer.logs.options import LogOptions
-from motefuse_trainer.logs.reading import read_logs
+from motefuse_trainer.logs.reading import is_recorded, read_logs
+from motefuse_trainer.logs.spans import mark_events, read_spans
 from motefuse_trainer.provenance import used_log
 from motefuse_trainer.saying import Say
 
@@ -34,59 +34,70 @@ def gather(bundle: Bundle, folder: Path, given: Sequence[Any], site: Site, say: 
     """`folder` is the bundle's."""
     origin = bundle.origin
     options = msgspec.convert(origin.options, LogOptions, dec_hook=lambda _, path: _find(path, folder, given))
-    offered = {one.digest: source for source in given if (one := used_log(source)).path}
-    old = [offered.get(used.digest) or _find(used.path, folder, given) for used in origin.logs if used.path]
+    old = [_find(used.path, folder, given, used.digest) for used in origin.logs if used.path]
     if len(old) < len(origin.logs):
         say("The bundle was trained on a dataframe. Give that again, or it is left out.")
-    known = {Path(path).resolve() for path in old}
-    new = [one for one in given if not used_log(one).path or Path(one).resolve() not in known]
-    logs, new_from = [], list[int | None]()
-    for sources, is_old in ((old, True), (new, False)):
-        for log in _read(sources, options, is_old, site, say):
-            logs.append(_in_classes(log, bundle.network.classes))
-            if log.dated and origin.until is not None:
-                new_from.append(origin.until + 1)
-            else:
-                new_from.append(None if is_old else int(log.times[0]))
-            if is_old and options.events and origin.until and not log.site and (labels := logs[-1].labels):
-                # The file of events speaks for the log as it was, not for what has been added.
-                labels.codes[
-                    (log.times > origin.until) & ~np.isin(labels.codes, bundle.network.classes.alarms)
-                ] = UNLABELLED
+    known = {used_log(path).digest for path in old}
+    new = [one for one in given if not (digest := used_log(one).digest) or digest not in known]
+    plain = replace(options, events=None)
+    recorded = [one for one in (*old, *new) if is_recorded(one)]
+    old_logs = _read([one for one in old if not is_recorded(one)], plain, site, say)
+    new_logs = _read_new([one for one in new if not is_recorded(one)], plain, site, say)
+    own_options = plain if any(map(is_recorded, old)) else LogOptions()
+    recorded_logs = _read(recorded, replace(own_options, label=None, ignore=()), site, say)
+    classes, logs, new_from = bundle.network.classes, [], list[int | None]()
+    for log in (*old_logs, *new_logs, *recorded_logs):
+        was_used = log in old_logs or bool(log.site and any(map(is_recorded, old)))
+        whole = _in_classes(log, classes)
+        if was_used and options.events:
+            whole = _with_events(whole, options, origin.events_until, classes)
+        for part in separate([whole]):
+            first, last = int(part.times[0]), int(part.times[-1])
+            ends = [end + 1 for start, end in origin.fitted if part.dated and start <= last and first <= end]
+            logs.append(part)
+            new_from.append(max(ends, default=None if was_used and not part.dated else first))
     return Gathered([*old, *new], options, logs, new_from)
 
 
-def _find(path: str | None, folder: Path, given: Sequence[Any]) -> Path:
-    """As it was typed, from here or from the bundle's folder; or else by its name."""
-    typed = Path(path or "")
-    named = [Path(one) for one in given if used_log(one).path and Path(one).name == typed.name]
-    for place in (typed, folder / typed, *named, folder / typed.name):
-        if place.is_file():
-            return place
-    raise MotefuseError(f"The bundle was trained with {typed}, which is not there. Put it beside the bundle.")
-
-
-def _read(sources: Sequence[Any], options: LogOptions, is_old: bool, site: Site, say: Say) -> list[Log]:
-    recorded = [one for one in sources if used_log(one).path and is_recording(Path(one))]
-    others = [one for one in sources if not any(one is each for each in recorded)]
-    logs = []
-    if others and is_old:
-        logs = read_logs(others, options, site.channels)
-    elif others:
-        options = replace(options, events=None, exclude=None, ignore=())
-        try:
-            logs = read_logs(others, options, site.channels)
-        except MotefuseError as error:
-            logs = read_logs(others, replace(options, label=None), site.channels)
-            say(f"Taking the new logs as not reviewed. {error}")
-    if recorded:
-        logs += read_logs(
-            recorded, replace(options if is_old else LogOptions(), label=None, ignore=()), site.channels
+def _find(path: str, folder: Path, given: Sequence[Any], digest: str = "") -> Path:
+    """By its content; else as it was typed, from the bundle's folder or from here; else by its name."""
+    typed, files = Path(path), [Path(one) for one in given if used_log(one).path]
+    named = [one for one in files if one.name == typed.name]
+    places = [one for one in (folder / typed, typed, *named, folder / typed.name) if one.is_file()]
+    if not (found := [one for one in (*places, *files) if used_log(one).digest == digest] or places):
+        raise MotefuseError(
+            f"The bundle was trained with {typed}, which is not there. Put it beside the bundle."
         )
+    return found[0]
+
+
+def _read(sources: Sequence[Any], options: LogOptions, site: Site, say: Say) -> list[Log]:
+    logs = read_logs(sources, options, site.channels) if sources else []
     for log in logs:
         for note in log.notes:
             say(f"{log.name}: {note}")
-    return separate(logs)
+    return logs
+
+
+def _read_new(sources: Sequence[Any], options: LogOptions, site: Site, say: Say) -> list[Log]:
+    options = replace(options, exclude=None, ignore=())
+    try:
+        return _read(sources, options, site, say)
+    except MotefuseError as error:
+        logs = _read(sources, replace(options, label=None), site, say)
+        say(f"Taking the new logs as not reviewed. {error}")
+        return logs
+
+
+def _with_events(log: Log, options: LogOptions, until: int | None, classes: Classes) -> Log:
+    """A file of events speaks for normal time only in the log as it was, not in what has been added."""
+    assert options.events is not None and log.labels is not None
+    marked = mark_events(log, read_spans(options.events, [log], options))
+    codes = row_classes(marked, classes)
+    if until is not None:
+        own = log.labels.codes[np.searchsorted(log.times, marked.times, "right") - 1]
+        codes = np.where((marked.times > until) & ~np.isin(codes, classes.alarms), own, codes)
+    return replace(marked, labels=Labels(classes.names, codes))
 
 
 def _in_classes(log: Log, classes: Classes) -> Log:

@@ -57,12 +57,16 @@ def retrain_bundle(
             choices, alarms=tuple(running.classes.names[alarm] for alarm in running.classes.alarms)
         )
     else:
-        fitted = [replace(log, labels=None) for log in fitted]
+        say(
+            "Too little is reviewed to learn from the labels, so the new bundle needs none, like the "
+            "running one. "
+            "Mark the time without events with `motefuse label quiet START END`."
+        )
+        fitted = [_without_events(log, running) for log in fitted]
     new = train_on(fitted, site, choices, say, progress).bundle
     origin = origin_of(gathered.sources, fitted, gathered.options, new.origin.choices)
-    origin = msgspec.structs.replace(
-        origin, until=max(filter(None, (origin.until, bundle.origin.until)), default=None)
-    )
+    spans = tuple(dict.fromkeys((*bundle.origin.fitted, *origin.fitted)))
+    origin = msgspec.structs.replace(origin, fitted=spans, events_until=bundle.origin.events_until)
     return Retraining(new.with_origin(origin), compare(running, new.network, held_out))
 
 
@@ -89,6 +93,16 @@ def _cuts(running: Network, logs: Sequence[Log], new_from: Sequence[int | None])
         int(log.times[-1]) + 1 if start is None else max(start, cut - shift)
         for log, start, shift in zip(logs, new_from, shifts, strict=True)
     ]
+
+
+def _without_events(log: Log, network: Network) -> Log:
+    assert log.labels is not None
+    event = np.isin(log.labels.codes, network.classes.alarms)
+    channels = {
+        name: replace(one, readings=np.where(event, np.nan, one.readings))
+        for name, one in log.channels.items()
+    }
+    return replace(log, channels=channels, labels=None)
 
 
 def _are_reviewed(logs: Sequence[Log], network: Network) -> bool:
