@@ -1,5 +1,7 @@
 """The `motefuse` command."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -54,6 +56,9 @@ def motefuse() -> None:
 
 
 def main() -> None:
+    # Searching the libraries' objects for garbage, as they load and at exit, takes a fifth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         motefuse()
     except MotefuseError as error:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from motefuse import words
@@ -29,7 +31,17 @@ for _, _function in inspect.getmembers(rule, inspect.isfunction):
 inlined(recorder.is_due)
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """numba would load its whole compiler, and SciPy, before it reads machine code that needs neither."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use. A kernel may use its own module, `words`, `softmax` and the firmware's rule."""
     function.__qualname__ += f"_{_SHARED_DIGEST}"
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled._cache = _QuickCache(function)
+    return cast(Function, compiled)

@@ -16,7 +16,7 @@ import polars as pl
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.site import Site, load_site
-from motefuse_trainer.evaluation import Evaluation, evaluate_on_logs
+from motefuse_trainer.evaluation import Evaluation, Labelled, evaluate_on_logs
 from motefuse_trainer.inspection import LogSummary, summarise
 from motefuse_trainer.logs.excerpts import separate
 from motefuse_trainer.logs.giveaways import giveaway_notes, without_labels
@@ -109,11 +109,12 @@ def evaluate(
     read = separate(_read(logs, _with(options, label), loaded.network.site.channels, say))
     read = [log for log in read if log.labels] or read
     _check_pace(read, loaded.network.site, say)
-    evaluation = evaluate_on_logs(loaded.network, read)
+    labelled = [Labelled.of(log, loaded.network) for log in read]
+    evaluation = evaluate_on_logs(loaded.network, labelled)
     if report is not None:
         from motefuse_trainer.report.page import write_report
 
-        write_report(Path(report), loaded, read)
+        write_report(Path(report), loaded, labelled)
     return evaluation
 
 

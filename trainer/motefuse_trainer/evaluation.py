@@ -16,10 +16,12 @@ from motefuse_node.rule import FAILED
 from motefuse_trainer.labels import tick_classes
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.replay import Replay, replay
-from motefuse_trainer.scoring import EPISODE_GAP_TICKS, MESSAGES, TICKS, Score, tally
+from motefuse_trainer.scoring import EPISODE_GAP_TICKS, MESSAGES, Score, tally
 from motefuse_trainer.slstm.gates import regated
+from motefuse_trainer.threads import map_on_cores
 from motefuse_trainer.timeline import Timeline, lay_out
 
+_MOST_TRIAL_CELLS = 3_000_000  # ticks times channels
 _GATE_FACTORS = ((0, 0), (1, 0), (0.5, 0.5), (1, 1), (2, 1), (1, 2))  # of the steps and of the thresholds
 
 
@@ -68,6 +70,11 @@ class Labelled:
     def readings(self) -> int:
         return sum(int(np.count_nonzero((counts > FAILED) & self.scored)) for counts in self.timeline.counts)
 
+    def latest(self, share: float) -> "Labelled":
+        ticks = slice(int(self.timeline.ticks * (1 - share)), None)
+        timeline = replace(self.timeline, counts=self.timeline.counts[:, ticks])
+        return Labelled(self.log, timeline, self.labels[ticks], self.event[ticks], self.scored[ticks])
+
     def tally(self, result: Replay) -> Floats:
         whole = np.array([0, self.timeline.ticks])
         total: Floats = tally(result.decisions, self.event, self.labels != UNLABELLED, self.scored, whole)[0]
@@ -75,23 +82,35 @@ class Labelled:
         return total
 
 
-def evaluate_on_logs(network: Network, logs: Sequence[Log]) -> Evaluation:
-    if any(log.labels is None for log in logs):
+def trial_share(labelled: Sequence[Labelled]) -> float:
+    """Of each log, the latest part on which other settings are tried."""
+    return min(1, _MOST_TRIAL_CELLS / sum(one.timeline.counts.size for one in labelled))
+
+
+def evaluate_on_logs(network: Network, labelled: Sequence[Labelled]) -> Evaluation:
+    if any(one.log.labels is None for one in labelled):
         raise MotefuseError("There is nothing to score against. Mark the events with --label or --events.")
-    labelled = [Labelled.of(log, network) for log in logs]
-    evaluation = score(network, labelled)
+    results = [replay(network, one.timeline.counts) for one in labelled]
+    evaluation = score_results(network, labelled, results)
+    if not evaluation.days:
+        raise MotefuseError("No row has a label, so there is nothing to score.")
     if network.graded_classes:
-        evaluation = replace(evaluation, confusion=_confusion(network, labelled))
-    if network.model == "slstm":
-        return replace(evaluation, gating=tuple(_gating(network, labelled, *each) for each in _GATE_FACTORS))
-    return evaluation
+        evaluation = replace(evaluation, confusion=_confusion(network, labelled, results))
+    if network.model != "slstm":
+        return evaluation
+    ends = [one.latest(trial_share(labelled)) for one in labelled]
+    return replace(
+        evaluation, gating=tuple(map_on_cores(lambda each: _gating(network, ends, *each), _GATE_FACTORS))
+    )
 
 
 def score(network: Network, labelled: Sequence[Labelled], model: Model | None = None) -> Evaluation:
+    return score_results(network, labelled, [replay(network, one.timeline.counts, model) for one in labelled])
+
+
+def score_results(network: Network, labelled: Sequence[Labelled], results: Sequence[Replay]) -> Evaluation:
     site = network.site
-    total = np.sum([one.tally(replay(network, one.timeline.counts, model)) for one in labelled], axis=0)
-    if not total[TICKS]:
-        raise MotefuseError("No row has a label, so there is nothing to score.")
+    total = np.sum([one.tally(result) for one, result in zip(labelled, results, strict=True)], axis=0)
     readings = sum(one.readings for one in labelled)
     return Evaluation(
         **asdict(Score.of(total, site.period_seconds)),
@@ -102,12 +121,13 @@ def score(network: Network, labelled: Sequence[Labelled], model: Model | None = 
     )
 
 
-def _confusion(network: Network, labelled: Sequence[Labelled]) -> dict[str, dict[str, int]]:
+def _confusion(
+    network: Network, labelled: Sequence[Labelled], results: Sequence[Replay]
+) -> dict[str, dict[str, int]]:
     """Over the rows that have both a label and a decision."""
     names = network.graded_classes
     counts = np.zeros(len(names) ** 2, np.int64)
-    for one in labelled:
-        result = replay(network, one.timeline.counts)
+    for one, result in zip(labelled, results, strict=True):
         rows = one.scored & (one.labels != UNLABELLED) & (result.decisions != UNKNOWN)
         counts += np.bincount(
             one.labels[rows] * len(names) + result.class_probabilities[rows].argmax(axis=1),

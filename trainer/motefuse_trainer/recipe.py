@@ -1,8 +1,8 @@
 """What a method offers for training: ways to fit a network, among which validation chooses."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,10 +50,11 @@ class Job:
         self.progress = progress
         self._inherited: dict[Callable[..., Any], Any] = {}
         self._done: dict[tuple[Any, ...], Any] = {}
+        self._locks: dict[tuple[Any, ...], threading.Lock] = {}
 
-    @cached_property
+    @property
     def checks(self) -> tuple[Rule, ...]:
-        return fit_checks(self.study)
+        return self.shared(_checks)
 
     def on(self, study: Study) -> "Job":
         return Job(study, self.goal, self.settings, self.progress)
@@ -72,11 +73,16 @@ class Job:
         return np.random.default_rng([self.settings.seed, purpose])
 
     def shared(self, work: Callable[..., Result], *settings: object) -> Result:
-        """`work(self, *settings)`, done once."""
-        if (key := (work, *settings)) not in self._done:
-            self._done[key] = work(self, *settings)
+        """`work(self, *settings)`, done once, whichever thread asks first."""
+        with self._locks.setdefault(key := (work, *settings), threading.Lock()):
+            if key not in self._done:
+                self._done[key] = work(self, *settings)
         result: Result = self._done[key]
         return result
+
+
+def _checks(job: Job) -> tuple[Rule, ...]:
+    return fit_checks(job.study)
 
 
 @dataclass(frozen=True, eq=False)

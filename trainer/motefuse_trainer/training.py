@@ -21,6 +21,7 @@ from motefuse_trainer.candidates import as_asked
 from motefuse_trainer.checks import require_readings
 from motefuse_trainer.choice import FEW_EVENTS, choose, f1_error, held_out_tallies, operating_points
 from motefuse_trainer.enn import fit as enn
+from motefuse_trainer.evaluation import Labelled
 from motefuse_trainer.exporting.bundling import make_bundle
 from motefuse_trainer.goal import Goal, parse_rate
 from motefuse_trainer.habits import fit_habits
@@ -99,7 +100,9 @@ class Training:
 
         if not self.logs:
             raise MotefuseError("A report needs a log. Give one to `evaluate --report`.")
-        write_report(Path(path), self.bundle, self.logs, self)
+        write_report(
+            Path(path), self.bundle, [Labelled.of(log, self.bundle.network) for log in self.logs], self
+        )
 
     @property
     def reason(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from motefuse_trainer.recipe import Job, Recipe
 from motefuse_trainer.replay import Nodes
 from motefuse_trainer.scoring import MESSAGES, TALLY_SIZE, f1, tally
 from motefuse_trainer.study import Study, runs
+from motefuse_trainer.threads import map_on_cores
 from motefuse_trainer.uploads import count_uploads
 
 _LEAD_IN_TICKS = 2000  # replayed before a block, so that it starts with settled baselines
@@ -57,15 +59,26 @@ def validate(job: Job, recipes: Sequence[Recipe]) -> Trials:
         job.progress(f"Validating on block {number} of {len(blocks)}")
         earlier, earliest = job.on(study.before(edges[0])), earlier
         earlier.follow(earliest)
-        networks = [as_asked(recipe.fit(earlier), earlier) for recipe in recipes]
-        tallies.append(
-            np.concatenate([_try_out(*each, study, edges) for each in zip(networks, points, strict=True)])
-        )
-        worst = [_bereft(network, study, edges) if few else 0 * tallies[-1][0] for network in networks]
-        bereft.append(np.repeat(worst, list(map(len, points)), axis=0))
+        # The LSTM takes longest, so it starts first.
+        order = sorted(range(len(recipes)), key=lambda position: recipes[position].model != "slstm")
+        trial = partial(_trial, earlier, study, edges, few)
+        results = dict(zip(order, map_on_cores(trial, [points[position] for position in order]), strict=True))
+        for parts, found in zip(
+            (tallies, bereft), zip(*(results[key] for key in sorted(results)), strict=True), strict=True
+        ):
+            parts.append(np.concatenate(found))
     job.follow(earlier)
     numbers = np.repeat(np.arange(len(blocks)), [len(edges) - 1 for edges in blocks] or 0)
     return Trials(flat, np.hstack(tallies), np.hstack(bereft), numbers, study.site.period_seconds)
+
+
+def _trial(
+    earlier: Job, study: Study, edges: Longs, few: bool, points: list[Candidate]
+) -> tuple[Floats, Floats]:
+    """One recipe's tallies on a block, and those without a channel."""
+    network = as_asked(points[0].recipe.fit(earlier), earlier)
+    tallies = _try_out(network, points, study, edges)
+    return tallies, np.broadcast_to(_bereft(network, study, edges) if few else 0.0, tallies.shape)
 
 
 def _pieces(study: Study, edges: Longs) -> Iterator[tuple[slice, Longs]]:

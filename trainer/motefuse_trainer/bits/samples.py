@@ -9,11 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from motefuse.arrays import Flags, Floats, Ints, Longs
+from motefuse.compiled import kernel
 from motefuse.rules import Rule
 from motefuse_trainer.bits.sensor import Bins, Sensor, View, flanks
 from motefuse_trainer.features import feature, unseen_drift, with_baseline
 from motefuse_trainer.recipe import Job
 from motefuse_trainer.study import Study
+from motefuse_trainer.threads import map_on_cores
 from motefuse_trainer.windows import trailing_max, trailing_min
 
 _BASELINE_SHIFTS = (6, 9)
@@ -43,9 +45,9 @@ def study_samples(job: Job, drifting: bool) -> Samples:
     study = job.study.thinned
     weights = study.weights / study.weights.sum()
     normal, event = weights * study.normal, weights * study.event
-    sensors = []
-    for channel, checks in enumerate(job.checks):
-        level, known = feature(study, channel, checks)
+
+    def sensor(channel: int) -> Sensor:
+        level, known = feature(study, channel, checks := all_checks[channel])
         if drifting:
             level = level + unseen_drift(level, study.normal & known, job.random(channel))
         views = [instant_view(checks, level, normal * known, event * known)]
@@ -54,14 +56,17 @@ def study_samples(job: Job, drifting: bool) -> Samples:
             views += _timed_views(views[0], known)
             for shift in _BASELINE_SHIFTS if drifting else ():
                 views += _baseline_views(study, channel, checks, shift, normal, event)
-        sensors.append(Sensor(views, known))
-    return Samples(sensors, normal, event)
+        return Sensor(views, known)
+
+    all_checks = job.checks
+    return Samples(map_on_cores(sensor, range(len(all_checks))), normal, event)
 
 
 def instant_view(rule: Rule, values: Ints, normal: Floats, event: Floats) -> View:
     """The values as they are, open to any interval."""
     edges = _edges(values, normal, event)
-    bins: Bins = np.searchsorted(edges, values).astype(np.uint8)
+    bins: Bins = np.empty(len(values), np.uint8)
+    _find_bins(edges, values, bins)
     return View(rule, bins, edges, flanks(bins, normal))
 
 
@@ -121,3 +126,15 @@ def _baseline_views(
         view = View(rule, view.bins, view.edges, view.flanks if signs[0] else None, signs[0], handicap)
         yield view
         yield from _timed_views(view, known, signs)
+
+
+@kernel
+def _find_bins(edges: Longs, values: Ints, bins: Bins) -> None:
+    """A binary search with no branches, which noisy values would defeat."""
+    padded = np.full(256, np.iinfo(np.int64).max)
+    padded[: len(edges)] = edges
+    for sample, value in enumerate(values):
+        place = 0
+        for step in (128, 64, 32, 16, 8, 4, 2, 1):
+            place += step * (padded[place + step - 1] < value)
+        bins[sample] = place

@@ -1,5 +1,6 @@
 """The one-bit rules open to a channel, and the best of them for a given gain on each sample."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,10 +43,18 @@ class Cut(NamedTuple):
     inside: bool
 
 
-@dataclass(frozen=True, eq=False)
+_NO_CUT = Cut(-1, 0, 0, True)
+
+
 class Sensor:
-    views: list[View]
-    known: Flags
+    def __init__(self, views: list[View], known: Flags) -> None:
+        self.known = known
+        self._bins = np.array([view.bins for view in views])
+        self.views = [
+            dataclasses.replace(view, bins=bins) for view, bins in zip(views, self._bins, strict=True)
+        ]
+        self._shapes = np.array([(len(view.edges), *(view.flanks or (-1, -1))) for view in views])
+        self._handicaps = np.array([view.handicap for view in views], float)
 
     def bits(self, cut: Cut) -> Flags:
         # Bins below `first` wrap round to large numbers, so one comparison tests both ends.
@@ -67,20 +76,11 @@ class Sensor:
 
     def best_cut(self, gain: Floats, current: Cut | None = None) -> Cut:
         """The cut whose ones collect the most gain. A tie keeps `current`."""
-        best, best_gain = Cut(0, 0, 0, True), 0.0
-        current_gain = -np.inf
-        for position, view in enumerate(self.views):
-            below = np.zeros(len(view.edges) + 2)
-            _sum_below(view.bins, self.known, gain, below)
-            first, end, inside, collected = best_interval(
-                below, *(view.flanks or (-1, -1)), _SECOND_SIDE_GAIN
+        return Cut(
+            *_best_cut(
+                self._bins, self._shapes, self._handicaps, gain * self.known, tuple(current or _NO_CUT)
             )
-            if collected * view.handicap > best_gain:
-                best, best_gain = Cut(position, first, end, inside), collected * view.handicap
-            if current is not None and current.view == position:
-                within = below[current.end] - below[current.first]
-                current_gain = (within if current.inside else below[-1] - within) * view.handicap
-        return current if current is not None and current_gain >= best_gain * (1 - 1e-9) else best
+        )
 
     def rule(self, cut: Cut) -> Rule:
         view = self.views[cut.view]
@@ -100,12 +100,28 @@ def flanks(bins: Bins, normal_weights: Floats) -> tuple[int, int]:
 
 
 @kernel
-def _sum_below(bins: Bins, known: Flags, gain: Floats, below: Floats) -> None:
-    # Neighbouring samples share a bin, so with one histogram each addition would wait for the last.
-    sums = np.zeros((_HISTOGRAMS, len(below)))
-    for sample in range(len(bins)):
-        sums[np.uint8(sample % _HISTOGRAMS), bins[sample]] += gain[sample] * known[sample]
-    below[1:] = np.cumsum(sums.sum(axis=0))[:-1]
+def _best_cut(
+    bins: Bins, shapes: Longs, handicaps: Floats, gain: Floats, current: tuple[int, ...]
+) -> tuple[int, int, int, bool]:
+    """`shapes` has each view's number of edges, and its flanks."""
+    best, best_gain, current_gain = (0, 0, 0, True), 0.0, -np.inf
+    for view, (edges, lowest, highest) in enumerate(shapes):
+        # Neighbouring samples share a bin, so with one histogram each addition would wait for the last.
+        sums, below, own = np.zeros((_HISTOGRAMS, edges + 2)), np.zeros(edges + 2), bins[view]
+        for sample in range(len(gain)):
+            sums[np.uint8(sample % _HISTOGRAMS), own[sample]] += gain[sample]
+        below[1:] = np.cumsum(sums.sum(axis=0))[:-1]
+        first, end, inside, collected = best_interval(below, lowest, highest, _SECOND_SIDE_GAIN)
+        if collected * handicaps[view] > best_gain:
+            best, best_gain = (view, first, end, inside), collected * handicaps[view]
+        if current[0] == view:
+            within = below[current[2]] - below[current[1]]
+            current_gain = (within if current[3] else below[-1] - within) * handicaps[view]
+    return (
+        (current[0], current[1], current[2], bool(current[3]))
+        if current_gain >= best_gain * (1 - 1e-9)
+        else best
+    )
 
 
 @kernel

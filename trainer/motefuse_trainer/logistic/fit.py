@@ -49,7 +49,11 @@ def recipes(job: Job) -> list[Recipe]:
 def _fit_channels(job: Job, drifting: bool, sweeps: int, penalty: Penalty) -> Network:
     samples = job.shared(study_samples, drifting)
     fusion = LogisticFusion(samples, penalty, _STRENGTH)
-    return _network(job, samples, sweep(samples, own_best_cuts(samples), fusion, sweeps), fusion)
+    return _network(job, samples, sweep(samples, job.shared(_own_cuts, drifting), fusion, sweeps), fusion)
+
+
+def _own_cuts(job: Job, drifting: bool) -> list[Cut]:
+    return own_best_cuts(job.shared(study_samples, drifting))
 
 
 def _fit_counts(job: Job, penalty: Penalty) -> Network:

@@ -1,5 +1,6 @@
 """Fitting logistic weights to bits."""
 
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -85,13 +86,17 @@ class CountLogistic(LogisticFusion):
 
     _signed = True
 
+    def __init__(self, samples: Samples, penalty: Penalty, strength: float) -> None:
+        super().__init__(samples, penalty, strength)
+        self._reporting = self._known.sum(axis=0)
+
     def refit(self, bits: Flags) -> None:
-        counts = np.stack([self._known.sum(axis=0), bits.sum(axis=0)])
-        _, first, members = np.unique(
-            counts[0] * (len(bits) + 1) + counts[1], return_index=True, return_inverse=True
-        )
+        counts = np.stack([self._reporting, bits.sum(axis=0, dtype=np.int16)])
+        keys = counts[0] * (len(bits) + 1) + counts[1]
+        present = np.flatnonzero(seen := np.bincount(keys))
         centre = counts @ self._mass
-        reporting, one = self._fit(counts[:, first] - centre[:, None], members)
+        inputs = np.array(divmod(present, len(bits) + 1)) - centre[:, None]
+        reporting, one = self._fit(inputs, (np.cumsum(seen > 0) - 1)[keys])
         self.bias -= centre @ [reporting, one]
         self.weights = np.tile([reporting, reporting + one], (len(bits), 1))
 
@@ -103,8 +108,13 @@ def _log_loss(scores: Floats, normal: Floats, event: Floats) -> Floats:
 
 def _distinct(columns: np.ndarray) -> tuple[Longs, Longs]:
     """A sample of each distinct column, and which of those each column is."""
-    rows = np.ascontiguousarray(columns.T)
-    _, first, members = np.unique(
-        rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True
-    )
+    if len(columns) <= 8:  # integers sort far faster than bytes do
+        keys = reduce(
+            lambda high, low: high << 8 | low,
+            columns,
+            np.zeros(columns.shape[1], np.min_scalar_type(256 ** len(columns) - 1)),
+        )
+    else:
+        keys = np.ascontiguousarray(columns.T).view(f"V{len(columns)}").ravel()
+    _, first, members = np.unique(keys, return_index=True, return_inverse=True)
     return first, members

@@ -92,5 +92,9 @@ def time_text(column: pl.Series) -> pl.Series:
     """A time column as it is written to files: ISO 8601, with a fraction and an offset where it has them."""
     if not isinstance(column.dtype, pl.Datetime):
         return column
-    fraction = "%.f" if (column.cast(pl.Int64) % MICROSECONDS != 0).any() else ""
-    return column.dt.to_string(f"%Y-%m-%d %H:%M:%S{fraction}{'%:z' if column.dtype.time_zone else ''}")
+    return column.dt.to_string(time_format(column))
+
+
+def time_format(dates: pl.Series) -> str:
+    fraction = "%.f" if (dates.cast(pl.Int64) % MICROSECONDS != 0).any() else ""
+    return f"%Y-%m-%d %H:%M:%S{fraction}{'%:z' if getattr(dates.dtype, 'time_zone', None) else ''}"

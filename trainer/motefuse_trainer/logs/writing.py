@@ -1,23 +1,27 @@
 """Writing tables of times as CSV."""
 
+import io
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
 from motefuse.atomic import replacing
-from motefuse_trainer.logs.log import time_text
+from motefuse_trainer.logs.log import time_format
 
 
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
     with replacing(path) as file:
-        _as_written(frame).write_csv(file)
+        _write(frame, file)
 
 
 def csv_bytes(frame: pl.DataFrame) -> bytes:
-    return _as_written(frame).write_csv().encode()
+    _write(frame, content := io.BytesIO())
+    return content.getvalue()
 
 
-def _as_written(frame: pl.DataFrame) -> pl.DataFrame:
+def _write(frame: pl.DataFrame, file: BinaryIO) -> None:
     # A spreadsheet would take text such as =A1 for a formula.
     frame = frame.with_columns(pl.col(pl.String).str.replace(r"^([=@\t\r]|[-+][\d.]*[^\d.])", "'$1"))
-    return frame.with_columns(time_text(column) for column in frame)
+    formats = [time_format(column) for column in frame if isinstance(column.dtype, pl.Datetime)]
+    frame.write_csv(file, datetime_format=max(formats, key=len, default=None))

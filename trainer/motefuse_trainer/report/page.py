@@ -1,6 +1,5 @@
 """Putting the report together as one file."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +12,7 @@ from motefuse.bundle import Bundle
 from motefuse.description import describe
 from motefuse.durations import duration
 from motefuse.words import OFF
-from motefuse_trainer.evaluation import Labelled, score
-from motefuse_trainer.logs.log import Log
+from motefuse_trainer.evaluation import Labelled, score_results, trial_share
 from motefuse_trainer.replay import replay
 from motefuse_trainer.report import upkeep, what_if
 from motefuse_trainer.report.traces import traces
@@ -22,21 +20,20 @@ from motefuse_trainer.report.traces import traces
 if TYPE_CHECKING:
     from motefuse_trainer.training import Training
 
-_MOST_CELLS = 3_000_000  # ticks times channels that are replayed for each other setting
 
-
-def write_report(path: Path, bundle: Bundle, logs: Sequence[Log], training: "Training | None" = None) -> None:
+def write_report(
+    path: Path, bundle: Bundle, labelled: Sequence[Labelled], training: "Training | None" = None
+) -> None:
     """With `training`, the logs are those that the bundle was fitted to, and the page says so."""
     network, site = bundle.network, bundle.network.site
-    labelled = [Labelled.of(log, network) for log in logs]
     results = [replay(network, one.timeline.counts) for one in labelled]
     running_days = (
         sum((one.timeline.counts != OFF).any(axis=0).sum() for one in labelled) * site.period_seconds / 86_400
     )
     rates = np.sum([result.node_messages for result in results], axis=0) / running_days
-    share = min(1, _MOST_CELLS / sum(one.timeline.counts.size for one in labelled))
-    ends = [_end(one, share) for one in labelled]
-    overall = score(network, labelled)
+    share = trial_share(labelled)
+    ends = [one.latest(share) for one in labelled]
+    overall = score_results(network, labelled, results)
     keenness, quietness = what_if.by_keenness(network, ends), what_if.by_quietness(network, ends)
 
     environment = jinja2.Environment(
@@ -67,16 +64,10 @@ def write_report(path: Path, bundle: Bundle, logs: Sequence[Log], training: "Tra
             "curves": {
                 "keenness": [(p.result.false_alarms_per_day, p.result.recall, p.own) for p in keenness],
                 "quietness": [
-                    (p.result.messages / p.result.days / len(rates), p.result.recall, p.own)
+                    (p.result.messages / max(p.result.days, 1e-9) / len(rates), p.result.recall, p.own)
                     for p in quietness
                 ],
             },
         },
     )
     write_atomically(path, page.encode())
-
-
-def _end(one: Labelled, share: float) -> Labelled:
-    ticks = slice(int(one.timeline.ticks * (1 - share)), None)
-    timeline = dataclasses.replace(one.timeline, counts=one.timeline.counts[:, ticks])
-    return Labelled(one.log, timeline, one.labels[ticks], one.event[ticks], one.scored[ticks])

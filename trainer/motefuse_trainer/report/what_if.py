@@ -13,6 +13,7 @@ from motefuse.site import MAX_TICKS, Node
 from motefuse.words import CERTAIN, OFF
 from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.evaluation import Evaluation, Labelled, score
+from motefuse_trainer.threads import map_on_cores
 
 _THRESHOLDS = (0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
 _REACHES = (0.6, 0.75, 0.9, 1, 1.15, 1.4, 2)
@@ -62,10 +63,11 @@ def without_each_node(network: Network, labelled: Sequence[Labelled]) -> dict[st
         counts[channels] = OFF
         return dataclasses.replace(one, timeline=dataclasses.replace(one.timeline, counts=counts))
 
-    return {
-        node: score(network, [without(one, nodes[node]) for one in labelled])
-        for node in sorted(nodes, key=lambda node: -reliance[nodes[node]].sum())[:MOST_LOST_NODES]
-    }
+    relied = sorted(nodes, key=lambda node: -reliance[nodes[node]].sum())[:MOST_LOST_NODES]
+    scores = map_on_cores(
+        lambda node: score(network, [without(one, nodes[node]) for one in labelled]), relied
+    )
+    return dict(zip(relied, scores, strict=True))
 
 
 def _reaching(network: Network, reach: float) -> Network:
@@ -83,7 +85,10 @@ def _reaching(network: Network, reach: float) -> Network:
 def _quietened(network: Network, factor: float) -> Network:
     site = network.site
     nodes = {
-        node: Node(heartbeat_ticks=min(MAX_TICKS, max(1, round(site.node_heartbeat_ticks(node) * factor))))
+        node: replace(
+            site.nodes.get(node, Node()),
+            heartbeat_ticks=min(MAX_TICKS, max(1, round(site.node_heartbeat_ticks(node) * factor))),
+        )
         for node in site.node_channels()
     }
     rules = tuple(replace(rule, step=min(FEATURE_LIMIT, int(rule.step * factor))) for rule in network.rules)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from motefuse.arrays import Flags, Floats, Ints
+from motefuse.compiled import kernel
 from motefuse_trainer.bits.links import Links
 from motefuse_trainer.bits.samples import Samples
 from motefuse_trainer.vote.rule import VoteRule
@@ -50,9 +51,9 @@ class WeightFusion:
         self._add(sensor, bits, 1)
 
     def _add(self, sensor: int, bits: Flags, sign: int) -> None:
-        for total, parts in ((self._sum, self._means), (self._variance, self._variances)):
-            zero, one = sign * parts[sensor]
-            total += zero * self._known[sensor] + (one - zero) * bits
+        _add_bits(self._sum, sign * self._means[sensor], self._known[sensor], bits)
+        if not self._links.perfect:
+            _add_bits(self._variance, sign * self._variances[sensor], self._known[sensor], bits)
 
     def _chair_varshney(self, bits: Flags) -> Ints:
         # Half a sample of each bit keeps a rate off 0 and 1, where one sensor would outweigh all the rest.
@@ -72,6 +73,13 @@ class WeightFusion:
         benefits = _chance(sums - tried[:, None], variances) @ np.bincount(groups, self._gain)
         ties = np.flatnonzero(benefits >= benefits.max() - 1e-6 * abs(benefits.max()))
         return int(tried[ties[len(ties) // 2]])
+
+
+@kernel
+def _add_bits(total: np.ndarray, parts: np.ndarray, known: Flags, bits: Flags) -> None:
+    zero, rise = parts[0], parts[1] - parts[0]
+    for sample in range(len(total)):
+        total[sample] += zero * np.float32(known[sample]) + rise * np.float32(bits[sample])
 
 
 def _chance(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
