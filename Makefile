@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STUBS := .venv/micropython-stubs
 
-.PHONY: demo test test-slow papers lint lock
+.PHONY: demo test test-slow bench fuzz papers lint lock
 
 demo: .venv/installed
 	$(BIN)/motefuse demo
@@ -13,6 +13,19 @@ test: lint
 # Whole logs and long fault runs.
 test-slow: .venv/installed
 	$(BIN)/pytest -q -m slow
+
+# Rewrites the tables of docs/measurements.md, in about half an hour. ONLY=head runs one script.
+bench: .venv/installed
+	$(BIN)/pip install -q torch==2.13.0
+	$(BIN)/python benchmarks/page.py $(ONLY)
+
+# A minute for each parser. What it finds goes in build/fuzz.
+fuzz: .venv/installed
+	$(BIN)/pip install -q atheris
+	for parser in site log lines bundle members node head; do \
+		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/fuzz/kernels \
+		$(BIN)/python tests/fuzz.py $$parser build/fuzz -max_total_time=60 || exit 1; \
+	done
 
 # The papers' experiments, as plots and CSV in build/papers.
 papers: .venv/installed

@@ -1,9 +1,5 @@
-"""The extension network beside a small MLP, leaving out one recording at a time.
+"""The extension network beside a small MLP, leaving out one burn at a time. Stage 2 is the alarm."""
 
-python benchmarks/enn.py LOG...    # with `stage` labels, of which 2 is the alarm, and an `event` column
-"""
-
-import sys
 import time
 import warnings
 
@@ -14,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import motefuse_trainer as trainer
-from measuring import show
+from measuring import shared, show
 from motefuse_trainer.enn.fit import recipes
 from motefuse_trainer.goal import Goal
 from motefuse_trainer.labels import find_classes
@@ -62,7 +58,6 @@ def main(paths: list[str]) -> None:
     frames = [pd.read_csv(path).drop(columns="event") for path in paths]
     trainer.train(frames[:2], "stage", model="enn")  # so that imports are not timed
     results = pd.DataFrame([leave_out(one, frames[:n] + frames[n + 1 :]) for n, one in enumerate(frames)])
-    print(results.round(3), file=sys.stderr)
     means = (
         {"mean over": "recordings", **results.mean()},
         {"mean over": "rows", **(results["rows"] @ results / results["rows"].sum())},
@@ -71,4 +66,4 @@ def main(paths: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sorted(map(str, shared("data/fire").glob("*.csv"))))

@@ -1,7 +1,4 @@
-"""The head beside a hand-written daemon, through one broker: CPU, latency and memory.
-
-python benchmarks/head.py
-"""
+"""The head beside a hand-written daemon, through one broker: CPU, latency and memory."""
 
 import dataclasses
 import json
@@ -24,7 +21,7 @@ from paho.mqtt import client as mqtt
 
 import motefuse_trainer as trainer
 from lstm import peer_sessions
-from measuring import show
+from measuring import figure, show
 from motefuse.head import topics
 from motefuse.network import Network
 from motefuse.rules import NodeRules, node_rules
@@ -40,6 +37,7 @@ from motefuse_trainer.timeline import lay_out
 
 BURST, ROUNDS, IDLE_SECONDS = 100_000, 300, 10
 PACED_CLUSTERS, PACED_TICKS, PACE_SECONDS = 200, 240, 0.06
+LEAD_IN_TICKS = 60  # a heartbeat, in which the head first hears of each node
 
 
 class Driver:
@@ -144,9 +142,9 @@ def gated_ticks(network: Network) -> list[list[tuple[str, bytes]]]:
     counts = lay_out(log, network.site).counts
     words = np.concatenate([block for _, block, _ in Nodes(network.site, network.rules).run(counts)])
     nodes = list(node_rules(replace(network.site, period_seconds=PACE_SECONDS), network.rules).items())
-    ticks: list[list[tuple[str, bytes]]] = [[] for _ in range(PACED_TICKS)]
+    ticks: list[list[tuple[str, bytes]]] = [[] for _ in range(LEAD_IN_TICKS + PACED_TICKS)]
     for cluster in range(PACED_CLUSTERS):
-        own = words[997 * cluster + 100 :][:PACED_TICKS]
+        own = words[997 * cluster + 100 :][: len(ticks)]
         for tick, channel in np.argwhere(own != SILENT):
             ticks[tick].append(report(f"c{cluster}", *nodes[channel], int(own[tick, channel])))
     return ticks
@@ -165,7 +163,10 @@ def sync_seconds() -> float:
 
 def main() -> None:
     network = trainer.train(simulate("water"), "event", model="slstm").bundle.network
-    channels, figures = len(network.rules), {}
+    channels = len(network.rules)
+    network = dataclasses.replace(
+        network, rules=tuple(replace(rule, limit_high=1 << 20) for rule in network.rules)
+    )
     with loopback_broker() as broker, tempfile.TemporaryDirectory() as folder:
         peer_sessions(channels, 32, Path(folder))
         peer = [
@@ -185,15 +186,14 @@ def main() -> None:
                 echoes.append(driver.exchange("sensors/ping", b"", b"ping"))
         driver = Driver(broker, topics.decision("c0"))
         with head(broker, network, 1) as pid:
-            figures["idle, % of a core"] = (
-                100 * cpu_seconds(pid, lambda: time.sleep(IDLE_SECONDS)) / IDLE_SECONDS
-            )
+            idle = 100 * cpu_seconds(pid, lambda: time.sleep(IDLE_SECONDS)) / IDLE_SECONDS
             calm, limit = reports(network, 1, KNOWN), reports(network, 1, KNOWN | LIMIT)[0]
             ours_us = burst(driver, pid, calm, limit, b'"alarm"')
         quiet = trainer.train(simulate("water"), "event", model="vote").bundle.network
         ticks = gated_ticks(quiet)
         with head(broker, quiet, PACE_SECONDS, PACED_CLUSTERS) as pid:
-            figures["times less CPU for the same readings"] = peer_paced / paced(driver, pid, ticks)
+            paced(driver, pid, ticks[:LEAD_IN_TICKS])
+            ours_paced = paced(driver, pid, ticks[LEAD_IN_TICKS:])
         driver = Driver(broker, topics.decision("c0"))
         with head(broker, network, 0.01):
             calm, limit, alarms = reports(network, 0.01, KNOWN), reports(network, 0.01, KNOWN | LIMIT)[0], []
@@ -211,19 +211,24 @@ def main() -> None:
         ten = trainer.train(simulate("gaussian", rows=2000), "event", model="slstm").bundle.network
         with head(broker, ten, 1, clusters=1000) as pid:
             time.sleep(3)
-            figures["MB for 1,000 clusters of 10 nodes"] = psutil.Process(pid).memory_info().rss / 2**20
-    figures |= {
-        "µs a message in a burst": ours_us,
-        "the hand-written daemon's": peer_us,
-        "times the messages a CPU-second": peer_us / ours_us,
-    }
-    figures |= {"ms from a hard limit to its alarm, 99th percentile": 1000 * np.quantile(alarms, 0.99)}
-    figures |= {
-        "ms from a tick to its decision, 99th percentile": 1000 * np.quantile(ticked, 0.99),
-        "a bare paho echo's": 1000 * np.quantile(echoes, 0.99),
-        "one disk sync's": 1000 * sync_seconds(),
-    }
-    show([{"figure": name, "value": float(value)} for name, value in figures.items()])
+            megabytes = psutil.Process(pid).memory_info().rss / 2**20
+    alarm_ms, tick_ms, echo_ms = (1000 * np.quantile(each, 0.99) for each in (alarms, ticked, echoes))
+    sync_ms = 1000 * sync_seconds()
+    show(
+        [
+            figure("idle, % of a core", idle, most=1),
+            figure("MB for 1,000 clusters of 10 nodes", megabytes, most=250),
+            figure("µs a message in a burst", ours_us),
+            figure("times the daemon's messages a CPU-second", peer_us / ours_us, least=2),
+            figure("times less CPU for the same readings", peer_paced / ours_paced, least=25),
+            figure("ms for a bare paho echo, 99th percentile", echo_ms),
+            figure("ms for one disk sync, likewise", sync_ms),
+            figure(
+                "ms from a hard limit to its alarm, likewise", alarm_ms, most=round(2 * echo_ms + sync_ms, 2)
+            ),
+            figure("ms from a tick to its decision, likewise", tick_ms, most=round(2 * echo_ms + sync_ms, 2)),
+        ]
+    )
 
 
 if __name__ == "__main__":

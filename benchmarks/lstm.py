@@ -1,7 +1,4 @@
-"""The LSTM's kernel beside onnxruntime's LSTM operator, and its training beside PyTorch's.
-
-taskset -c 0 python benchmarks/lstm.py TRAIN_LOG TEST_LOG    # with `event` labels; needs `pip install torch`
-"""
+"""The LSTM's kernel beside onnxruntime's LSTM operator, and its training beside PyTorch's, on one core."""
 
 import sys
 import tempfile
@@ -14,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import quantize_dynamic
 
 import motefuse_trainer as trainer
-from measuring import best_seconds, process, show
+from measuring import best_seconds, figure, process, shared, show, use_one_core
 from motefuse.arrays import Ints
 from motefuse.engine import Engine
 from motefuse.network import Network
@@ -122,9 +119,18 @@ def main(earlier: str, later: str) -> None:
                 ("whole log", whole, "kernel ungated", dense),
             )
         ]
+    leads = [row["times faster"] for row in (*steps[:3], trainings[0])]
+    names = ("one call", "a whole log", "a whole log, beside the ungated kernel", "training")
+    show(
+        [
+            figure(f"times faster at 128 units: {name}", lead, least)
+            for name, lead, least in zip(names, leads, (8, 2, 5, 5), strict=True)
+        ]
+    )
     show(steps)
     show(trainings)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    use_one_core()
+    main(*(str(shared(f"data/water/{part}.csv.gz")) for part in ("train", "test")))

@@ -1,18 +1,23 @@
 """Timing processes and functions, and printing the figures."""
 
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 # A child inherits its parent's peak memory, so a small process starts the one that is measured.
 _LAUNCHER = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
+print(status, time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
+MOTEFUSE = (str(Path(sys.executable).with_name("motefuse")),)
+MODELS = ("vote", "logistic", "enn", "slstm")
+SKIPPED = 77  # as an exit status
 
 
 class Cost(NamedTuple):
@@ -20,10 +25,34 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def process(*arguments: object, repeats: int = 3) -> Cost:
-    """The quickest of some runs of a command."""
-    command = [sys.executable, "-c", _LAUNCHER, *map(str, arguments)]
-    return min(Cost(*map(float, subprocess.check_output(command).split())) for _ in range(repeats))
+def process(*arguments: object, repeats: int = 3, status: int | tuple[int, ...] = 0) -> Cost:
+    """The quickest of some runs of a command, which must end with such a status."""
+    costs = []
+    for _ in range(repeats):
+        run = subprocess.run(
+            [sys.executable, "-c", _LAUNCHER, *map(str, arguments)], capture_output=True, text=True
+        )
+        found, *cost = map(float, run.stdout.split())
+        if found not in (status if isinstance(status, tuple) else (status,)):
+            sys.exit(f"{arguments} ended with status {found:g}:\n{run.stderr}")
+        costs.append(Cost(*cost))
+    return min(costs)
+
+
+def motefuse(*arguments: object, repeats: int = 3) -> Cost:
+    return process(*MOTEFUSE, *arguments, repeats=repeats)
+
+
+def shared(name: str) -> Path:
+    """Where it is absent, the benchmark ends, and its tables stay as they are."""
+    if not (path := Path(__file__).resolve().parents[2] / "shared" / name).exists():
+        print(f"Skipped: there is no {path}.", file=sys.stderr)
+        sys.exit(SKIPPED)
+    return path
+
+
+def use_one_core() -> None:
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
 
 def python(code: str, repeats: int = 3) -> Cost:
@@ -37,6 +66,15 @@ def best_seconds(work: Callable[[], object], repeats: int = 5) -> float:
         work()
         times.append(time.perf_counter() - started)
     return min(times)
+
+
+def figure(
+    name: str, value: float, least: float | None = None, most: float | None = None
+) -> dict[str, object]:
+    """A row for `show`, with its target if it has one."""
+    target = f"at least {least:g}" if least is not None else f"at most {most:g}" if most is not None else ""
+    met = (least is None or value >= least) and (most is None or value <= most)
+    return {"figure": name, "value": float(value), "target": target + ("" if met else ": **missed**")}
 
 
 def show(rows: Sequence[Mapping[str, object]]) -> None:

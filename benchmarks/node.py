@@ -1,7 +1,5 @@
 """A node's time for a tick and its bytes on the wire, beside a loop that publishes every reading.
 
-    python benchmarks/node.py BUNDLE LOG
-
 A relay on loopback counts MQTT packets and bytes both ways. Each packet is charged 40 bytes of TCP and IP;
 bare TCP acknowledgements are left out, which favours the side that sends more.
 """
@@ -11,7 +9,6 @@ import os
 import select
 import socket
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -19,12 +16,11 @@ import msgspec
 from msgspec.structs import replace
 
 import motefuse_trainer as trainer
-from measuring import show
+from measuring import shared, show
 from motefuse.network import Network
 from motefuse.rules import node_rules
 from motefuse_deploy import programs
 from motefuse_deploy.broker import HOST, loopback_broker
-from motefuse_deploy.flashing.image import FIRMWARE
 from motefuse_node.packets import Reader
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.logs.log import Log
@@ -45,7 +41,7 @@ def play(plan: dict[str, object], broker_port: int) -> tuple[float, int]:
             Path(__file__).with_name("node_loop.py"),
             file.name,
         ]
-        environment = os.environ | {"MICROPYPATH": f"{FIRMWARE.parent}:.frozen"}
+        environment = os.environ | {"MICROPYPATH": f"{programs.FIRMWARE.parent}:.frozen"}
         process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE)
         with server.accept()[0] as node, socket.create_connection((HOST, broker_port)) as broker:
             ways, total = {node: (broker, Reader(1 << 20)), broker: (node, Reader(1 << 20))}, 0
@@ -93,9 +89,9 @@ def compare(network: Network, log: Log, together: bool, keepalive: int, port: in
     }
 
 
-def main(bundle: str, path: str) -> None:
-    network = trainer.Bundle.load(bundle).network
-    log = read_recording(path, trainer.LogOptions(), network.site.channels, print)
+def main() -> None:
+    network = trainer.train(shared("data/water/train.csv.gz"), "event").bundle.network
+    log = read_recording(shared("data/water/test.csv.gz"), trainer.LogOptions(), network.site.channels, print)
     with loopback_broker() as broker:
         show(
             [
@@ -107,4 +103,4 @@ def main(bundle: str, path: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from measuring import python, show
+from measuring import figure, python, show
 from motefuse_trainer.logs.writing import write_csv
 from motefuse_trainer.scenarios.water import water
 
@@ -33,6 +33,7 @@ def main() -> None:
                     "pandas MB": plain.megabytes,
                 }
             )
+    show([figure("times as long as plain pandas, on ten million rows", ours.seconds / plain.seconds, most=1)])
     show(rows)
 
 

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 
-from measuring import best_seconds, show
+from measuring import best_seconds, figure, show, use_one_core
 from motefuse.rules import Rule
 from motefuse_trainer.bits.links import Link, Links
 from motefuse_trainer.bits.samples import Samples, instant_view
@@ -47,11 +47,24 @@ def one_sweep(sensors: int, samples: int, family: str) -> dict[str, object]:
 
 def main() -> None:
     sizes = ((10, 20_000), (100, 20_000), (1000, 20_000), (100, 200_000))
-    show([one_sweep(*size, family) for family in ("k-of-l", "weights") for size in sizes])
+    rows = {(family, size): one_sweep(*size, family) for family in ("k-of-l", "weights") for size in sizes}
+    growth = max(
+        rows[family, sizes[large]][cost] / rows[family, sizes[small]][cost]
+        for family, _ in rows
+        for small, large in ((0, 1), (1, 2), (1, 3))
+        for cost in ("ms a sweep", "MB")
+    )
     normal, event = np.split(unlike_readings(1000, 20_000).T, 2)
     seconds = best_seconds(lambda: design(normal, event, fusion="weights", links=LINK), repeats=1)
-    show([{"sensors": 1000, "samples": 20_000, "s for a whole weighted design": seconds}])
+    show(
+        [
+            figure("most growth for ten times the sensors or samples", growth, most=12),
+            figure("s for a whole weighted design of 1,000 sensors", seconds, most=20),
+        ]
+    )
+    show(list(rows.values()))
 
 
 if __name__ == "__main__":
+    use_one_core()
     main()

@@ -5,10 +5,10 @@ import numpy as np
 from motefuse.bundle import Bundle
 from motefuse.head.address import Address
 from motefuse.head.archive import Archive
+from motefuse.head.notifications import Notifications
 from motefuse.head.rollout import plan
 from motefuse.head.state import Store
 from motefuse.head.station import Services, Station
-from motefuse.head.webhooks import Notifications
 from motefuse.network import Network
 from motefuse.policy import Policy
 from motefuse.rules import Rule, node_rules

@@ -5,6 +5,7 @@ that tick, SILENT or LOST. A live head passes blocks of one tick; the result doe
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from motefuse.words import LOST, SILENT, UNKNOWN
 from motefuse_node.rule import KNOWN, TRIPPED
 
 _MOST_REASONS = 3
+_KEPT_REASONS = 256  # sets of words; those of bits come again and again
 
 
 class Outcome(NamedTuple):
@@ -39,6 +41,7 @@ class Engine:
         self._decider = Decider(network.policy, clusters)
         self._words = np.zeros((clusters, len(self._names)), np.int32)
         self._ages = np.zeros_like(self._words)
+        self._reasons = lru_cache(_KEPT_REASONS)(self._find_reasons)
 
     def advance(self, reports: Ints) -> Outcome:
         if reports.shape[1:] != self._words.shape:
@@ -94,7 +97,10 @@ class Engine:
 
     def because(self, cluster: int) -> list[str]:
         """The channels that weigh most towards an alarm: limits and guards first, then the model's."""
-        words = self._words[cluster]
+        return list(self._reasons(self._words[cluster].tobytes()))
+
+    def _find_reasons(self, held: bytes) -> list[str]:
+        words = np.frombuffer(held, np.int32)
         weights = np.where(words & TRIPPED, np.inf, self._model.weigh(words, self._alarm_classes))
         heaviest = np.argsort(-weights, kind="stable")[:_MOST_REASONS]
         return [self._names[channel] for channel in heaviest if weights[channel] > 0]

@@ -10,7 +10,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 import numpy as np
@@ -19,6 +18,7 @@ from msgspec import Struct
 from motefuse.arrays import Floats
 from motefuse.database import prepare
 from motefuse.errors import MotefuseError
+from motefuse.reviews import Review
 from motefuse.site import Site
 
 FORMAT = 1
@@ -34,8 +34,6 @@ INSERT INTO identity VALUES (hex(randomblob(8)));
 CREATE TABLE fetched (id TEXT, cluster TEXT, place INTEGER, PRIMARY KEY (id, cluster));
 """
 ADD = "INSERT INTO entries (cluster, kind, content) VALUES (?, ?, ?)"
-
-Review = Literal["real", "false", "missed", "quiet", "unsure"]
 
 
 class Upload(Struct, array_like=True):

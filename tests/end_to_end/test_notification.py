@@ -153,12 +153,12 @@ def test_a_wrong_webhook_is_refused_without_quoting_it(table, tmp_path):
 
 
 def test_an_acknowledged_alarm_hides_neither_the_next_nor_dead_sensors(settings, broker, head, subscribe):
-    (port, write), client = settings, subscribe(broker, "none")
+    (port, write), client = settings, subscribe(broker, "motefuse/main/status")
     network = hand_network({"ph": "tank", "smoke": "roof"}, period_seconds=0.02, heartbeat_ticks=1_000_000)
     with receiver(port) as taken:
         head(broker, network, *write("unknown_seconds = 1"))
         client.publish("motefuse/main/reading/ph", "60")
-        wait_until(lambda: notices(taken, kind="alarm"))
+        client.next_json(lambda status: "ph" not in status["missing"])
         motefuse("acknowledge", "--broker", broker.url)
         client.publish("motefuse/main/reading/ph", "nan")
         wait_until(lambda: notices(taken, kind="unknown"))

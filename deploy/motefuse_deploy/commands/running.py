@@ -96,8 +96,8 @@ def run(
     from motefuse.collecting import limits_bundle
     from motefuse.head import topics
     from motefuse.head.discovery import HomeAssistant
+    from motefuse.head.notifications import load_notifications
     from motefuse.head.running import default_state_dir, run_head
-    from motefuse.head.webhooks import load_notifications
     from motefuse.site import load_site
 
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
@@ -155,8 +155,8 @@ def notify(file: Path) -> None:
 
     import msgspec
 
-    from motefuse.head.alerts import Notice
-    from motefuse.head.webhooks import DeliveryError, Webhook, deliver, load_notifications
+    from motefuse.head.notifications import Notice, Webhook, load_notifications
+    from motefuse.head.webhooks import DeliveryError, deliver
 
     settings, failed = load_notifications(file), False
     notice = msgspec.json.encode(Notice("test", "", "", datetime.now(UTC), "This is a test from motefuse."))

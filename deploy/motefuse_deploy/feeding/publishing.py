@@ -33,7 +33,8 @@ def publish(rows: Iterator[Row], address: Address, cluster: str) -> None:
         link, dropped = connection.link, 0
         threading.Thread(target=read, daemon=True).start()
         while True:
-            connection.serve(0)
+            if waiting.empty() or not link.up:
+                connection.serve(0)
             try:
                 row = waiting.get(timeout=0.2)
             except queue.Empty:
@@ -44,9 +45,9 @@ def publish(rows: Iterator[Row], address: Address, cluster: str) -> None:
                 break
             for channel, reading in row.items():
                 link.publish(topics.reading(cluster, channel), repr(reading).encode(), retain=False)
-            if not connection.wait(lambda: link.flushed, ANSWER_SECONDS) or not link.up:
+            if not link.up or not connection.wait(lambda: not (link.up and link.is_pressed), ANSWER_SECONDS):
                 dropped += 1
                 if dropped.bit_count() == 1:
                     _log.warning("The broker is away, so readings are dropped (%d rows so far).", dropped)
-    if dropped:
-        raise MotefuseError(f"{dropped} row(s) were dropped while the broker was away.")
+        if dropped or not (connection.wait(lambda: link.flushed, ANSWER_SECONDS) and link.up):
+            raise MotefuseError(f"At least {dropped or 1} row(s) were dropped while the broker was away.")

@@ -17,7 +17,7 @@ CONNECT_SECONDS = 3.0
 ANSWER_SECONDS = 10.0
 _RETURN_SECONDS = 120.0  # for a head that has answered before, and may be restarting
 _RESEND_SECONDS = 2.0
-_QUIET_SECONDS, _LONGEST_SETTLING_SECONDS = 0.3, 3.0
+_QUIET_SECONDS, _LONGEST_SETTLING_SECONDS = 0.1, 3.0
 
 Result = TypeVar("Result")
 
@@ -63,6 +63,7 @@ class Connection:
 
     def settle(self) -> None:
         """Wait for the retained messages. MQTT does not say when they have all come."""
+        self.wait(lambda: self.link.is_subscribed, ANSWER_SECONDS)
         deadline, before = time.monotonic() + _LONGEST_SETTLING_SECONDS, -1
         while before != self.heard and time.monotonic() < deadline:
             before = self.heard

@@ -10,21 +10,11 @@ import msgspec
 from motefuse.durations import duration
 from motefuse.head.cores import Cores
 from motefuse.head.episodes import Episodes
-from motefuse.head.webhooks import Courier, Notifications
+from motefuse.head.notifications import Notice, Notifications
+from motefuse.head.webhooks import Courier
 from motefuse.words import ALARM, UNKNOWN
 
 _MOST_NAMES = 10
-
-
-class Notice(msgspec.Struct, frozen=True):
-    kind: str  # alarm, unknown or test
-    cluster: str
-    head: str
-    time: datetime  # since when
-    text: str
-    channels: list[str] = []  # those that weighed most, or that are missing
-    alarm: int | None = None  # its number
-    repeat: bool = False
 
 
 class Alerts:

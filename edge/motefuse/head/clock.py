@@ -7,7 +7,7 @@ from typing import Protocol
 from motefuse.engine import Outcome
 
 _SHORTEST_STALL_SECONDS = 1.0
-_GATHER_SECONDS = 0.05
+_GATHER_SECONDS = 0.1
 
 
 class Clocked(Protocol):

@@ -184,11 +184,11 @@ class Cores:
         known_before = old.head.positions.keys() - old.head.missing(cluster)
         own_nodes, awaited = site.own_nodes(), []
         for node, positions in site.node_channels().items():
-            own = {names[position] for position in positions}
+            own = {names[position] for position in positions}.difference(self.paused(cluster))
             patience = old.bundle.network.site.node_heartbeat_ticks(node) + site.grace_ticks
             may_be_asleep = self._attentive_ticks <= patience and (cluster, node) not in self._gone
             unheard = node in own_nodes and node not in staging.heard and own <= missing
-            if unheard and (own & known_before or may_be_asleep):
+            if own and unheard and (own & known_before or may_be_asleep):
                 awaited.append(node)
         return awaited
 

@@ -57,7 +57,7 @@ class Daemon:
         station.collector.on_signal = self._send_signal
         station.rollout.on_change = self._follow_rollout
         self._save_at = time.monotonic() + _SAVE_SECONDS
-        self._tend_at = self._tended_at = 0.0
+        self._tend_at = self._tended_at = self._busy_until = 0.0
         self._wake, self._waker = socket.socketpair()
         self._waker.setblocking(False)
 
@@ -104,7 +104,9 @@ class Daemon:
             self._tend()
             seconds -= time.monotonic() - now
         more = exchange(self._links, max(0.0, min(seconds, self._tend_at - now)), self._wake)
-        return more or self._has_limits or not all(link.up and link.flushed for link in self._links)
+        return (
+            more or self._has_limits or now < self._busy_until or any(link.is_pressed for link in self._links)
+        )
 
     def distrust_inputs(self) -> None:
         _log.warning("The head was stalled, so its inputs are unknown until they report again.")
@@ -206,6 +208,7 @@ class Daemon:
 
     def _answer(self, cluster: int, verb: str, payload: bytes) -> None:
         if not self.stopping:
+            self._busy_until = time.monotonic() + _TEND_SECONDS  # a push or a fetch is many requests
             answer = self._desk.answer(cluster, verb, payload)
             self._send_statuses([cluster])
             self._input_link.publish(

@@ -9,7 +9,8 @@ from motefuse.errors import MotefuseError
 from motefuse.head.core import Verdict
 from motefuse.head.scribe import Scribe
 from motefuse.head.state import Alarm, Store
-from motefuse.recordings import Mark, Review
+from motefuse.recordings import Mark
+from motefuse.reviews import Review
 from motefuse.words import ALARM
 
 _MOST_REASONS = 5

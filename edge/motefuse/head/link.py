@@ -7,6 +7,7 @@ import select
 import socket
 import ssl
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -26,6 +27,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 _CONNECT_SECONDS = 3.0
 _READ_BYTES = 16_384  # a whole TLS record; after each read, ticks and other links get a turn
 _FILTERS_A_PACKET = 96
+_MOST_IN_FLIGHT = 20  # paho's, and mosquitto's
 _NOT_AUTHORIZED = 135
 _NO_ANSWER = "it closed the connection or did not answer"
 
@@ -86,8 +88,9 @@ class Link:
     ) -> None:
         """MQTT 5 can make a message expire, and says when the broker forbids a topic."""
         self.on_forbidden: Callable[[str], None] = self._stop_for_forbidden
-        self._topics: dict[int, str] = {}  # of the messages that await their acknowledgement, under MQTT 5
-        self._filters: dict[int, Sequence[str]] = {}  # likewise
+        self._topics: dict[int, str] = {}  # of the messages that await their acknowledgement
+        self._backlog: deque[tuple[str, bytes, bool, Properties | None]] = deque()
+        self._filters: dict[int, Sequence[str]] = {}  # of the subscriptions that do
         self.up = False
         self.oversized = 0
         self.fault = "it did not answer"
@@ -99,7 +102,6 @@ class Link:
         self._protocol = mqtt.MQTTv5 if mqtt5 else mqtt.MQTTv311
         self._client: _Client | None = None
         self._reader = packets.Reader(MOST_MESSAGE_BYTES)
-        self._last_published: mqtt.MQTTMessageInfo | None = None
         self._was_up = False
         self._retry_at = 0.0
         self._pause_seconds = _FIRST_PAUSE_SECONDS
@@ -107,15 +109,23 @@ class Link:
     @property
     def flushed(self) -> bool:
         """Whether there is nothing left that the broker could still acknowledge."""
-        last = self._last_published
-        return last is None or last.rc != mqtt.MQTT_ERR_SUCCESS or last.is_published()
+        return not (self._topics or self._backlog)
+
+    @property
+    def is_subscribed(self) -> bool:
+        return self.up and not self._filters
+
+    @property
+    def is_pressed(self) -> bool:
+        """Whether it is connecting, or has messages that wait for the acknowledgement of others."""
+        return not self.up or bool(self._backlog)
 
     def publish(self, topic: str, payload: bytes, retain: bool = True, expiry_seconds: int = 0) -> None:
-        if self._client and self.up:
-            properties = _expiry(expiry_seconds) if expiry_seconds else None
-            self._last_published = self._client.publish(topic, payload, 1, retain, properties)
-            if self._protocol == mqtt.MQTTv5:
-                self._topics[self._last_published.mid] = topic
+        if self.up:
+            self._backlog.append(
+                (topic, payload, retain, _expiry(expiry_seconds) if expiry_seconds else None)
+            )
+            self._hand_over()
 
     def subscribe(self, filters: Sequence[str]) -> None:
         """At QoS 0: a clean session gets nothing again at QoS 1 either, and would pay to acknowledge."""
@@ -187,7 +197,16 @@ class Link:
                     _log.warning("Ignored a message of over 64 KB (%d so far).", self.oversized)
             elif self._client:
                 self._client.take(packets.packet(kind << 4, body))
+        self._hand_over()
         return len(received) == _READ_BYTES
+
+    def _hand_over(self) -> None:
+        """paho's own queue silently drops messages once its packet ids have run out."""
+        while self._client and self._backlog and len(self._topics) < _MOST_IN_FLIGHT:
+            topic, payload, retain, properties = self._backlog.popleft()
+            sent = self._client.publish(topic, payload, 1, retain, properties)
+            if self._client:
+                self._topics[sent.mid] = topic
 
     def _connect(self) -> None:
         # A used client would send its unacknowledged messages after newer ones, and have them retained.
@@ -198,8 +217,7 @@ class Link:
         client.on_socket_open = _send_at_once
         client.on_connect = self._connected
         client.on_disconnect = lambda *_: self._lost(_NO_ANSWER)
-        if self._protocol == mqtt.MQTTv5:
-            client.on_publish = self._acknowledged
+        client.on_publish = self._acknowledged
         client.on_subscribe = self._subscribed
         if self._address.user:
             client.username_pw_set(self._address.user, self._address.password)
@@ -254,7 +272,10 @@ class Link:
         if self._was_up and (self.up or fault != self.fault):
             _log.warning("No connection to %s (%s). Trying again.", self._address, fault)
         was_up, self.up, self.fault = self.up, False, fault
-        self._client = self._last_published = None
+        self._client = None
+        self._topics.clear()
+        self._backlog.clear()
+        self._filters.clear()
         self._retry_at = time.monotonic() + self._pause_seconds
         self._pause_seconds = min(2 * self._pause_seconds, _LONGEST_PAUSE_SECONDS)
         if was_up:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from motefuse.recordings import Review
+from motefuse.reviews import Review
 
 MOST_PUSH_BYTES = 16 << 20
 PART_BYTES = 40_000  # as base64 in JSON, within a broker's limit of 64 KB

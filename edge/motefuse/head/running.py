@@ -21,11 +21,12 @@ from motefuse.head.clock import Clock, monotonic_clock
 from motefuse.head.daemon import Daemon
 from motefuse.head.discovery import HomeAssistant
 from motefuse.head.metrics import serving_metrics
+from motefuse.head.notifications import Notifications
 from motefuse.head.rollout import Plan, plan
 from motefuse.head.state import Store
 from motefuse.head.station import Services, Station
 from motefuse.head.systemd import notify
-from motefuse.head.webhooks import Courier, Notifications, keep_pinging
+from motefuse.head.webhooks import Courier, keep_pinging
 
 MOST_BUNDLES = 32  # each may need a thread and its own connections, and `select` takes under 1,024 of those
 

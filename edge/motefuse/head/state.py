@@ -13,7 +13,8 @@ from msgspec import Struct
 
 from motefuse.database import Database
 from motefuse.errors import MotefuseError
-from motefuse.recordings import Pause, Review
+from motefuse.recordings import Pause
+from motefuse.reviews import Review
 
 FORMAT = 1
 KEPT_ALARMS = 1000  # of each cluster

@@ -13,12 +13,13 @@ from motefuse.head.discovery import HomeAssistant
 from motefuse.head.episodes import Episodes
 from motefuse.head.inbox import Inbox
 from motefuse.head.journal import Journal
+from motefuse.head.notifications import Notifications
 from motefuse.head.pausing import Pausing
 from motefuse.head.requests import ClusterStatus, Health, Pushing
 from motefuse.head.rollout import Plan, Rollout
 from motefuse.head.scribe import Scribe
 from motefuse.head.state import Store
-from motefuse.head.webhooks import Courier, Notifications
+from motefuse.head.webhooks import Courier
 from motefuse.site import Site
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import re
 import threading
 import time
 import urllib.error
@@ -10,71 +9,21 @@ import urllib.request
 from collections import deque
 from collections.abc import Callable
 from http.client import HTTPException
-from pathlib import Path
-from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
+from typing import Any
 
 import msgspec
-from msgspec import Meta
 
 from motefuse.errors import MotefuseError
+from motefuse.head.notifications import Notifications, Webhook
 from motefuse.head.state import Store
-from motefuse.sections import Section, convert_section, read_toml
 
 MOST_WAITING = 1000  # notices for one webhook; then the oldest go
 _ANSWER_SECONDS = 15
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 60.0
 _BAD_NOTICE = (400, 413, 422)  # statuses that trying again cannot change
 
-Interval = Annotated[float, Meta(ge=1, le=1e9)]
 
 _log = logging.getLogger(__name__)
-
-
-class Webhook(Section, frozen=True):
-    url: str
-    format: Literal["json", "text"] = "json"
-    headers: dict[
-        Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+\Z")], Annotated[str, Meta(pattern=r"^[ -~]*\Z")]
-    ] = {}
-
-    def __post_init__(self) -> None:
-        _check_url(self.url)
-
-    @property
-    def host(self) -> str:
-        """The rest of a URL is often a secret."""
-        return urlsplit(self.url).netloc
-
-
-class Notifications(Section, frozen=True):
-    webhooks: Annotated[list[Webhook], Meta(max_length=16)] = []
-    repeat_seconds: Interval = 900.0
-    unknown_seconds: Interval = 600.0
-    ping_url: str = ""
-    ping_seconds: Interval = 60.0
-
-    def __post_init__(self) -> None:
-        if self.ping_url:
-            _check_url(self.ping_url)
-
-
-def _check_url(url: str) -> None:
-    """The message does not quote it."""
-    match = re.fullmatch(r"https?://([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?([/?][!-~]*)?", url)
-    if not match or not 0 < int(match[2] or 1) <= 65_535:
-        raise ValueError(
-            "write a URL as https://HOST:PORT/PATH, with no spaces, and any login in an Authorization header"
-        )
-
-
-def load_notifications(path: Path) -> Notifications:
-    found = convert_section(read_toml(path), Notifications, str(path))
-    if not (found.webhooks or found.ping_url):
-        raise MotefuseError(
-            f"{path} names nobody to notify. Add a [[webhooks]] table with a url, or ping_url."
-        )
-    return found
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

@@ -1,0 +1,36 @@
+"""Run the benchmarks, and put their tables into docs/measurements.md: python benchmarks/page.py [NAME]...
+
+A comment that names a script starts its part of the page. Its tables replace those there, in order.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from measuring import SKIPPED
+
+PAGE = Path(__file__).parents[1] / "docs" / "measurements.md"
+MARK, TABLE = r"<!-- benchmarks/(\w+)\.py -->", r"(?m)(?:^\|.*\n)+"
+
+
+def regenerate(name: str) -> None:
+    print(f"Running {name}", file=sys.stderr)
+    run = subprocess.run(
+        [sys.executable, Path(__file__).with_name(f"{name}.py")], stdout=subprocess.PIPE, text=True
+    )
+    if run.returncode == SKIPPED:
+        return
+    run.check_returncode()
+    parts = re.split(f"(?={MARK.replace('(', '(?:')})", PAGE.read_text())
+    (place,) = (place for place, part in enumerate(parts) if part.startswith(f"<!-- benchmarks/{name}.py"))
+    tables = re.findall(TABLE, run.stdout)
+    if len(tables) != len(re.findall(TABLE, parts[place])):
+        sys.exit(f"{run.stdout}\n{name} printed these {len(tables)} tables, and the page has another number.")
+    parts[place] = re.sub(TABLE, lambda _: tables.pop(0), parts[place])
+    PAGE.write_text("".join(parts))
+
+
+if __name__ == "__main__":
+    for each in sys.argv[1:] or re.findall(MARK, PAGE.read_text()):
+        regenerate(each)
