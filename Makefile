@@ -27,9 +27,10 @@ fuzz: .venv/installed
 		$(BIN)/python tests/fuzz.py $$parser build/fuzz -max_total_time=60 || exit 1; \
 	done
 
-# The papers' experiments, as plots and CSV in build/papers.
+# The papers' experiments, as plots and CSV in build/papers; and the README's picture.
 papers: .venv/installed
 	$(BIN)/python benchmarks/papers.py build/papers
+	$(BIN)/python benchmarks/picture.py docs/day.svg
 
 lint: .venv/installed $(STUBS)
 	$(BIN)/ruff check .

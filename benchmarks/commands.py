@@ -71,7 +71,18 @@ def on_a_head(rows: int, broker: Broker) -> Iterator[Timing]:
     yield "provision", motefuse("provision", "site.toml", "--host", "pi", "-o", f"secure-{rows}"), None
     yield (
         "flash --output",
-        motefuse("flash", "sensor0", "--site", "site.toml", "--wifi", "home", "--output", "board"),
+        motefuse(
+            "flash",
+            "sensor0",
+            "--site",
+            "site.toml",
+            "--wifi",
+            "home",
+            "--broker",
+            broker.url,
+            "--output",
+            "board",
+        ),
         None,
     )
     log = plant(rows // 10 // CHANNELS, CHANNELS, 0)

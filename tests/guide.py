@@ -1,5 +1,6 @@
 """A page of the manual, whose commands a test runs as they are written."""
 
+import os
 import re
 import shlex
 import textwrap
@@ -20,4 +21,4 @@ class Guide:
     def next(self, *start):
         """The arguments of the next command, which must start so."""
         assert self.unrun[0][: len(start)] == list(start)
-        return self.unrun.pop(0)
+        return list(map(os.path.expandvars, self.unrun.pop(0)))

@@ -10,6 +10,7 @@ from motefuse.errors import MotefuseError
 from motefuse_deploy.commands import (
     flashing,
     inspecting,
+    labelling,
     operating,
     provisioning,
     renewing,
@@ -44,7 +45,7 @@ from motefuse_deploy.commands import (
         operating.resume,
         operating.acknowledge,
         renewing.collect,
-        renewing.label,
+        labelling.label,
         renewing.fetch,
         renewing.retrain,
         renewing.push,

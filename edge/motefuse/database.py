@@ -40,8 +40,8 @@ class Database:
 
         def connect(place: Path | None) -> None:
             self._connection = sqlite3.connect(place or ":memory:", check_same_thread=False)
-            self._connection.executescript(_DURABLE)
             prepare(self._connection, place, schema, version)
+            self._connection.executescript(_DURABLE)
             load(self._connection)
 
         try:

@@ -99,8 +99,7 @@ def is_recording(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         start = file.read(72)
-    # A head's own file may have all but its first bytes in the write-ahead log.
-    return start.startswith(b"SQLite format 3\0") and (start[68:] == _APPLICATION or path.name == FILE_NAME)
+    return start.startswith(b"SQLite format 3\0") and start[68:] == _APPLICATION
 
 
 @contextmanager

@@ -31,8 +31,8 @@ from motefuse_trainer.settle import settle_site
 if TYPE_CHECKING:
     import pandas as pd
 
+    from motefuse_trainer.outcome import Training
     from motefuse_trainer.retraining.refitting import Retraining
-    from motefuse_trainer.training import Training
 
 AnyPath: TypeAlias = str | PathLike[str]
 Source: TypeAlias = "AnyPath | pl.DataFrame | pd.DataFrame"

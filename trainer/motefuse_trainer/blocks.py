@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from motefuse.arrays import Longs
-from motefuse_trainer.study import Study, runs
+from motefuse_trainer.study import Study
+from motefuse_trainer.windows import runs
 
 _BLOCKS = 4
 _STRETCHES = 6  # in each block; their spread shows how noisy a score is

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,13 +14,14 @@ from motefuse.rules import Rule
 from motefuse.site import MAX_TICKS, Site
 from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.replay import replay
+from motefuse_trainer.saying import Say
 from motefuse_trainer.study import Study
 
 _HEARTBEAT_SHARE = 0.6  # of the budget, at most
 _MOST_ROUNDS = 30
 
 
-def site_within_budget(site: Site, per_day: float | None, say: Callable[[str], None]) -> Site:
+def site_within_budget(site: Site, per_day: float | None, say: Say) -> Site:
     """Lengthen the default heartbeat if it leaves too little for news. One that the user set is kept."""
     if per_day is None:
         return site

@@ -13,7 +13,8 @@ from motefuse.words import CERTAIN
 from motefuse_trainer.budget import within_budget
 from motefuse_trainer.recipe import Job, Recipe
 from motefuse_trainer.site_policy import with_site_policy
-from motefuse_trainer.study import Study, runs
+from motefuse_trainer.study import Study
+from motefuse_trainer.windows import runs
 
 _THRESHOLDS = (0.35, 0.65, 0.2, 0.8, 0.1, 0.9, 0.97, 0.99)
 _TIMINGS = ((1, 1), (1, 3), (3, 3), (1, 10), (3, 10), (10, 10))  # ticks to confirm and to clear

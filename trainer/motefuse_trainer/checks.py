@@ -10,8 +10,8 @@ from motefuse.errors import MotefuseError
 from motefuse.rules import Rule, given_checks
 from motefuse.site import MAX_TICKS, Channel, Site
 from motefuse_node.rule import FEATURE_LIMIT
-from motefuse_trainer.study import Study, runs
-from motefuse_trainer.windows import trailing_min
+from motefuse_trainer.study import Study
+from motefuse_trainer.windows import runs, trailing_min
 
 GUARD_TICKS = 15
 _GUARD_FACTOR = 4  # times the largest lasting move in normal data

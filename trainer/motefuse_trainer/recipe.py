@@ -13,6 +13,7 @@ from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse_trainer.checks import fit_checks
 from motefuse_trainer.goal import Goal
+from motefuse_trainer.saying import Say, hush
 from motefuse_trainer.study import Study
 
 Result = TypeVar("Result")
@@ -42,7 +43,7 @@ class Job:
         study: Study,
         goal: Goal,
         settings: Settings,
-        progress: Callable[[str], None] = lambda step: None,
+        progress: Say = hush,
     ) -> None:
         self.study = study
         self.goal = goal

@@ -118,8 +118,3 @@ class Study:
         return Study(
             self.site, self.classes, self.counts[:, ticks], self.labels[ticks], starts, weights[kept]
         )
-
-
-def runs(flags: Flags) -> Longs:
-    """The start and end of each run of true flags, `[runs, 2]`."""
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

@@ -19,9 +19,10 @@ from motefuse_trainer.candidates import Candidate, as_asked, candidates
 from motefuse_trainer.recipe import Job, Recipe
 from motefuse_trainer.replay import Nodes
 from motefuse_trainer.scoring import MESSAGES, TALLY_SIZE, f1, tally
-from motefuse_trainer.study import Study, runs
+from motefuse_trainer.study import Study
 from motefuse_trainer.threads import map_on_cores
 from motefuse_trainer.uploads import count_uploads
+from motefuse_trainer.windows import runs
 
 _LEAD_IN_TICKS = 2000  # replayed before a block, so that it starts with settled baselines
 _MOST_BEREFT_EVENTS = 15  # with more in the log, survival breaks no tie

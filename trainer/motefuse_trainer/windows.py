@@ -1,9 +1,11 @@
-"""The largest and smallest of each value and those just before it."""
+"""Stretches of ticks: trailing windows, and runs."""
 
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from motefuse.arrays import Flags, Longs
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -25,3 +27,15 @@ def _trailing(pick: np.ufunc, values: NDArray[Scalar], ticks: int) -> NDArray[Sc
         result[shift:] = pick(result[shift:], result[:-shift])
         covered += shift
     return result
+
+
+def joined(spans: Longs, breaks: Longs) -> Longs:
+    """Starts and ends `[spans, 2]`, each joined to the next unless its position is in `breaks`."""
+    if not len(spans):
+        return spans
+    return np.stack([spans[np.append(0, breaks + 1), 0], spans[np.append(breaks, -1), 1]], axis=1)
+
+
+def runs(flags: Flags) -> Longs:
+    """The start and end of each run of true flags, `[runs, 2]`."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

@@ -14,7 +14,10 @@ from motefuse_deploy.commands.printing import print_rows, say
 @click.argument("node")
 @click.option("--site", type=flags.INPUT, help="The site file, for the wiring.  [default: the bundle's]")
 @click.option("--bundle", type=flags.INPUT, help="For the rules. Without any, the node sends raw readings.")
-@flags.broker_flag
+# Not from the environment, where the URL may well be the operator's.
+@click.option(
+    "--broker", metavar="URL", required=True, help="mqtt[s]://[USER@]HOST:PORT, as the node reaches it."
+)
 @click.option("--wifi", metavar="NAME", required=True, help="The Wi-Fi network to join.")
 @flags.ca_flag
 @click.option("--secrets", type=flags.INPUT, help="A TOML file with wifi_password and password.")

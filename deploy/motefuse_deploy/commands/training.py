@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from motefuse_trainer.logs.options import LogOptions
-    from motefuse_trainer.training import Training
+    from motefuse_trainer.outcome import Training
 
 
 @click.command()

@@ -141,8 +141,7 @@ def _check_sleep(node: str, timing: Site, sensors: dict[str, Any]) -> None:
     if timing.node_recorder_ticks(node) > max(0, room):
         raise MotefuseError(
             f"Node {node} sleeps, so its flight recorder holds at most {max(0, room)} ticks. Set "
-            "recorder_ticks "
-            f"under [nodes.{node}], and train again."
+            f"recorder_ticks under [nodes.{node}], and train again."
         )
     if any(sensor["driver"] == "pulse" for sensor in sensors.values()):
         raise MotefuseError(

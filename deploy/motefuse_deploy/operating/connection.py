@@ -16,6 +16,7 @@ from motefuse.head.requests import Answer, Request, verb
 CONNECT_SECONDS = 3.0
 ANSWER_SECONDS = 10.0
 _RETURN_SECONDS = 120.0  # for a head that has answered before, and may be restarting
+_MOST_BYTES = 1 << 20  # a status names every node
 _RESEND_SECONDS = 2.0
 _QUIET_SECONDS, _LONGEST_SETTLING_SECONDS = 0.1, 3.0
 
@@ -33,6 +34,7 @@ class Connection:
             on_down=self.latest.clear,
             on_message=self._take,
             mqtt5=True,
+            most_bytes=_MOST_BYTES,
         )
 
     def __enter__(self) -> Self:
@@ -99,8 +101,7 @@ class Operator(Connection):
             if time.monotonic() > deadline:
                 raise MotefuseError(
                     f"No head answers for the cluster {cluster}. Check that one is running with that "
-                    "--cluster; "
-                    "`motefuse doctor` looks further."
+                    "--cluster; `motefuse doctor` looks further."
                 )
             self.link.publish(topics.request(cluster, verb(type(request))), payload, retain=False)
             self.wait(lambda: self._answer, _RESEND_SECONDS)

@@ -5,20 +5,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from motefuse.errors import MotefuseError
 from motefuse.head import topics
 from motefuse.head.address import Address
 from motefuse.head.link import LoginError
 from motefuse.site import Site
-from motefuse_deploy.operating.connection import ANSWER_SECONDS, Connection
+from motefuse_deploy.operating.connection import Connection
+from motefuse_deploy.operating.permissions import ACCESS_LIST, Finding, permissions
 from motefuse_deploy.operating.views import NodeStatus, View
 from motefuse_node.config import OFFLINE
 
-_PROBE = "-doctor-"  # in place of a node's or a head's name
-_ECHO_SECONDS, _ANSWER_SECONDS = 1.0, 5.0
-_ACCESS_LIST = "Allow it in the broker's access list; `motefuse provision` writes one."
 # By a word in the connection's fault.
 _CONNECTION_FIXES = {
     "certificate": "The broker's certificate is not trusted. Give its authority with --ca, and use a host "
@@ -28,11 +24,6 @@ _CONNECTION_FIXES = {
     "closed": "What is there does not speak MQTT in this way. A TLS port needs mqtts://.",
     "": "No broker answers there. Check the host's name, any firewall, and mqtt:// against mqtts://.",
 }
-
-
-class Finding(NamedTuple):
-    well: bool
-    text: str
 
 
 class _Expected(NamedTuple):
@@ -86,98 +77,13 @@ def examine(address: Address, clusters: Sequence[str], path: Path | None) -> Ite
         )
         connection.settle()
         yield from (
-            Finding(False, f"The broker forbids this user to {action}. {_ACCESS_LIST}")
-            for action in forbidden
+            Finding(False, f"The broker forbids this user to {action}. {ACCESS_LIST}") for action in forbidden
         )
         for cluster in clusters:
             view = View.of(connection, cluster)
-            yield from _permissions(connection, view, forbidden)
+            yield from permissions(connection, view, forbidden)
             yield from _cluster(view, bundle)
             yield from _nodes(connection, view, bundle)
-
-
-def _may_publish(connection: Connection, forbidden: list[str], topic: str, payload: bytes = b"{}") -> bool:
-    """Nothing that is sent is retained, or changes what a head does."""
-    forbidden.clear()
-    connection.link.publish(topic, payload, retain=False)
-    return connection.wait(lambda: connection.link.flushed, ANSWER_SECONDS) and not forbidden
-
-
-def _permissions(connection: Connection, view: View, forbidden: list[str]) -> Iterator[Finding]:
-    cluster = view.cluster
-    answers = _may_publish(connection, forbidden, topics.answer(cluster))
-    connection.link.subscribe([topics.answer(cluster)])
-    operates = _may_publish(connection, forbidden, topics.request(cluster, "status"))
-    yield Finding(
-        True, f"This user may {'' if operates else 'not '}pause, acknowledge, label and push for {cluster}."
-    )
-    if head_name := view.online_head:
-        yield from _live_head(connection, view, head_name, operates)
-        return
-    if operates and not answers:
-        return
-    # With no head alive, the user is taken for the head's. What it would say of itself is then true.
-    unknown = msgspec.json.encode(
-        {"decision": "unknown", "probability": None, "seq": None, "because": [], "missing": []}
-    )
-    probes = {
-        topics.decision(cluster): unknown,
-        topics.rules(cluster, _PROBE): b"",
-        topics.head_status(_PROBE): OFFLINE,
-    }
-    refused = [
-        topic for topic, payload in probes.items() if not _may_publish(connection, forbidden, topic, payload)
-    ]
-    if len(refused) == len(probes):
-        yield Finding(
-            False,
-            f"The broker forbids this user to publish to {topics.decision(cluster)} or a head's other "
-            f"topics. If it is meant for the head: {_ACCESS_LIST}",
-        )
-        return
-    for topic in refused + [topics.answer(cluster)] * (not answers):
-        yield Finding(
-            False,
-            f"The broker forbids this user to publish to {topic.replace(_PROBE, '+')}, as a head must. "
-            f"{_ACCESS_LIST}",
-        )
-    # A broker grants a forbidden subscription and sends nothing, so only an echo shows that reading is
-    # allowed.
-    connection.link.subscribe([topics.report(cluster, _PROBE)])
-    echoes = [topics.decision(cluster)] * (topics.decision(cluster) not in refused)
-    echoes += [
-        topic for topic in [topics.report(cluster, _PROBE)] if _may_publish(connection, forbidden, topic)
-    ]
-    connection.wait(lambda: connection.latest.keys() >= set(echoes), _ECHO_SECONDS)
-    for topic in (topic for topic in echoes if topic not in connection.latest):
-        yield Finding(
-            False,
-            f"The broker forbids this user to read {topic.replace(_PROBE, '+')}, as a head must. "
-            f"{_ACCESS_LIST}",
-        )
-
-
-def _live_head(connection: Connection, view: View, name: str, operates: bool) -> Iterator[Finding]:
-    """Its own permissions show only in what comes of them."""
-    cluster, expected = view.cluster, [topics.decision(view.cluster)]
-    if operates and view.status and view.status.discovery:
-        expected.append(view.status.discovery)
-        connection.link.subscribe(expected[-1:])
-    connection.wait(lambda: connection.latest.keys() >= set(expected), _ECHO_SECONDS)
-    for topic in (topic for topic in expected if topic not in connection.latest):
-        yield Finding(
-            False,
-            f"The head {name} is online, but the broker forbids it to publish to {topic}, or this user to "
-            f"read that. {_ACCESS_LIST}",
-        )
-    if operates and not connection.wait(
-        lambda: b'"result"' in connection.latest.get(topics.answer(cluster), b""), _ANSWER_SECONDS
-    ):
-        yield Finding(
-            False,
-            f"The head {name} does not answer. The broker forbids it to read {topics.request(cluster, '+')} "
-            f"or to publish to {topics.answer(cluster)}, or this user to read that. {_ACCESS_LIST}",
-        )
 
 
 def _cluster(view: View, bundle: _Expected | None) -> Iterator[Finding]:
@@ -185,8 +91,8 @@ def _cluster(view: View, bundle: _Expected | None) -> Iterator[Finding]:
         yield Finding(
             False,
             f"No head decides {view.cluster}: {view.absence}. Start one with `motefuse run`. If one is "
-            "running, check its "
-            f"clock, and that it may publish to {topics.decision(view.cluster)} and this user may read it.",
+            f"running, check its clock, and that it may publish to {topics.decision(view.cluster)} and this "
+            "user may read it.",
         )
         return
     yield Finding(
@@ -220,8 +126,7 @@ def _nodes(connection: Connection, view: View, bundle: _Expected | None) -> Iter
             yield Finding(
                 False,
                 f"Node {node} is on other rules than the bundle's. A running head sends them: check that "
-                "the node may read "
-                f"{topics.rules(view.cluster, node)}, or flash it again with --bundle.",
+                f"the node may read {topics.rules(view.cluster, node)}, or flash it again with --bundle.",
             )
         elif health == "silent" or (own is None and status is None):
             yield Finding(
@@ -260,6 +165,5 @@ def _silence(node: str, own: NodeStatus | None, payload: bytes | None, site: Sit
         )
     return (
         "It has never connected. Check its power, Wi-Fi, broker, password and cluster. Another maker's "
-        "sensor "
-        "may also be unavailable, or on another topic."
+        "sensor may also be unavailable, or on another topic."
     )

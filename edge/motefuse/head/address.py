@@ -34,8 +34,8 @@ class Address:
     def refusal(self, reason: str) -> str:
         who = f"the user {self.user!r} or its password" if self.user else "a client with no user and password"
         return (
-            f"The broker at {self} refused {who} ({reason}). "
-            f"Give the user in the URL, as in mqtt://USER@HOST, and its password in {PASSWORD_VARIABLE}."
+            f"The broker at {self} refused {who} ({reason}). Give the user in the URL, as in "
+            f"mqtt://USER@HOST, and its password in {PASSWORD_VARIABLE}."
         )
 
 

@@ -10,7 +10,7 @@ from motefuse.head import topics
 from motefuse.head.decisions import life_seconds
 from motefuse.site import Site
 
-_MOST_NODES = 100  # with an entity of their own, which keeps the message within a broker's limit
+_MOST_NODES = 100  # with an entity of their own; more would only clutter a dashboard
 _REASONS = "{{ {'because': value_json.because, 'missing': value_json.missing} | tojson }}"
 _PERCENT = "{{ None if value_json.probability is none else (100 * value_json.probability) | round(2) }}"
 

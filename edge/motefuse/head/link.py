@@ -85,6 +85,7 @@ class Link:
         on_message: Callable[[str, bytes, bool], None] = lambda topic, payload, retained: None,
         will: Callable[[], tuple[str, bytes]] | None = None,
         mqtt5: bool = False,
+        most_bytes: int = MOST_MESSAGE_BYTES,
     ) -> None:
         """MQTT 5 can make a message expire, and says when the broker forbids a topic."""
         self.on_forbidden: Callable[[str], None] = self._stop_for_forbidden
@@ -92,7 +93,7 @@ class Link:
         self._backlog: deque[tuple[str, bytes, bool, Properties | None]] = deque()
         self._filters: dict[int, Sequence[str]] = {}  # of the subscriptions that do
         self.up = False
-        self.oversized = 0
+        self.oversized, self._most_bytes = 0, most_bytes
         self.fault = "it did not answer"
         self._address = address
         # A lasting id makes the broker end a half-open connection now, and not send its will later.
@@ -101,7 +102,7 @@ class Link:
         self._trust = address.trust()
         self._protocol = mqtt.MQTTv5 if mqtt5 else mqtt.MQTTv311
         self._client: _Client | None = None
-        self._reader = packets.Reader(MOST_MESSAGE_BYTES)
+        self._reader = packets.Reader(self._most_bytes)
         self._was_up = False
         self._retry_at = 0.0
         self._pause_seconds = _FIRST_PAUSE_SECONDS
@@ -194,7 +195,9 @@ class Link:
             elif kind == packets.OVERSIZED:
                 self.oversized += 1
                 if self.oversized.bit_count() == 1:
-                    _log.warning("Ignored a message of over 64 KB (%d so far).", self.oversized)
+                    _log.warning(
+                        "Ignored a message of over %d KB (%d so far).", self._most_bytes >> 10, self.oversized
+                    )
             elif self._client:
                 self._client.take(packets.packet(kind << 4, body))
         self._hand_over()
@@ -225,7 +228,7 @@ class Link:
             client.tls_set_context(self._trust)
         if self._will:
             client.will_set(*self._will(), qos=1, retain=True)
-        self._client, self._reader = client, packets.Reader(MOST_MESSAGE_BYTES)
+        self._client, self._reader = client, packets.Reader(self._most_bytes)
         try:
             client.connect(self._address.host, self._address.port, KEEPALIVE_SECONDS)
         except OSError as error:
@@ -262,8 +265,7 @@ class Link:
     def _stop_for_forbidden(self, action: str) -> None:
         raise MotefuseError(
             f"The broker at {self._address} forbids this user to {action}. Use another user, or allow that "
-            "in "
-            "the broker's access list."
+            "in the broker's access list."
         )
 
     def _lost(self, fault: str) -> None:

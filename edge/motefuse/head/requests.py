@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from motefuse.reviews import Review
 
 MOST_PUSH_BYTES = 16 << 20
-PART_BYTES = 40_000  # as base64 in JSON, within a broker's limit of 64 KB
+PART_BYTES = 40_000  # as base64 in JSON, within the head's limit of 64 KB
 LONGEST_SECONDS = 366 * 86_400
 
 Health = Literal["ok", "faulty", "silent", "paused", "other rules"]

@@ -4,7 +4,6 @@ received → checked in another thread → saved as staged → nodes report unde
 """
 
 import hashlib
-import io
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,9 +18,7 @@ from motefuse.head.core import Verdict
 from motefuse.head.cores import Core, Cores
 from motefuse.head.inbox import check_tiers
 from motefuse.head.state import Deployment, Store
-from motefuse.rules import node_rules
-from motefuse.site import Site
-from motefuse_node.config import MAX_RULES_BYTES
+from motefuse.head.vetting import check_channels, check_limits, check_period, checked
 
 MOST_PUSHES = 4  # of different bundles at once
 KEPT_BUNDLES = 5  # to roll back to
@@ -51,7 +48,7 @@ def plan(cluster: str, given: Bundle, store: Store, kept: dict[str, Bundle | Non
     def load(bundle_id: str) -> Bundle | None:
         if bundle_id and bundle_id != given.id and bundle_id not in kept:
             try:
-                kept[bundle_id] = _checked(store.bundle(bundle_id), given.network.runtime)
+                kept[bundle_id] = checked(store.bundle(bundle_id), given.network.runtime)
             except MotefuseError as error:
                 kept[bundle_id] = None
                 _log.error("The pushed bundle %s cannot run. %s", bundle_id, error)
@@ -90,7 +87,7 @@ class Rollout:
         """The bundle's id once it is staged or running. None during its check, which goes on by itself."""
         if (digest := hashlib.sha256(content).hexdigest()) not in self._checking:
             runtime = self._given[cluster].network.runtime
-            self._checking[digest] = self._pool.submit(lambda: self._cores.build(_checked(content, runtime)))
+            self._checking[digest] = self._pool.submit(lambda: self._cores.build(checked(content, runtime)))
             self._checking = dict(list(self._checking.items())[-MOST_PUSHES:])
         self._waiting[cluster] = (self._checking[digest], returning, forced)
         return self._take_checked(cluster)
@@ -140,11 +137,11 @@ class Rollout:
             return None
         check, returning, forced = self._waiting.pop(cluster)
         core, running = check.result(), self._cores.running[cluster].bundle
-        _check_period(core.bundle.network.site, running.network.site)
+        check_period(core.bundle.network.site, running.network.site)
         if not returning:
-            _check_channels(core.bundle, self._given[cluster].network.site, running.network.site)
+            check_channels(core.bundle, self._given[cluster].network.site, running.network.site)
         if not (returning or forced):
-            _check_limits(core.bundle.network.site, running.network.site)
+            check_limits(core.bundle.network.site, running.network.site)
         check_tiers(core.bundle.network.site, self._names)
         self._stage(cluster, core, returning, forced)
         return core.bundle.id
@@ -163,56 +160,3 @@ class Rollout:
         self._cores.stage(cluster, core if staged else None, forced)
         _log.info("Cluster %s is changing to bundle %s.", self._names[cluster], core.bundle.id)
         self.on_change(cluster, None)
-
-
-def _checked(content: bytes, runtime: str) -> Bundle:
-    try:
-        bundle = Bundle.read(io.BytesIO(content), "The bundle").on_runtime(runtime)
-        bundle.check()
-    except MotefuseError:
-        raise
-    except Exception as error:  # whatever a bundle makes a runtime raise, the running one must go on
-        raise MotefuseError(f"The bundle cannot run on this head ({error}).") from error
-    return bundle
-
-
-def _check_period(new: Site, running: Site) -> None:
-    if new.period_seconds != running.period_seconds:
-        raise MotefuseError(
-            f"The bundle ticks every {new.period_seconds:g} s, and the cluster every "
-            f"{running.period_seconds:g} s. "
-            "Train with the same period, or restart the head on this bundle."
-        )
-
-
-def _check_limits(new: Site, running: Site) -> None:
-    for name, channel in running.channels.items():
-        for limit in ("alarm_below", "alarm_above"):
-            if getattr(channel, limit) is not None and getattr(new.channels.get(name), limit, None) is None:
-                raise MotefuseError(
-                    f"The bundle lacks the {limit} that {name!r} has now. Train with the cluster's --site, "
-                    "or "
-                    "push with --force to drop it."
-                )
-
-
-def _check_channels(bundle: Bundle, given: Site, running: Site) -> None:
-    """Each must get its readings from where the site is known to have them."""
-    known, site = given.channels | running.channels, bundle.network.site
-    for name, channel in site.channels.items():
-        if channel.is_foreign:
-            continue
-        if name not in known:
-            problem = "which the cluster does not have"
-        elif known[name].is_foreign:
-            problem = "with no source, though the cluster has one for it"
-        elif channel.node != known[name].node:
-            problem = f"on node {channel.node}, and the cluster has it on {known[name].node}"
-        else:
-            continue
-        raise MotefuseError(
-            f"The bundle has the channel {name!r} {problem}. Train with the cluster's --site."
-        )
-    for node, rules in node_rules(site, bundle.network.rules).items():
-        if len(msgspec.json.encode(rules)) > MAX_RULES_BYTES:
-            raise MotefuseError(f"Node {node} has more channels than a board can take rules for. Split it.")

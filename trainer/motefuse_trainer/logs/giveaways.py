@@ -1,7 +1,7 @@
 """Spotting a channel that is the label under another name."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from motefuse.arrays import Floats
 from motefuse.site import Site
 from motefuse_trainer.logs.log import Labels, Log
 from motefuse_trainer.logs.table import fold
+from motefuse_trainer.saying import Say
 
 _SPARE_STATES = 4  # beyond the number of classes; a channel with more is measuring something
 _LABEL_NAMES = {"event", "label", "class", "anomaly", "isanomaly", "isevent", "groundtruth"}
@@ -31,7 +32,7 @@ def giveaway_notes(logs: Sequence[Log]) -> list[str]:
     ]
 
 
-def without_labels(logs: Sequence[Log], site: Site, say: Callable[[str], None]) -> list[Log]:
+def without_labels(logs: Sequence[Log], site: Site, say: Say) -> list[Log]:
     """With no label named, a column that is plainly one is still no sensor, unless the site lists it."""
     labels = {
         name

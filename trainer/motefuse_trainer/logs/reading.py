@@ -16,6 +16,7 @@ from motefuse.errors import MotefuseError, suggest
 from motefuse.recordings import is_recording
 from motefuse.site import MAX_CHANNELS
 from motefuse_trainer.logs.cells import Decimal, file_decimal
+from motefuse_trainer.logs.cluster_log import LABEL
 from motefuse_trainer.logs.columns import channel_readings
 from motefuse_trainer.logs.label_column import to_labels
 from motefuse_trainer.logs.log import Labels, Log, Series
@@ -23,7 +24,7 @@ from motefuse_trainer.logs.long_form import split_long
 from motefuse_trainer.logs.merging import merge
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.ordering import in_time_order
-from motefuse_trainer.logs.recorded import LABEL, read_recordings
+from motefuse_trainer.logs.recorded import read_recordings
 from motefuse_trainer.logs.sources import open_table
 from motefuse_trainer.logs.spans import leave_out, mark_events, read_spans
 from motefuse_trainer.logs.table import Table, fold, match_name

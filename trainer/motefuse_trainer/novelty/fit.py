@@ -16,11 +16,10 @@ from motefuse_trainer.features import feature, with_baseline
 from motefuse_trainer.novelty.peaks import Peaks
 from motefuse_trainer.recipe import Job, Recipe
 from motefuse_trainer.scoring import EPISODE_GAP_TICKS
-from motefuse_trainer.study import runs
 from motefuse_trainer.vote.fit import vote_network
 from motefuse_trainer.vote.rule import VoteRule
 from motefuse_trainer.vote.search import parse_fusion
-from motefuse_trainer.windows import trailing_max, trailing_min
+from motefuse_trainer.windows import runs, trailing_max, trailing_min
 
 USUAL_RATE = 1 / 7  # false alarms a day
 LEAST_COUNTED = 3  # a log that should hold fewer false alarms than this cannot show their rate

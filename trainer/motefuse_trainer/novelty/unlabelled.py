@@ -1,7 +1,7 @@
 """Training on a log in which nobody has marked the events."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +17,16 @@ from motefuse_trainer.logs.log import Log
 from motefuse_trainer.novelty.fit import LEAST_COUNTED, USUAL_RATE, USUAL_SHIFT, fit, strays
 from motefuse_trainer.recipe import Job
 from motefuse_trainer.replay import replay
+from motefuse_trainer.saying import Say
 from motefuse_trainer.scoring import EPISODE_GAP_TICKS
-from motefuse_trainer.study import Study, runs
+from motefuse_trainer.study import Study
 from motefuse_trainer.timeline import lay_out
-from motefuse_trainer.windows import trailing_max
+from motefuse_trainer.windows import runs, trailing_max
 
 _CLEAR_TICKS = 2
 
 
-def fit_unlabelled(job: Job, say: Callable[[str], None]) -> Network:
+def fit_unlabelled(job: Job, say: Say) -> Network:
     study = job.study
     rate = job.goal.false_alarms_per_day or USUAL_RATE
     days = study.normal.sum() * study.site.period_seconds / 86_400

@@ -18,7 +18,7 @@ from motefuse_trainer.report import upkeep, what_if
 from motefuse_trainer.report.traces import traces
 
 if TYPE_CHECKING:
-    from motefuse_trainer.training import Training
+    from motefuse_trainer.outcome import Training
 
 
 def write_report(

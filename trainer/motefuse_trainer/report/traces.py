@@ -11,7 +11,7 @@ from motefuse.words import ALARM, UNKNOWN
 from motefuse_node.rule import COUNT_LIMIT, FAILED
 from motefuse_trainer.evaluation import Labelled
 from motefuse_trainer.replay import Replay
-from motefuse_trainer.study import runs
+from motefuse_trainer.windows import joined, runs
 
 MOST_CHANNELS = 16
 _MOST_POINTS = 300_000  # over all channels and recordings
@@ -63,7 +63,7 @@ def _spans(flags: Flags) -> list[list[int]]:
     if len(spans) > _MOST_SPANS:
         # Join those with the smallest gaps between them.
         kept = np.sort(np.argsort(spans[:-1, 1] - spans[1:, 0])[: _MOST_SPANS - 1])
-        spans = np.stack([spans[np.append(0, kept + 1), 0], spans[np.append(kept, -1), 1]], axis=1)
+        spans = joined(spans, kept)
     return list(spans.tolist())
 
 

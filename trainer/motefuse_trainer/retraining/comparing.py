@@ -19,7 +19,7 @@ from motefuse_trainer.evaluation import Labelled
 from motefuse_trainer.logs.log import MICROSECONDS, UNLABELLED, Log
 from motefuse_trainer.replay import replay
 from motefuse_trainer.scoring import EPISODE_GAP_TICKS
-from motefuse_trainer.study import runs
+from motefuse_trainer.windows import joined, runs
 
 LEAST_EVENTS = 2
 _LATE_SHARE = 0.5  # of an event; caught that much later, it is as good as lost
@@ -47,11 +47,7 @@ class Conduct:
 
         def spans(flags: Flags, gap_ticks: int = 0) -> Longs:
             edges = runs(flags)
-            breaks = np.flatnonzero(edges[1:, 0] - edges[:-1, 1] > gap_ticks)
-            if len(edges):
-                edges = np.stack(
-                    [edges[np.append(0, breaks + 1), 0], edges[np.append(breaks, -1), 1]], axis=1
-                )
+            edges = joined(edges, np.flatnonzero(edges[1:, 0] - edges[:-1, 1] > gap_ticks))
             edges[:, 1] -= 1
             rows = np.searchsorted(row_ticks, edges, "right") - 1
             times = log.times[rows] + ((edges - row_ticks[rows] + [0, 1]) * period).astype(np.int64)

@@ -18,8 +18,8 @@ from motefuse_trainer.provenance import origin_of
 from motefuse_trainer.retraining.comparing import LEAST_EVENTS, Comparison, Conduct, compare
 from motefuse_trainer.retraining.gathering import gather
 from motefuse_trainer.saying import Say
-from motefuse_trainer.study import runs
 from motefuse_trainer.training import Choices, train_on
+from motefuse_trainer.windows import runs
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,7 @@ def retrain_bundle(
     else:
         say(
             "Too little is reviewed to learn from the labels, so the new bundle needs none, like the "
-            "running one. "
-            "Mark the time without events with `motefuse label quiet START END`."
+            "running one. Mark the time without events with `motefuse label quiet START END`."
         )
         fitted = [_without_events(log, running) for log in fitted]
     new = train_on(fitted, site, choices, say, progress).bundle

@@ -8,8 +8,9 @@ from motefuse_trainer.logs.log import UNLABELLED
 from motefuse_trainer.slstm.augmenting import augmented
 from motefuse_trainer.slstm.cell import WINDOW_TICKS, Batch
 from motefuse_trainer.slstm.tables import float_inputs
-from motefuse_trainer.study import Study, runs
+from motefuse_trainer.study import Study
 from motefuse_trainer.values import Values, all_words
+from motefuse_trainer.windows import runs
 
 LANES = 32
 WINDOWS = 4
