@@ -82,7 +82,17 @@ def main(earlier: str, later: str) -> None:
     for hidden in (128, 32):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            flags = ("--label", "event", "--model", "slstm", "--hidden", hidden, "-o", folder / "site.mfb")
+            flags = (
+                "--label",
+                "event",
+                "--model",
+                "slstm",
+                "--hidden",
+                hidden,
+                "--no-report",
+                "-o",
+                folder / "site.mfb",
+            )
             ours = process(sys.executable, "-m", "motefuse_deploy", "train", earlier, *flags, repeats=1)
             peer = Path(__file__).with_name("torch_lstm.py")
             theirs = process(sys.executable, peer, earlier, later, hidden, folder / "f1", repeats=1)

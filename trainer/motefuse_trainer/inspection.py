@@ -46,14 +46,16 @@ def summarise(log: Log) -> LogSummary:
 
 def _summarise_channel(log: Log, name: str) -> ChannelSummary:
     readings = log.own_rows(name)[1]
-    read = readings[~np.isnan(readings)]
-    first, least, most = (float(read[0]), float(read.min()), float(read.max())) if read.size else (None,) * 3
+    read = ~np.isnan(readings)
+    count = int(np.count_nonzero(read))
+    ends = (readings[read.argmax()], np.fmin.reduce(readings), np.fmax.reduce(readings)) if count else ()
+    first, least, most = map(float, ends) if count else (None,) * 3
     return ChannelSummary(
         first,
         least,
         most,
-        len(read),
-        len(readings) - len(read),
+        count,
+        len(readings) - count,
         log.channels[name].unit,
         is_on_change(log, name),
     )

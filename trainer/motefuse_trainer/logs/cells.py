@@ -133,6 +133,11 @@ def _read_spellings(table: Table, name: str, spellings: pl.Series, decimal: Deci
 
 def _without_codes(table: Table, name: str, readings: Floats) -> Floats:
     """Loggers write -9999 or the like for a failed read. It is a reading only among others as low."""
+    if (
+        np.fmin.reduce(readings, initial=0) >= _MISSING_CODES[0] / 2
+        and np.fmax.reduce(readings, initial=0) < np.inf
+    ):
+        return readings
     low = readings < _MISSING_CODES[0] / 2
     if low.any() and np.isin(readings[low], _MISSING_CODES).all():
         table.notes.append(f"Took {readings[low][0]:g} in {name!r} as a failed read, {low.sum():,} time(s).")

@@ -138,8 +138,9 @@ def _timed_rows(table: Table, column: pl.Series, times: pl.Series) -> pl.Series:
 
 
 def _check_span(table: Table, times: pl.Series) -> None:
-    values = times.to_numpy()
-    if (years := (float(values.max()) - float(values.min())) / _YEAR) > MAX_YEARS:
+    first, last = times.to_frame().select(first=pl.first().min(), last=pl.first().max()).row(0)
+    if (years := (last - first) / _YEAR) > MAX_YEARS:
+        values = times.to_numpy()
         farthest = int(np.abs(values - np.median(values)).argmax())
         raise MotefuseError(
             f"{table.place(farthest)} makes the log {years:,.0f} years long, and the limit is {MAX_YEARS}. "

@@ -30,28 +30,30 @@ class Point:
 
 def by_keenness(network: Network, labelled: Sequence[Labelled]) -> list[Point]:
     """A vote has no threshold of its own to move, so its sensors' are moved."""
+    own = network.policy.low
     if network.model == "vote":
-        return [
-            Point(
-                f"thresholds {reach:g} times as far", score(_reaching(network, reach), labelled), reach == 1
-            )
+        settings = [
+            (f"thresholds {reach:g} times as far", _reaching(network, reach), reach == 1)
             for reach in _REACHES
         ]
-    own = network.policy.low
-    points = []
-    for low in sorted({own, *(round(threshold * CERTAIN) - 1 for threshold in _THRESHOLDS)}):
-        policy = replace(network.policy, low=low, high=min(CERTAIN + 1, network.policy.high - own + low))
-        result = score(dataclasses.replace(network, policy=policy), labelled)
-        points.append(Point(f"above a probability of {low / CERTAIN:.2f}", result, low == own))
-    return points
+    else:
+        lows = sorted({own, *(round(threshold * CERTAIN) - 1 for threshold in _THRESHOLDS)})
+        settings = [
+            (f"above a probability of {low / CERTAIN:.2f}", _alarming_above(network, low), low == own)
+            for low in lows
+        ]
+    return _points(settings, labelled)
 
 
 def by_quietness(network: Network, labelled: Sequence[Labelled]) -> list[Point]:
     what = "heartbeat and steps" if network.rules[0].sends_value else "heartbeat"
-    return [
-        Point(f"{factor:g} times the {what}", score(_quietened(network, factor), labelled), factor == 1)
-        for factor in _QUIETNESSES
-    ]
+    return _points(
+        [
+            (f"{factor:g} times the {what}", _quietened(network, factor), factor == 1)
+            for factor in _QUIETNESSES
+        ],
+        labelled,
+    )
 
 
 def without_each_node(network: Network, labelled: Sequence[Labelled]) -> dict[str, Evaluation]:
@@ -68,6 +70,17 @@ def without_each_node(network: Network, labelled: Sequence[Labelled]) -> dict[st
         lambda node: score(network, [without(one, nodes[node]) for one in labelled]), relied
     )
     return dict(zip(relied, scores, strict=True))
+
+
+def _points(settings: list[tuple[str, Network, bool]], labelled: Sequence[Labelled]) -> list[Point]:
+    return map_on_cores(lambda each: Point(each[0], score(each[1], labelled), each[2]), settings)
+
+
+def _alarming_above(network: Network, low: int) -> Network:
+    policy = network.policy
+    return dataclasses.replace(
+        network, policy=replace(policy, low=low, high=min(CERTAIN + 1, policy.high - policy.low + low))
+    )
 
 
 def _reaching(network: Network, reach: float) -> Network:
