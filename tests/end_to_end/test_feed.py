@@ -46,6 +46,7 @@ def rows(text, channel=None):
         "\ufeffTimestamp;ph;pump on;flow\r\n\r\n2026-01-01 12:00;7,5;on;\r\n;;;\r\n",
         'ph, "pump on", flow\nph, "pump on", flow\n7.5, 1, "1,234"\n',
         "ph\tpump on\tflow\n7.5\t1\t\n",
+        "sep=;\nLine 2 export\ntime;ph;pump on;flow\n;pH;;l/s\n12:00;0.007,5;on;\nTotal;7,5;1;0\n",
     ],
 )
 def test_lines_are_read_as_people_write_them(text):

@@ -14,6 +14,7 @@ from motefuse_deploy.feeding.publishing import Row
 
 MOST_LINE_BYTES = 1 << 20
 _TIME = re.compile(r"ts|(?i:date|time|timestamp|datetime|date.time)\b.*")
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*|\w+ [-+]?\d*\.\d+")  # alone, or after a name
 _LEADING_TIME = re.compile(r"^\[?\d[\d./-]+[ T]?[\d:.,]*:\d\d[\d.,+:Z-]*\]?[\s,;]+")
 # A value is neither the start of the next pair nor cut at its decimal comma.
 _PAIR = re.compile(r"([^=\s,;][^=]{0,200}?)\s*=\s*((?![^\s=,;]*=)[^\s,;]*(?:,\d+(?![^\s,;]))?|)")
@@ -53,43 +54,54 @@ class _Parser:
     def __init__(self) -> None:
         self._header: list[str] = []
         self._delimiter = ","
-        self._is_named = False  # lines carry their own names, so none can be a header
+        self._has_data = False
 
     def parse(self, line: str) -> Mapping[str, object]:
-        if not self._header and (line.startswith("{") or "=" in line):
-            self._is_named = True
+        if not self._header and (line.startswith("{") or ("=" in line and not line.startswith("sep="))):
+            self._has_data = True
             if line.startswith("{"):
                 return msgspec.json.decode(line, type=dict[str, object])
             return dict(_PAIR.findall(_LEADING_TIME.sub("", line)))
-        if self._is_named:
-            raise ValueError("it is neither JSON nor pairs")
+        if not self._has_data and self._take_header(line):
+            return {}
         if not self._header:
-            self._delimiter = max(",;\t|", key=line.count)
-            self._header = _header(_cells(line, self._delimiter))
+            raise ValueError("it is neither JSON nor pairs")
         if (cells := _cells(line, self._delimiter)) == self._header or not any(cells):
             return {}
         if len(cells) != len(self._header):
+            if not (self._has_data or any(map(_NUMBER.fullmatch, cells))):
+                return {}  # a preamble
             raise ValueError(f"it has {len(cells)} cells, and the header {len(self._header)}")
-        return dict(zip(self._header, cells, strict=True))
+        row = dict(zip(self._header, cells, strict=True))
+        if any(_TIME.fullmatch(name) and not re.search(r"\d", cell) for name, cell in row.items()):
+            return {}  # units, or a total
+        self._has_data = True
+        return row
+
+    def _take_header(self, line: str) -> bool:
+        """A title or a first row of headings gives way to a line that is more like a header."""
+        delimiter = max(",;\t|", key=line.count)
+        names = _cells(line, delimiter)
+        if any(map(_NUMBER.fullmatch, names)) and not self._header:
+            raise MotefuseError(
+                "The first line must be a CSV header, a JSON object, or pairs such as ph=7.1. For bare "
+                "numbers, "
+                "add --channel."
+            )
+        wider = len(set(names) - {""}) > len(set(self._header) - {""})
+        if any(map(_NUMBER.fullmatch, names)) or not (wider or any(map(_TIME.fullmatch, names))):
+            return False
+        self._header, self._delimiter = names, delimiter
+        return True
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
-def _header(names: list[str]) -> list[str]:
-    if any(re.fullmatch(r"[-+.\d]+|.*\s[-+]?[.\d]*\.\d+", name) for name in names) or (
-        len(names) == 1 and " " in names[0]
-    ):
-        raise MotefuseError(
-            "The first line must be a CSV header, a JSON object, or pairs such as ph=7.1. For bare "
-            "numbers, add --channel."
-        )
-    return names
-
-
 def _reading(cell: object) -> float:
-    """A comma is a decimal mark, unless it could be a thousands separator; then the read has failed."""
-    if isinstance(cell, str) and not re.fullmatch(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*", cell):
-        cell = cell.replace(",", ".")
+    """The last comma or point is the decimal mark. 1,234 could be either, so it is a failed read."""
+    if isinstance(cell, str) and not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell):
+        grouped = re.fullmatch(r"([-+]?\d{1,3}(?:([., \u00a0\u202f])\d{3})+)((?!\2)[.,]\d+)", cell)
+        cell = (grouped[1].replace(grouped[2], "") + grouped[3] if grouped else cell).replace(",", ".")
     return reading_of(cell)
