@@ -77,6 +77,8 @@ class Bundle:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Bundle":
+        if Path(path).suffix == ".toml":
+            raise MotefuseError(f"{path} is not a bundle. `train` makes one; a site file goes with --site.")
         with Path(path).open("rb") as file:
             return cls.read(file, str(path))
 

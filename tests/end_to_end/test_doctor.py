@@ -75,3 +75,10 @@ def test_a_silent_node_and_one_on_other_rules(faults, tmp_path, broker, head, su
         with Board(tmp_path / "pipe", broker.port, node="pipe", channel="flow").running():
             wait_until(lambda: not faults(broker.url))
         wait_until(lambda: "Node pipe is silent. The broker has lost it." in faults(broker.url))
+
+
+def test_a_head_says_when_its_decisions_go_nowhere(tmp_path, head):
+    (tmp_path / "acl").write_text("topic motefuse/east/#\n")
+    with loopback_broker(settings=f"acl_file {tmp_path / 'acl'}") as broker:
+        child = head(broker, NETWORK, "--cluster", "east", "--cluster", "west")
+        wait_until(lambda: "has not sent motefuse/west/decision back" in child.log.read_text())

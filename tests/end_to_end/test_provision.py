@@ -213,3 +213,11 @@ def test_text_that_would_change_a_configuration_file_is_refused(provision):
     Path("empty.toml").touch()
     assert "no channels" in refusal("provision", "empty.toml", "-o", "new", "--host", "pi")
     assert not Path("new").exists()
+
+
+def test_running_again_keeps_where_the_broker_listens(provision):
+    provision()
+    before = Path("secure/mosquitto.conf").read_text()
+    motefuse("provision", "secure/site.mfb", "-o", "secure", "--host", "localhost")
+    assert Path("secure/mosquitto.conf").read_text() == before
+    assert "--port" in refusal("provision", "secure/site.mfb", "-o", "secure", "--host", "localhost:8883")

@@ -51,8 +51,11 @@ class Training:
         if all(other.score.f1 <= self.contenders[0].score.f1 for other in self.contenders):
             return ""
         return (
-            "A higher F1 wins only if it meets the goal and its lead is steady through the log. Otherwise "
-            "the choice goes to the network that rests on every channel, survives losing one, or is quieter."
+            "A higher F1 wins only if it meets the goal and its lead is steady through the log, not owed "
+            "to a few "
+            "stretches. Otherwise the choice goes to the network that rests on every channel, survives "
+            "losing "
+            "one, or is quieter. --model overrides it."
         )
 
     @property

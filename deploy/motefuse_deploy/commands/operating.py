@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,7 +39,7 @@ def watch(address: "Address", clusters: tuple[str, ...], once: bool) -> None:
     for cluster in clusters:
         topics.check_name("cluster", cluster)
     filters = dict.fromkeys(topic for cluster in clusters or "+" for topic in topics.watched(cluster))
-    with Connection(address, list(filters)) as connection:
+    with Connection(address, list(filters)) as connection, suppress(KeyboardInterrupt):
         connection.settle()
         shown: list[str] = []
         while not (once and shown):

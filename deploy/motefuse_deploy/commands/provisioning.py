@@ -1,6 +1,6 @@
 """`provision`."""
 
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import click
 
@@ -19,23 +19,19 @@ from motefuse_deploy.commands import flags
 @click.option(
     "--host", "hosts", multiple=True, required=True, help="The broker's name or address. Repeat for more."
 )
-@click.option("--port", type=click.IntRange(1, 65_535), default=8883, show_default=True)
-@click.option(
-    "--bind", metavar="ADDRESS", default="0.0.0.0", show_default=True, help="Where the broker listens."
-)
+@click.option("--port", type=click.IntRange(1, 65_535), help="[default: as before, or 8883]")
+@click.option("--bind", metavar="ADDRESS", help="Where the broker listens.  [default: as before, or 0.0.0.0]")
 @click.option("--cluster", "clusters", metavar="NAME", multiple=True, help="Add a cluster.  [default: main]")
 @click.option("--revoke", metavar="NODE", multiple=True, help="Take a node's password away.")
 @click.option("--restore", metavar="NODE", multiple=True, help="Give a revoked node a new one.")
-@click.option(
-    "--install-dir", default="/etc/motefuse", show_default=True, help="Where the files will be on the head."
-)
+@click.option("--install-dir", help="The files' place on the head.  [default: as before, or /etc/motefuse]")
 def provision(
     site: Path,
     output: Path,
     hosts: tuple[str, ...],
-    port: int,
-    bind: str,
-    install_dir: str,
+    port: int | None,
+    bind: str | None,
+    install_dir: str | None,
     **changes: tuple[str, ...],
 ) -> None:
     """Write certificates, passwords and configuration for a secure broker and head."""
@@ -47,7 +43,7 @@ def provision(
     fresh = writing.provision(
         output,
         described,
-        writing.Placement(hosts, port, bind, PurePosixPath(install_dir), not is_bundle(site)),
+        writing.Placement(hosts, port, bind, install_dir, not is_bundle(site)),
         **changes,
     )
     click.echo(f"Wrote {output}, with {len(fresh)} new password(s) in {output / 'secrets'}.")

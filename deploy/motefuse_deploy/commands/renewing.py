@@ -129,6 +129,8 @@ def push(
 
     if bool(bundle) == rollback:
         raise click.UsageError("Give a bundle, or --rollback.")
+    if bundle and bundle.suffix == ".toml":
+        raise click.UsageError("A site file cannot be pushed. Make a bundle with `train --site`.")
     if bundle and not 0 < bundle.stat().st_size <= MOST_PUSH_BYTES:
         raise click.ClickException(
             f"{bundle} is empty, or over the limit of {MOST_PUSH_BYTES >> 20} MB for a push."

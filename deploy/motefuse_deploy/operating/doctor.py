@@ -8,22 +8,11 @@ from typing import NamedTuple
 from motefuse.errors import MotefuseError
 from motefuse.head import topics
 from motefuse.head.address import Address
-from motefuse.head.link import LoginError
 from motefuse.site import Site
 from motefuse_deploy.operating.connection import Connection
 from motefuse_deploy.operating.permissions import ACCESS_LIST, Finding, permissions
 from motefuse_deploy.operating.views import NodeStatus, View
 from motefuse_node.config import OFFLINE
-
-# By a word in the connection's fault.
-_CONNECTION_FIXES = {
-    "certificate": "The broker's certificate is not trusted. Give its authority with --ca, and use a host "
-    "name that is in it.",
-    "refused": "No broker is listening there. Start it, and check the port. mosquitto 2 listens on loopback "
-    "only, unless its configuration has a `listener` line.",
-    "closed": "What is there does not speak MQTT in this way. A TLS port needs mqtts://.",
-    "": "No broker answers there. Check the host's name, any firewall, and mqtt:// against mqtts://.",
-}
 
 
 class _Expected(NamedTuple):
@@ -61,14 +50,7 @@ def examine(address: Address, clusters: Sequence[str], path: Path | None) -> Ite
         try:
             stack.enter_context(connection)
         except MotefuseError as error:
-            fault = connection.link.fault
-            fix = next(fix for word, fix in _CONNECTION_FIXES.items() if word in fault.lower())
-            yield Finding(
-                False,
-                str(error)
-                if isinstance(error, LoginError)
-                else f"Cannot connect to {address} ({fault}). {fix}",
-            )
+            yield Finding(False, str(error))
             return
         yield Finding(
             True,
@@ -151,8 +133,8 @@ def _silence(node: str, own: NodeStatus | None, payload: bytes | None, site: Sit
         if one.node == node and one.source
     ]:
         return (
-            f"Nothing fresh has come on {sources[0]}; a retained value is not enough. Check the topic, and "
-            "that the head may read it."
+            f"Nothing fresh has come on {sources[0]}; a retained value is not enough. Wait for one tick; "
+            "then check the topic, and that the head may read it."
         )
     if payload == OFFLINE:
         return "The broker has lost it. Check its power and its Wi-Fi."

@@ -24,6 +24,9 @@ _PLAIN_PATH = re.compile(r"/[A-Za-z0-9./_-]*")
 class _Record(msgspec.Struct):
     clusters: list[str] = []
     revoked: list[str] = []
+    port: int = 8883
+    bind: str = "0.0.0.0"
+    install_dir: str = "/etc/motefuse"
 
 
 class _Secret(msgspec.Struct):
@@ -33,9 +36,10 @@ class _Secret(msgspec.Struct):
 @dataclass(frozen=True)
 class Placement:
     hosts: Sequence[str]  # by which the broker is reached; the head uses the first
-    port: int
-    bind: str
-    folder: PurePosixPath  # where the files will be on the head
+    # Each of these stays as it last was, unless it is given.
+    port: int | None
+    bind: str | None
+    install_dir: str | None  # where the files will be on the head
     collecting: bool  # the head starts on site.toml, as there is no bundle yet
 
 
@@ -47,7 +51,7 @@ def provision(
     revoke: Sequence[str],
     restore: Sequence[str],
 ) -> list[str]:
-    """Returns the users that got a new password. Clusters and revocations are remembered."""
+    """Returns the users that got a new password. Clusters, revocations and places are remembered."""
     if not site.channels:
         raise MotefuseError(
             "The site lists no channels, so no node could use the broker. Add them, or give a bundle."
@@ -60,6 +64,9 @@ def provision(
         )
     except msgspec.DecodeError as error:
         raise MotefuseError(f"{record_path} is damaged. Restore it from a copy.") from error
+    for key in ("port", "bind", "install_dir"):
+        setattr(record, key, getattr(placement, key) or getattr(record, key))
+    installed = PurePosixPath(record.install_dir)
     record.clusters = list(dict.fromkeys([*record.clusters, *clusters])) or ["main"]
     allowed = users.permissions(site, record.clusters)
     record.revoked = sorted((set(record.revoked) | _users(revoke, allowed)) - _users(restore, allowed))
@@ -89,13 +96,11 @@ def provision(
     )
     write_secret(folder / "head.env", f"{PASSWORD_VARIABLE}={passwords[users.HEAD]}\n".encode())
     values = {
-        "folder": placement.folder,
-        "source": f"--site {placement.folder}/site.toml"
-        if placement.collecting
-        else placement.folder / "site.mfb",
-        "port": placement.port,
-        "bind": placement.bind,
-        "broker": f"mqtts://{users.HEAD}@{Address(placement.hosts[0], placement.port)}",
+        "folder": installed,
+        "source": f"--site {installed}/site.toml" if placement.collecting else installed / "site.mfb",
+        "port": record.port,
+        "bind": record.bind,
+        "broker": f"mqtts://{users.HEAD}@{Address(placement.hosts[0], record.port)}",
         "clusters": " ".join(f"--cluster {cluster}" for cluster in record.clusters),
     }
     for name in ("mosquitto.conf", "motefuse.service"):
@@ -108,10 +113,12 @@ def provision(
 def _check(placement: Placement, clusters: Sequence[str]) -> None:
     for cluster in clusters:
         topics.check_name("cluster", cluster)
-    for host in (*placement.hosts, placement.bind):
+    for host in (*placement.hosts, *filter(None, [placement.bind])):
+        if host.count(":") == 1:
+            raise MotefuseError(f"{host!r} has a port in it. Give that with --port.")
         if not _HOST.fullmatch(host):
             raise MotefuseError(f"{host!r} is not a host's name or address.")
-    if not _PLAIN_PATH.fullmatch(str(placement.folder)):
+    if not _PLAIN_PATH.fullmatch(placement.install_dir or "/"):
         raise MotefuseError("--install-dir must be an absolute path of letters, digits, '.', '-' and '_'.")
 
 

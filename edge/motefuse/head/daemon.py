@@ -1,6 +1,7 @@
 """The clusters that share a period: joins their station to the broker, for a clock to drive."""
 
 import logging
+import math
 import socket
 import time
 from collections import Counter
@@ -58,6 +59,7 @@ class Daemon:
         station.rollout.on_change = self._follow_rollout
         self._save_at = time.monotonic() + _SAVE_SECONDS
         self._tend_at = self._tended_at = self._busy_until = 0.0
+        self._echo_by = math.inf
         self._wake, self._waker = socket.socketpair()
         self._waker.setblocking(False)
 
@@ -168,6 +170,17 @@ class Daemon:
         station.scribe.tend()
         station.alerts.tend()
         self._send_statuses(self._cores.take_shifts())
+        if self._tended_at >= self._echo_by and self._input_link.up:
+            self._echo_by = math.inf
+            # Under MQTT 3.1.1 a broker drops what its access list forbids, and says nothing.
+            for cluster in sorted(station.inbox.unechoed)[:1]:
+                _log.error(
+                    "The broker has not sent %s back, so it may forbid this user that cluster's topics. "
+                    "Check its "
+                    "access list, or provision again with --cluster %s.",
+                    topics.decision(cluster),
+                    cluster,
+                )
         if self._tended_at >= self._save_at:
             self._save_at = self._tended_at + _SAVE_SECONDS
             station.journal.save(self._everyone)
@@ -195,6 +208,7 @@ class Daemon:
         for cluster in self._everyone:
             self._send_rules(cluster)
             self._send_signal(cluster, self._station.collector.signal(cluster))
+        self._echo_by = time.monotonic() + START_SECONDS
         self._statuses.clear()
         self._send_statuses(self._everyone)
         self._send_discovery(self._everyone)

@@ -59,6 +59,7 @@ class Inbox:
     def __init__(self, cores: Cores, scribe: Scribe, clusters: Sequence[str], head_name: str) -> None:
         self.reports = 0  # all that arrived, usable or not
         self.faults: Counter[str] = Counter()  # by cause, of which there are a fixed few
+        self.unechoed = set(clusters)  # those whose decision the broker has yet to send back
         self.on_request: Callable[[int, str, bytes], None] = lambda cluster, verb, payload: None
         self.on_alarm: Callable[[Verdict], None] = lambda verdict: None
         self.filters: dict[str, None] = dict.fromkeys(
@@ -181,7 +182,9 @@ class Inbox:
             for cluster, name in self._lower_tier[lower]:
                 if name in self._channels[cluster] and self._channels[cluster][name].cluster == lower:
                     self._take_reading(cluster, name, reading, topic)
-        elif heard and heard.head != self._head_name and heard.seq is not None and not retained:
+        elif heard and heard.head == self._head_name:
+            self.unechoed.discard(lower)
+        elif heard and heard.seq is not None and not retained:
             self._count(RIVAL, f"{topic} from {heard.head}")
 
     def _count(self, cause: str, topic: str) -> None:

@@ -30,12 +30,19 @@ _FILTERS_A_PACKET = 96
 _MOST_IN_FLIGHT = 20  # paho's, and mosquitto's
 _NOT_AUTHORIZED = 135
 _NO_ANSWER = "it closed the connection or did not answer"
+# By a word in a connection's fault.
+_ADVICE = {
+    "mismatch": "Its certificate is for other names. Use one of those, or provision again with this --host.",
+    "certificate": (
+        "Its certificate is not trusted. Give its authority with --ca, such as provision's ca.pem."
+    ),
+    "refused": "No broker is listening there. Start it, and check the port. mosquitto 2 listens on loopback "
+    "only, unless its configuration has a `listener` line.",
+    "closed": "What is there does not speak MQTT in this way. A TLS port needs mqtts://.",
+    "": "No broker answers there. Check the host's name, any firewall, and mqtt:// against mqtts://.",
+}
 
 _log = logging.getLogger(__name__)
-
-
-class LoginError(MotefuseError):
-    """The broker refused the user or the password."""
 
 
 class _Client(mqtt.Client):
@@ -137,9 +144,9 @@ class Link:
 
     def require_by(self, deadline: float) -> None:
         if not self.up and time.monotonic() > deadline:
+            advice = next(advice for word, advice in _ADVICE.items() if word in self.fault.lower())
             raise MotefuseError(
-                f"Cannot connect to the broker at {self._address}: {self.fault.rstrip('.')}. "
-                "Check that it is running, and that the URL has its host, port and scheme."
+                f"Cannot connect to the broker at {self._address}: {self.fault.rstrip('.')}. {advice}"
             )
 
     def tend(self) -> None:
@@ -244,7 +251,7 @@ class Link:
             self._pause_seconds = _FIRST_PAUSE_SECONDS
             self._on_up()
         elif not self._was_up:
-            raise LoginError(self._address.refusal(str(reason)))
+            raise MotefuseError(self._address.refusal(str(reason)))
         else:
             self._lost(f"it refused this user: {reason}")
 

@@ -29,12 +29,15 @@ class Notice(msgspec.Struct, frozen=True):
 class Webhook(Section, frozen=True):
     url: str
     format: Literal["json", "text"] = "json"
-    headers: dict[
-        Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+\Z")], Annotated[str, Meta(pattern=r"^[ -~]*\Z")]
-    ] = {}
+    headers: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         _check_url(self.url)
+        if not all(
+            re.fullmatch(r"[A-Za-z0-9_-]+: [ -~]*", f"{name}: {value}")
+            for name, value in self.headers.items()
+        ):
+            raise ValueError("a header must be one line of ASCII")
 
     @property
     def host(self) -> str:
@@ -64,7 +67,9 @@ def _check_url(url: str) -> None:
 
 
 def load_notifications(path: Path) -> Notifications:
-    found = convert_section(read_toml(path), Notifications, str(path))
+    if isinstance((document := read_toml(path)).get("webhooks"), dict):
+        raise MotefuseError(f"{path}: write [[webhooks]], with two brackets, above each one.")
+    found = convert_section(document, Notifications, str(path))
     if not (found.webhooks or found.ping_url):
         raise MotefuseError(
             f"{path} names nobody to notify. Add a [[webhooks]] table with a url, or ping_url."

@@ -66,10 +66,10 @@ def cluster_log(name: str, entries: list[Entry], options: LogOptions) -> Log | N
     if marks and not options.events and not match_name(LABEL, options.ignore):
         log = replace(log, labels=_labels(log.times, marks, pauses, grid))
         assert log.labels is not None
-        notes.append(
-            f"{np.mean(log.labels.codes == UNLABELLED):.0%} of the rows are not reviewed, and count as "
-            "neither normal nor events."
-        )
+        if unreviewed := np.count_nonzero(log.labels.codes == UNLABELLED):
+            notes.append(f"{unreviewed:,} row(s) are not reviewed, and count as neither normal nor events.")
+    if outside := sum(mark.end * MICROSECONDS < log.times[0] for mark in marks):
+        notes.append(f"{outside} mark(s) are from before the first reading. Check their dates.")
     upload_times = [log.own_rows(channel)[0] for channel in found if channel in uploaded]
     return replace(
         log,

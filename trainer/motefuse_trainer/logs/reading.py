@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from itertools import combinations
 from os import PathLike
 from pathlib import Path
@@ -61,7 +62,12 @@ def read_logs(sources: Sequence[Any], options: LogOptions, wanted: Collection[st
             name for name in wanted if name not in log.channels and not match_name(name, log.channels)
         ]:
             why = "".join(f" {note}" for note in log.notes if repr(missing[0]) in note)
-            others = [name for name in reader.seen if name not in wanted] or reader.seen
+            others = [name for name in reader.seen if name not in wanted]
+            others = (
+                others
+                if get_close_matches(missing[0].casefold(), map(str.casefold, others))
+                else list(reader.seen)
+            )
             raise MotefuseError(
                 f"{log.name} has no channel {missing[0]!r}.{why or ' ' + suggest(missing[0], others)}"
             )

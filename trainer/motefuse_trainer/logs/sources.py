@@ -38,6 +38,8 @@ def open_table(source: Any, options: LogOptions) -> Table:
 
 def _read_file(path: Path, options: LogOptions) -> Table:
     name = str(path)
+    if path.suffix == ".toml":
+        raise MotefuseError(f"{name} is not a log. Give a site file with --site.")
     if (size := path.stat().st_size) > MAX_BYTES:
         raise _too_large(name)
     with path.open("rb") as file:
