@@ -21,13 +21,14 @@ def wait_until(condition):
 
 class Subscriber:
     def __init__(self, broker, topic, protocol=mqtt.MQTTv311, login=None, will=None):
-        self._heard = queue.SimpleQueue()
-        self._subscribed = []
+        # The callbacks must not hold `self`: paho closes its sockets only when it is freed.
+        heard = self._heard = queue.SimpleQueue()
+        subscribed = self._subscribed = []
         self._client = mqtt.Client(
             mqtt.CallbackAPIVersion.VERSION2, protocol=protocol, reconnect_on_failure=False
         )
-        self._client.on_message = lambda client, _, message: self._heard.put(message)
-        self._client.on_subscribe = lambda *_: self._subscribed.append(True)
+        self._client.on_message = lambda client, _, message: heard.put(message)
+        self._client.on_subscribe = lambda *_: subscribed.append(True)
         if login:
             self._client.username_pw_set(*login)
         if will:
