@@ -25,7 +25,8 @@ def readings(micropython):
             f"from motefuse_node.node import read\n{setup}\nsensors = "
             f"drivers.sensors({wirings!r})\n{rounds}"
         )
-        return [reading for line in micropython(source).splitlines() for reading in json.loads(line)]
+        lines = micropython(source).replace("nan", "null").splitlines()
+        return [reading for line in lines for reading in json.loads(line)]
 
     return read
 
@@ -50,10 +51,10 @@ def test_a_digital_input_has_its_pull_and_can_be_inverted(readings):
     assert readings("", *pins, between=["", "machine.levels.update({4: 0, 5: 1})"]) == [1, 0, 0, 0, 1, 1]
 
 
-def test_pulses_are_counted_once_and_bounces_are_not(readings):
+def test_pulses_are_unknown_until_a_tick_has_passed_then_counted_once_and_bounces_are_not(readings):
     meters = wiring.Pulse(pin=4, scale=0.5), wiring.Pulse(pin=5, debounce_ms=60_000)
     pulses = "for _ in range(7): machine.handlers[4](); machine.handlers[5]()"
-    assert readings("", *meters, between=["", pulses, ""]) == [0, 0, 3.5, 1, 0, 0]
+    assert readings("", *meters, between=["", pulses, ""]) == [None, None, 3.5, 1, 0, 0]
 
 
 def scratchpad(sixteenths, byte_6=0x10):
@@ -97,6 +98,14 @@ def test_an_sht_checks_its_checksums(readings, kind, command, humidity):
     found = readings("", *sensors, between=steps)
     assert found[:2] == pytest.approx([85.523, humidity], abs=1e-3)
     assert found[2:] == [None, None]
+
+
+def test_a_failed_read_does_not_leave_one_quantity_a_tick_behind_the_other(readings):
+    sensors = [wiring.Sht3x(**I2C, quantity=each) for each in ("temperature", "humidity")]
+    answer = "machine.i2c_devices[0x44] = {{b'\\x24\\x00': bytes.fromhex('{0}{0}')}}".format
+    plugged_in_mid_tick = f"assert read(sensors, '0') is None; {answer('beef92')}; read(sensors, '1')"
+    next_tick = f"{plugged_in_mid_tick}; time.sleep(0.3); {answer('000081')}"
+    assert readings("", *sensors, between=[next_tick]) == [-45, 0]
 
 
 def test_an_scd4x_is_unknown_until_it_has_measured_and_then_gives_the_datasheets_example(readings):

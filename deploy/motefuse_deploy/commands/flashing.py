@@ -56,6 +56,8 @@ def flash(
     if output and (port or micropython):
         raise click.UsageError("--output writes to a folder, so it takes neither --port nor --micropython.")
     address = parse_address(broker, ca)
+    if address.host in ("localhost", "127.0.0.1", "::1"):
+        say(f"On a board, {address.host} is the board itself. It needs the broker's address on your network.")
     wifi_password, password = passwords.find_passwords(secrets, wifi, address.user)
     access = image.Access(dataclasses.replace(address, password=password), cluster, wifi, wifi_password)
     files = image.node_image(node, wiring, site.parent if site else Path(), network, access)

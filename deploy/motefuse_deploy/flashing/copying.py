@@ -25,7 +25,8 @@ for wait in (0, 1, 5):  # some sensors take seconds to start
     for name in list(sensors):
         try:
             readings[name] = str(sensors[name]())
-            del sensors[name]
+            if readings[name] != "nan":
+                del sensors[name]
         except Exception as error:
             readings[name] = "failed: " + repr(error)
 print()

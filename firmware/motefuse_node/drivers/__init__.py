@@ -3,6 +3,8 @@
 That function returns a reading, or a dict of them by quantity, and raises if the sensor fails.
 """
 
+import time
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -10,6 +12,8 @@ if TYPE_CHECKING:
 
     Wiring = dict[str, Any]
     Measure = Callable[[], float | dict[str, float]]
+
+_FRESH_MS = 250  # a quantity that has waited longer may be left from the tick before
 
 
 class _Device:
@@ -19,9 +23,11 @@ class _Device:
         self._wiring, self._feed = wiring, feed
         self._measure: Measure | None = None
         self._unread: dict[str, float] = {}
+        self._measured_at = time.ticks_ms()
 
     def read(self, quantity: str) -> float:
-        if quantity not in self._unread:
+        fresh = 0 <= time.ticks_diff(time.ticks_ms(), self._measured_at) < _FRESH_MS
+        if not (fresh and quantity in self._unread):
             self._feed()
             # Set up again after any failure, as a sensor that is plugged back in has forgotten its settings.
             measure, self._measure, self._unread = self._measure, None, {}
@@ -29,6 +35,7 @@ class _Device:
                 f"{__name__}.{self._wiring['driver']}", None, None, ["device"]
             ).device(self._wiring)
             found = measure()
+            self._measured_at = time.ticks_ms()
             self._measure, self._unread = measure, found if isinstance(found, dict) else {quantity: found}
         return self._unread.pop(quantity)
 

@@ -15,7 +15,8 @@ _WRAP = 0xFFFFFFF  # stays a small integer
 
 def device(wiring: "Wiring") -> "Measure":
     # Only the handler writes `total`, so no pulse is lost while a tick reads it.
-    total = taken = 0
+    total = 0
+    taken: int | None = None
     last_ms = time.ticks_add(time.ticks_ms(), -wiring["debounce_ms"])
 
     def count(pin: Pin) -> None:
@@ -26,6 +27,9 @@ def device(wiring: "Wiring") -> "Measure":
 
     def measure() -> float:
         nonlocal taken
+        if taken is None:
+            taken = total
+            return float("nan")  # counting has only just begun, and 0 would say that the flow had stopped
         pulses = (total - taken) & _WRAP
         taken = (taken + pulses) & _WRAP
         return float(pulses * wiring["scale"])
