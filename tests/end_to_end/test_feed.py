@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -45,6 +46,7 @@ def rows(text, channel=None):
         "ph = 7,5; pump on = 1; flow = error\r\n",
         "\ufeffTimestamp;ph;pump on;flow\r\n\r\n2026-01-01 12:00;7,5;on;\r\n;;;\r\n",
         'ph, "pump on", flow\nph, "pump on", flow\n7.5, 1, "1,234"\n',
+        "ph,pump on,flow\r7.5,1,\r",
         "ph\tpump on\tflow\n7.5\t1\t\n",
         "sep=;\nLine 2 export\ntime;ph;pump on;flow\n;pH;;l/s\n12:00;0.007,5;on;\nTotal;7,5;1;0\n",
     ],
@@ -69,33 +71,49 @@ def test_what_cannot_be_read_is_named(text, cause):
         rows(text)
 
 
-@pytest.mark.parametrize(("encoding", "old_rows"), [("utf-8", 3), ("utf-16", 20_000)])
+def test_a_probes_line_that_ends_in_a_bare_cr_is_read_without_waiting_for_the_next():
+    reader, writer = os.pipe()
+    with os.fdopen(reader, "rb") as stream, os.fdopen(writer, "wb", buffering=0) as probe:
+        found = read_lines(stream, "ph", ())
+        probe.write(b"7.1\r7.")
+        assert next(found) == {"ph": 7.1}
+        probe.write(b"25\r")
+        assert next(found) == {"ph": 7.25}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "line_end", "old_rows"),
+    [("utf-8", "\r\n", 3), ("utf-16", "\r\n", 20_000), ("utf-8", "\r", 3)],
+)
 def test_only_whole_new_rows_of_a_growing_file_are_published(
-    encoding, old_rows, tmp_path, broker, start, subscribe
+    encoding, line_end, old_rows, tmp_path, broker, start, subscribe
 ):
     path, client = tmp_path / "export.csv", subscribe(broker, "motefuse/main/reading/ph")
-    header = "Export of line 2\r\nZeit;ph;flow\r\n"
+    header = "Export of line 2\nZeit;ph;flow\n"
     path.write_text(
         header
         + "".join(
-            f"24.12.2025 {n // 3600:02}:{n // 60 % 60:02}:{n % 60:02};1,{n % 9};3,5\r\n"
+            f"24.12.2025 {n // 3600:02}:{n // 60 % 60:02}:{n % 60:02};1,{n % 9};3,5\n"
             for n in range(old_rows)
         ),
         encoding,
+        newline=line_end,
     )
     feed = start("feed", path, "--broker", broker.url)
     wait_until(lambda: "Following" in feed.log.read_text())
     for text, reading in (
-        ("25.12.2025 08:00:00;7,25;3,5\r\n25.12.2025 08:00:01;2", b"7.25"),
-        ("0,5;3,5\r\n", b"20.5"),
-        ("25.12.2025 08:00:01;1;2;3;4\r\n26.12.2025 09:00:00;4,5;3,5\r\n", b"4.5"),
-        ("25.12.2025 08:00:02;5,5;3,5\r\n", b"5.5"),
+        ("25.12.2025 08:00:00;7,25;3,5\n25.12.2025 08:00:01;2", b"7.25"),
+        ("0,5;3,5\n", b"20.5"),
+        ("25.12.2025 08:00:01;1;2;3;4\n26.12.2025 09:00:00;4,5;3,5\n", b"4.5"),
+        ("25.12.2025 08:00:02;5,5;3,5\n", b"5.5"),
     ):
-        with path.open("a", encoding=encoding) as file:
+        with path.open("a", encoding=encoding, newline=line_end) as file:
             file.write(text)
         assert client.next().payload == reading
     path.rename(tmp_path / "old.csv")
-    path.write_text(f"{header}25.12.2025 08:00:01;20,5;3,5\r\n25.12.2025 08:00:03;6,5;3,5\r\n", encoding)
+    path.write_text(
+        f"{header}25.12.2025 08:00:01;20,5;3,5\n25.12.2025 08:00:03;6,5;3,5\n", encoding, newline=line_end
+    )
     assert client.next().payload == b"6.5"
 
 

@@ -36,6 +36,11 @@ def follow(path: Path, options: LogOptions) -> Iterator[Row]:
             yield from rows.values()
 
 
+def _line_end(start: bytes) -> bytes:
+    end = b"\r" if b"\n" not in start and b"\r" in start.rstrip(b"\r\0") else b"\n"
+    return end + b"\0" if start.startswith(b"\xff\xfe") else end  # UTF-16
+
+
 class _Follower:
     def __init__(self, path: Path, excerpt: Path, options: LogOptions) -> None:
         self._path, self._excerpt, self._options = path, excerpt, options
@@ -80,14 +85,14 @@ class _Follower:
         self._catching_up, self._known = self._catching_up or bool(self._known), {}
         with self._path.open("rb") as file:
             start = file.read(_CONTEXT_BYTES)
-            self._line_end = b"\n\0" if start.startswith(b"\xff\xfe") else b"\n"  # UTF-16
+            self._line_end = _line_end(start)
             skipped = max(0, self._path.stat().st_size - 2 * _CONTEXT_BYTES) // 2 * 2
             file.seek(len(start) + skipped)
             rest = file.read()
         lines = self._whole_lines(rest if skipped else start + rest)
         self._read_to, self._mark = (len(start) + skipped) * bool(skipped) + len(lines), lines[-_MARK_BYTES:]
         self._context = self._whole_lines(start) + lines.partition(self._line_end)[2] if skipped else lines
-        if self._context.strip(b"\r\n\0").count(b"\n"):
+        if self._line_end[:1] in self._context.strip(b"\r\n\0"):
             self._known = self._parse(self._context)
         return self._known
 

@@ -4,7 +4,7 @@ import csv
 import logging
 import re
 from collections.abc import Collection, Iterator, Mapping
-from typing import BinaryIO
+from io import BufferedIOBase
 
 import msgspec
 
@@ -13,6 +13,7 @@ from motefuse.head.payloads import reading_of
 from motefuse_deploy.feeding.publishing import Row
 
 MOST_LINE_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 16
 _TIME = re.compile(r"ts|(?i:date|time|timestamp|datetime|date.time)\b.*")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*|\w+ [-+]?\d*\.\d+")  # alone, or after a name
 _LEADING_TIME = re.compile(r"^\[?\d[\d./-]+[ T]?[\d:.,]*:\d\d[\d.,+:Z-]*\]?[\s,;]+")
@@ -22,14 +23,12 @@ _PAIR = re.compile(r"([^=\s,;][^=]{0,200}?)\s*=\s*((?![^\s=,;]*=)[^\s,;]*(?:,\d+
 _log = logging.getLogger(__name__)
 
 
-def read_lines(stream: BinaryIO, channel: str | None, ignored: Collection[str]) -> Iterator[Row]:
+def read_lines(stream: BufferedIOBase, channel: str | None, ignored: Collection[str]) -> Iterator[Row]:
     """A line that cannot be read is reported and skipped, as one bad poll must not end a feed."""
     parser, skipped = _Parser(), 0
-    for number, raw in enumerate(iter(lambda: stream.readline(MOST_LINE_BYTES + 1), b""), 1):
-        if len(raw) > MOST_LINE_BYTES:
-            raise MotefuseError(f"Line {number} is over the limit of {MOST_LINE_BYTES >> 20} MB.")
+    for number, raw in enumerate(_raw_lines(stream), 1):
         try:
-            line = raw.decode("utf-8-sig").strip(" \r\n")
+            line = raw.decode("utf-8-sig").strip(" ")
             cells = (
                 {} if not line or line.startswith("#") else {channel: line} if channel else parser.parse(line)
             )
@@ -48,6 +47,18 @@ def read_lines(stream: BinaryIO, channel: str | None, ignored: Collection[str]) 
         }
     if skipped:
         raise MotefuseError(f"{skipped} line(s) could not be read.")
+
+
+def _raw_lines(stream: BufferedIOBase) -> Iterator[bytes]:
+    """Serial probes end a line with a bare CR, after which Python's own readers would wait for more."""
+    rest = b""
+    while chunk := stream.read1(_CHUNK_BYTES):
+        first, *others = re.split(rb"\r\n?|\n", chunk)
+        if len(rest := rest + first) > MOST_LINE_BYTES:
+            raise MotefuseError(f"A line is over the limit of {MOST_LINE_BYTES >> 20} MB.")
+        *whole, rest = rest, *others
+        yield from whole
+    yield rest
 
 
 class _Parser:
