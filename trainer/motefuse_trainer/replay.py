@@ -14,6 +14,7 @@ from motefuse.rules import Rule, rule_table
 from motefuse.site import Site
 from motefuse.words import OFF, SILENT
 from motefuse_node.rule import STATE_SIZE, WORD, step_node
+from motefuse_trainer.threads import one_ahead
 from motefuse_trainer.uploads import count_uploads
 
 _BLOCK_CELLS = 1 << 18  # small enough for a block to stay in the processor's cache
@@ -37,7 +38,7 @@ def replay(network: Network, counts: Ints, model: Model | None = None) -> Replay
     decisions, probability = np.empty(ticks, np.int8), np.empty(ticks, np.int32)
     class_probabilities = np.empty((ticks, len(network.outputs.names)), np.int32)
     messages = np.empty(ticks, np.int32)
-    for block, reports, sent in nodes.run(counts):
+    for block, reports, sent in one_ahead(nodes.run(counts)):
         outcome = engine.advance(reports[:, None])
         decisions[block] = outcome.decisions[:, 0]
         probability[block] = outcome.probability[:, 0]

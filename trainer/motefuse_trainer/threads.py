@@ -1,7 +1,7 @@
 """Using more than one core. The kernels and most of numpy run without the interpreter's lock."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -18,3 +18,13 @@ def map_on_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> list[
         return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Each item is made on another core while the one before is in use. No item may be None."""
+    with ThreadPoolExecutor(1) as pool:
+        item = next(items, None)
+        while item is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+            item = coming.result()
