@@ -39,10 +39,12 @@ Clock = Callable[[Clocked], None]  # drives the daemon, and returns when it is t
 def monotonic_clock(daemon: Clocked) -> None:
     """Ticks missed in a short stall are made up, so that inputs age by the time that really passed."""
     due = time.monotonic() + daemon.period_seconds
+    reports = daemon.reports
     while not daemon.stopping:
-        pressed = daemon.listen(max(0.0, due - time.monotonic()))
+        streaming, reports = daemon.reports > reports, daemon.reports
+        pressed = daemon.listen(0 if streaming else max(0.0, due - time.monotonic()))
         if not pressed and (left_seconds := due - time.monotonic()) > 0:
-            # Waking costs more than a message does, so those that follow are left to gather.
+            # Waking costs more than a message does, so while they keep coming they are left to gather.
             time.sleep(min(left_seconds, _GATHER_SECONDS))
             daemon.listen(0)
         if (late_seconds := time.monotonic() - due) > max(daemon.grace_seconds, _SHORTEST_STALL_SECONDS):

@@ -1,6 +1,5 @@
 """Connections to the broker that mend themselves, served from the daemon's one thread."""
 
-import functools
 import hashlib
 import logging
 import select
@@ -13,8 +12,7 @@ from typing import Any, cast
 
 from paho.mqtt import client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties, VariableByteIntegers
+from paho.mqtt.properties import VariableByteIntegers
 from paho.mqtt.reasoncodes import ReasonCode
 
 from motefuse.errors import MotefuseError
@@ -27,8 +25,9 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 _CONNECT_SECONDS = 3.0
 _READ_BYTES = 16_384  # a whole TLS record; after each read, ticks and other links get a turn
 _FILTERS_A_PACKET = 96
-_MOST_IN_FLIGHT = 20  # paho's, and mosquitto's
-_NOT_AUTHORIZED = 135
+_MOST_IN_FLIGHT = 20  # what mosquitto takes
+_NOT_AUTHORIZED = b"\x87"  # MQTT 5's reason in an acknowledgement
+_NO_PROPERTIES, _ONLY_EXPIRY = b"\0", b"\5\2"  # their length, and then the kind of each
 _NO_ANSWER = "it closed the connection or did not answer"
 # By a word in a connection's fault.
 _ADVICE = {
@@ -46,9 +45,9 @@ _log = logging.getLogger(__name__)
 
 
 class _Client(mqtt.Client):
-    """Reads only the packets that it is handed.
+    """Connects, subscribes and pings. Messages go round it, in the firmware's packets.
 
-    paho would hold a message of any size, and takes longer over one than all the rest of the head does.
+    paho would hold one of any size, and takes longer over each than all the rest of the head does.
     """
 
     _handed = b""
@@ -57,26 +56,17 @@ class _Client(mqtt.Client):
         self._handed = packet
         self.loop_read()
 
+    def new_packet_id(self) -> int:
+        return self._mid_generate()
+
+    def send(self, messages: bytes) -> None:
+        self._packet_queue(mqtt.PUBLISH, messages, mid=0, qos=1)
+
     def _sock_recv(self, bufsize: int) -> bytes:
         taken, self._handed = self._handed[:bufsize], self._handed[bufsize:]
         if not taken:
             raise BlockingIOError
         return taken
-
-
-class _Expiry(Properties):
-    """Set once. paho would pack it again for each message, which takes longer than sending that."""
-
-    @functools.cache  # noqa: B019 (there is one for each length of life)
-    def pack(self) -> bytes:
-        return bytes(super().pack())  # type: ignore[no-untyped-call]
-
-
-@functools.cache
-def _expiry(seconds: int) -> Properties:
-    properties = _Expiry(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
-    properties.MessageExpiryInterval = seconds
-    return properties
 
 
 class Link:
@@ -97,7 +87,7 @@ class Link:
         """MQTT 5 can make a message expire, and says when the broker forbids a topic."""
         self.on_forbidden: Callable[[str], None] = self._stop_for_forbidden
         self._topics: dict[int, str] = {}  # of the messages that await their acknowledgement
-        self._backlog: deque[tuple[str, bytes, bool, Properties | None]] = deque()
+        self._backlog: deque[tuple[str, bytes, bool]] = deque()
         self._filters: dict[int, Sequence[str]] = {}  # of the subscriptions that do
         self.up = False
         self.oversized, self._most_bytes = 0, most_bytes
@@ -129,10 +119,11 @@ class Link:
         return not self.up or bool(self._backlog)
 
     def publish(self, topic: str, payload: bytes, retain: bool = True, expiry_seconds: int = 0) -> None:
+        if self._protocol == mqtt.MQTTv5:
+            properties = _ONLY_EXPIRY + expiry_seconds.to_bytes(4) if expiry_seconds else _NO_PROPERTIES
+            payload = properties + payload
         if self.up:
-            self._backlog.append(
-                (topic, payload, retain, _expiry(expiry_seconds) if expiry_seconds else None)
-            )
+            self._backlog.append((topic, payload, retain))
             self._hand_over()
 
     def subscribe(self, filters: Sequence[str]) -> None:
@@ -199,6 +190,10 @@ class Link:
                 if self._protocol == mqtt.MQTTv5:
                     payload = payload[sum(VariableByteIntegers.decode(payload)) :]  # type: ignore[no-untyped-call]
                 self._on_message(topic.decode(errors="replace"), payload, kind == packets.RETAINED)
+            elif kind == packets.PUBACK:
+                acknowledged = self._topics.pop(int.from_bytes(body[:2]), "")
+                if body[2:3] == _NOT_AUTHORIZED:
+                    self.on_forbidden(f"publish to {acknowledged}")
             elif kind == packets.OVERSIZED:
                 self.oversized += 1
                 if self.oversized.bit_count() == 1:
@@ -211,15 +206,16 @@ class Link:
         return len(received) == _READ_BYTES
 
     def _hand_over(self) -> None:
-        """paho's own queue silently drops messages once its packet ids have run out."""
+        messages = []
         while self._client and self._backlog and len(self._topics) < _MOST_IN_FLIGHT:
-            topic, payload, retain, properties = self._backlog.popleft()
-            sent = self._client.publish(topic, payload, 1, retain, properties)
-            if self._client:
-                self._topics[sent.mid] = topic
+            topic, payload, retain = self._backlog.popleft()
+            self._topics[packet_id := self._client.new_packet_id()] = topic
+            messages.append(packets.publish(packet_id, topic.encode(), payload, retain))
+        if self._client and messages:
+            self._client.send(b"".join(messages))
 
     def _connect(self) -> None:
-        # A used client would send its unacknowledged messages after newer ones, and have them retained.
+        # Nothing that was unsent may follow onto the new connection, to be retained in place of newer news.
         client = _Client(
             CallbackAPIVersion.VERSION2, self._client_id, protocol=self._protocol, reconnect_on_failure=False
         )
@@ -227,7 +223,6 @@ class Link:
         client.on_socket_open = _send_at_once
         client.on_connect = self._connected
         client.on_disconnect = lambda *_: self._lost(_NO_ANSWER)
-        client.on_publish = self._acknowledged
         client.on_subscribe = self._subscribed
         if self._address.user:
             client.username_pw_set(self._address.user, self._address.password)
@@ -261,13 +256,6 @@ class Link:
         for topic, reason in zip(self._filters.pop(mid, ()), reasons, strict=False):
             if reason.is_failure:
                 self.on_forbidden(f"read {topic}")
-
-    def _acknowledged(
-        self, client: mqtt.Client, _: Any, mid: int, reason: ReasonCode, properties: Any
-    ) -> None:
-        topic = self._topics.pop(mid, "")
-        if reason.value == _NOT_AUTHORIZED:
-            self.on_forbidden(f"publish to {topic}")
 
     def _stop_for_forbidden(self, action: str) -> None:
         raise MotefuseError(
