@@ -71,6 +71,10 @@ def test_what_cannot_be_read_is_named(text, cause):
         rows(text)
 
 
+def test_a_named_channel_is_never_taken_for_the_time():
+    assert rows("5\n", "time since rain") == [{"time since rain": 5}]
+
+
 def test_a_probes_line_that_ends_in_a_bare_cr_is_read_without_waiting_for_the_next():
     reader, writer = os.pipe()
     with os.fdopen(reader, "rb") as stream, os.fdopen(writer, "wb", buffering=0) as probe:

@@ -43,7 +43,7 @@ def read_lines(stream: BufferedIOBase, channel: str | None, ignored: Collection[
             if name.isprintable()
             and 0 < len(name) <= 200
             and name not in ignored
-            and not _TIME.fullmatch(name)
+            and (channel or not _TIME.fullmatch(name))
         }
     if skipped:
         raise MotefuseError(f"{skipped} line(s) could not be read.")
