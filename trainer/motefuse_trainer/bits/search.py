@@ -46,7 +46,8 @@ def common_rate_cuts(samples: Samples, fusion: Fusion) -> list[Cut]:
 
 
 def all_bits(samples: Samples, cuts: list[Cut]) -> Flags:
-    return np.array([sensor.bits(cut) for sensor, cut in zip(samples.sensors, cuts, strict=True)])
+    rows = (sensor.bits(cut) for sensor, cut in zip(samples.sensors, cuts, strict=True))
+    return np.fromiter(rows, np.dtype((np.bool_, samples.normal.shape)), len(cuts))
 
 
 def sweep(samples: Samples, start: list[Cut], fusion: Fusion, most_sweeps: int) -> list[Cut]:
