@@ -38,8 +38,7 @@ def watch(address: "Address", clusters: tuple[str, ...], once: bool) -> None:
 
     for cluster in clusters:
         topics.check_name("cluster", cluster)
-    filters = dict.fromkeys(topic for cluster in clusters or "+" for topic in topics.watched(cluster))
-    with Connection(address, list(filters)) as connection, suppress(KeyboardInterrupt):
+    with Connection(address, topics.watched(clusters or ["+"])) as connection, suppress(KeyboardInterrupt):
         connection.settle()
         shown: list[str] = []
         while not (once and shown):

@@ -27,6 +27,11 @@ def _may_publish(connection: Connection, forbidden: list[str], topic: str, paylo
     return connection.wait(lambda: connection.link.flushed, ANSWER_SECONDS) and not forbidden
 
 
+def _unheard(connection: Connection, expected: list[str]) -> list[str]:
+    connection.wait(lambda: connection.latest.keys() >= set(expected), _ECHO_SECONDS)
+    return [topic for topic in expected if topic not in connection.latest]
+
+
 def permissions(connection: Connection, view: View, forbidden: list[str]) -> Iterator[Finding]:
     cluster = view.cluster
     answers = _may_publish(connection, forbidden, topics.answer(cluster))
@@ -72,8 +77,7 @@ def permissions(connection: Connection, view: View, forbidden: list[str]) -> Ite
     echoes += [
         topic for topic in [topics.report(cluster, _PROBE)] if _may_publish(connection, forbidden, topic)
     ]
-    connection.wait(lambda: connection.latest.keys() >= set(echoes), _ECHO_SECONDS)
-    for topic in (topic for topic in echoes if topic not in connection.latest):
+    for topic in _unheard(connection, echoes):
         yield Finding(
             False,
             f"The broker forbids this user to read {topic.replace(_PROBE, '+')}, as a head must. "
@@ -87,8 +91,7 @@ def _live_head(connection: Connection, view: View, name: str, operates: bool) ->
     if operates and view.status and view.status.discovery:
         expected.append(view.status.discovery)
         connection.link.subscribe(expected[-1:])
-    connection.wait(lambda: connection.latest.keys() >= set(expected), _ECHO_SECONDS)
-    for topic in (topic for topic in expected if topic not in connection.latest):
+    for topic in _unheard(connection, expected):
         yield Finding(
             False,
             f"The head {name} is online, but the broker forbids it to publish to {topic}, or this user to "

@@ -22,7 +22,7 @@ def node_user(cluster: str, node: str) -> str:
 
 def permissions(site: Site, clusters: Sequence[str]) -> dict[str, list[str]]:
     """Each user's lines of the access list."""
-    watching = [f"read {topic}" for topic in topics.watched("+")]
+    watching = [f"read {topic}" for topic in topics.watched(["+"])]
     head = [f"readwrite {topics.head_status('+')}", f"read {_HOME.birth_topic}", f"read {topics.status('+')}"]
     operator = [*watching, f"read {topics.answer('+')}", f"write {topics.request('+', '+')}"]
     # Home Assistant logs in as the operator, as its buttons pause and acknowledge.

@@ -1,7 +1,8 @@
 """Every MQTT topic's name, to publish on and to recognise."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
+from itertools import chain
 from urllib.parse import quote, unquote
 
 from motefuse.errors import MotefuseError
@@ -66,14 +67,15 @@ def inputs(cluster: str) -> list[str]:
     ]
 
 
-def outputs(cluster: str, node: str = "+") -> list[str]:
+def outputs(cluster: str) -> list[str]:
     """All that a head publishes of a cluster."""
-    return [decision(cluster), status(cluster), answer(cluster), record_topic(cluster), rules(cluster, node)]
+    return [decision(cluster), status(cluster), answer(cluster), record_topic(cluster), rules(cluster, "+")]
 
 
-def watched(cluster: str) -> list[str]:
-    """The retained topics that show how a cluster is doing."""
-    return [decision(cluster), status(cluster), node_status(cluster, "+"), head_status("+")]
+def watched(clusters: Iterable[str]) -> list[str]:
+    """The retained topics that show how some clusters are doing."""
+    own = [(decision(one), status(one), node_status(one, "+")) for one in dict.fromkeys(clusters)]
+    return [*chain(*own), head_status("+")]
 
 
 def parse_input(topic: str) -> tuple[str, str, str] | None:
