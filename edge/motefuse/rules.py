@@ -13,6 +13,7 @@ from motefuse.arrays import Ints
 from motefuse.errors import MotefuseError
 from motefuse.site import MAX_TICKS, Channel, Site, Ticks
 from motefuse_node import rule as firmware
+from motefuse_node.config import MAX_RULES_BYTES
 from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT
 
 NODE_RULES_FORMAT = 1
@@ -117,6 +118,13 @@ class NodeRules(Struct, frozen=True, omit_defaults=True):
     # These are the cluster's, and no part of the id.
     fresh: dict[str, int] = {}  # a channel starts afresh when its number changes
     next: "NodeRules | None" = None  # to report under as well, during a push
+
+
+def rules_for_board(node: str, rules: NodeRules) -> bytes:
+    """As JSON. Raises MotefuseError if a board could not take it."""
+    if len(content := msgspec.json.encode(rules)) > MAX_RULES_BYTES:
+        raise MotefuseError(f"Node {node} has more channels than a board can take rules for. Split it.")
+    return content
 
 
 def node_rules(site: Site, rules: Sequence[Rule]) -> dict[str, NodeRules]:

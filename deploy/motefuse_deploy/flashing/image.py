@@ -15,11 +15,10 @@ from motefuse.errors import MotefuseError, suggest
 from motefuse.head import topics
 from motefuse.head.address import Address
 from motefuse.network import Network
-from motefuse.rules import node_rules
+from motefuse.rules import node_rules, rules_for_board
 from motefuse.site import Node, Site, with_nodes
 from motefuse_deploy.programs import FIRMWARE
 from motefuse_node import store
-from motefuse_node.config import MAX_RULES_BYTES
 from motefuse_node.recorder import READING_BYTES
 
 MAIN = "main.py"
@@ -76,9 +75,7 @@ def node_image(
     if access.broker.tls:
         files[store.AUTHORITY] = _authority(access.broker.authority)
     if network:
-        files[store.RULES] = msgspec.json.encode(node_rules(network.site, network.rules)[node])
-        if len(files[store.RULES]) > MAX_RULES_BYTES:
-            raise MotefuseError(f"Node {node} has more channels than a board can take rules for. Split it.")
+        files[store.RULES] = rules_for_board(node, node_rules(network.site, network.rules)[node])
     return files | {MAIN: _MAIN.encode()}
 
 

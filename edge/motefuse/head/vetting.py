@@ -2,13 +2,10 @@
 
 import io
 
-import msgspec
-
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse.rules import node_rules
+from motefuse.rules import node_rules, rules_for_board
 from motefuse.site import Site
-from motefuse_node.config import MAX_RULES_BYTES
 
 
 def checked(content: bytes, runtime: str) -> Bundle:
@@ -58,5 +55,4 @@ def check_channels(bundle: Bundle, given: Site, running: Site) -> None:
             f"The bundle has the channel {name!r} {problem}. Train with the cluster's --site."
         )
     for node, rules in node_rules(site, bundle.network.rules).items():
-        if len(msgspec.json.encode(rules)) > MAX_RULES_BYTES:
-            raise MotefuseError(f"Node {node} has more channels than a board can take rules for. Split it.")
+        rules_for_board(node, rules)
