@@ -15,11 +15,10 @@ from motefuse.errors import suggest
 from motefuse.sections import Section, convert_section, read_toml
 from motefuse.sources import Source
 from motefuse.wiring import Adc, Number, Sensor
-from motefuse_node.config import ROOT_TOPIC
+from motefuse_node.config import MOST_RECORDED, ROOT_TOPIC
 
 MAX_CHANNELS = 2000
 MAX_TICKS = 1 << 28  # of any duration in a rule, so that counting up to it stays within 31 bits
-MOST_RECORDED = 4000  # readings in a node's flight recorder, which it uploads in one message
 TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 Ticks = Annotated[int, Meta(ge=1, le=MAX_TICKS)]
@@ -147,6 +146,10 @@ class Site(Section, frozen=True):
         for position, channel in enumerate(self.channels.values()):
             positions.setdefault(channel.node, []).append(position)
         return positions
+
+    def node_channel_names(self) -> dict[str, set[str]]:
+        names = list(self.channels)
+        return {node: {names[at] for at in positions} for node, positions in self.node_channels().items()}
 
     def node_heartbeat_ticks(self, node: str) -> int:
         return self.nodes.get(node, Node()).heartbeat_ticks or self.heartbeat_ticks

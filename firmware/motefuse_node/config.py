@@ -8,6 +8,7 @@ ROOT_TOPIC = "motefuse"
 REPORT, STATUS, RULES, UPLOAD = "report", "status", "rules", "upload"
 ONLINE, OFFLINE = b"online", b"offline"
 WANTED = b"on"  # starts the head's signal while it wants every reading
+MOST_RECORDED = 4000  # readings in a node's flight recorder, which it uploads in one message
 MAX_RULES_BYTES = 16_000  # of one bundle's; they take about 170 bytes a channel
 MAX_PACKET_BYTES = 32_768  # two bundles' rules come together during a push
 

@@ -3,6 +3,7 @@
 import json
 from array import array
 
+from motefuse_node.config import MOST_RECORDED
 from motefuse_node.rule import BASELINE_SHIFT, RULE_SIZE, SENDS_VALUE
 
 TYPE_CHECKING = False
@@ -10,7 +11,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 FORMAT = 1
-_MOST_RECORDER_TICKS = 4000
 _FIELD_LIMIT = 1 << 28
 _LONGEST_SHIFT = 20
 
@@ -34,7 +34,7 @@ class Ruleset:
         self.id = _within(document["id"], 0, 0xFFFFFF)
         self.period_ms = _within(document["period_ms"], 1, 1 << 32)
         self.heartbeat_ticks = _within(document["heartbeat_ticks"], 1, _FIELD_LIMIT)
-        self.recorder_ticks = _within(document.get("recorder_ticks", 0), 0, _MOST_RECORDER_TICKS)
+        self.recorder_ticks = _within(document.get("recorder_ticks", 0), 0, MOST_RECORDED)
         self.upload_ticks = _within(document.get("upload_ticks", 0), 0, _FIELD_LIMIT)
         self.names = [str(channel["name"]) for channel in channels]
         self.resolutions = [float(channel["resolution"]) for channel in channels]

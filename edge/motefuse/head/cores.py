@@ -179,12 +179,12 @@ class Cores:
     def awaited(self, cluster: int) -> list[str]:
         """The nodes that hold a switch up. One that is known to be away does not: it is lost to both."""
         staging, old = self._staged[cluster], self.running[cluster]
-        site, names = staging.core.bundle.network.site, list(staging.core.head.positions)
+        site, paused = staging.core.bundle.network.site, set(self.paused(cluster))
         missing = set(staging.core.head.missing(cluster))
         known_before = old.head.positions.keys() - old.head.missing(cluster)
         own_nodes, awaited = site.own_nodes(), []
-        for node, positions in site.node_channels().items():
-            own = {names[position] for position in positions}.difference(self.paused(cluster))
+        for node, names in site.node_channel_names().items():
+            own = names - paused
             patience = old.bundle.network.site.node_heartbeat_ticks(node) + site.grace_ticks
             may_be_asleep = self._attentive_ticks <= patience and (cluster, node) not in self._gone
             unheard = node in own_nodes and node not in staging.heard and own <= missing

@@ -20,7 +20,6 @@ from motefuse.head.rollout import Plan, Rollout
 from motefuse.head.scribe import Scribe
 from motefuse.head.state import Store
 from motefuse.head.webhooks import Courier
-from motefuse.site import Site
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,8 @@ class Station:
 
     def status(self, cluster: int) -> ClusterStatus:
         bundle, head = self.cores.running[cluster]
-        missing, paused = set(head.missing(cluster)), set(self.cores.paused(cluster))
+        in_order = head.missing(cluster)
+        missing, paused = set(in_order), set(self.cores.paused(cluster))
         collection = self.collector.collections.get(cluster)
         return ClusterStatus(
             head=self.services.name,
@@ -65,9 +65,9 @@ class Station:
                 node: "other rules"
                 if (cluster, node) in self.cores.strangers
                 else _health(own - paused, missing)
-                for node, own in _names_by_node(bundle.network.site).items()
+                for node, own in bundle.network.site.node_channel_names().items()
             },
-            missing=head.missing(cluster),
+            missing=in_order,
             drift=head.drifted(cluster),
             paused={
                 name or "*": _moment(span.end) for name, span in self.pausing.pauses[cluster].spans.items()
@@ -87,17 +87,10 @@ class Station:
             staged.bundle.id,
             {
                 node: "waiting" if node in awaited else "away" if own <= missing else "ready"
-                for node, own in _names_by_node(staged.bundle.network.site).items()
+                for node, own in staged.bundle.network.site.node_channel_names().items()
             },
             None if awaited else self.cores.objection(cluster),
         )
-
-
-def _names_by_node(site: Site) -> dict[str, set[str]]:
-    names: dict[str, set[str]] = {}
-    for name, channel in site.channels.items():
-        names.setdefault(channel.node, set()).add(name)
-    return names
 
 
 def _health(channels: set[str], missing: set[str]) -> Health:
