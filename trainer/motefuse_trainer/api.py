@@ -211,11 +211,7 @@ def _read_to_fit(logs: Sources, options: LogOptions, site: Site, say: Say) -> li
 
 
 def _read(logs: Sources, options: LogOptions, wanted: Collection[str], say: Say) -> list[Log]:
-    read = read_logs(_listed(logs), options, wanted)
-    for log in read:
-        for note in log.notes:
-            say(f"{log.name}: {note}")
-    return read
+    return read_logs(_listed(logs), options, wanted, say)
 
 
 def _check_pace(logs: Sequence[Log], site: Site, say: Say) -> None:

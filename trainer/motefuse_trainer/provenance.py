@@ -32,8 +32,12 @@ def origin_of(
     )
 
 
+def is_file(source: Any) -> bool:
+    return isinstance(source, str | PathLike) and Path(source).is_file()
+
+
 def used_log(source: Any) -> UsedLog:
-    if not isinstance(source, str | PathLike) or not Path(source).is_file():
+    if not is_file(source):
         return UsedLog(None, "")
     with Path(source).open("rb") as file:
         digest = hashlib.sha256(file.read(_END_BYTES))

@@ -31,11 +31,14 @@ from motefuse_trainer.logs.spans import leave_out, mark_events, read_spans
 from motefuse_trainer.logs.table import Table, fold, match_name
 from motefuse_trainer.logs.time_column import split_times
 from motefuse_trainer.logs.times import Times
+from motefuse_trainer.saying import Say, hush
 
 _LEAST_SPARSE_READINGS = 5
 
 
-def read_logs(sources: Sequence[Any], options: LogOptions, wanted: Collection[str] = ()) -> list[Log]:
+def read_logs(
+    sources: Sequence[Any], options: LogOptions, wanted: Collection[str] = (), say: Say = hush
+) -> list[Log]:
     """The recordings in some files or dataframes. If channels are `wanted`, other columns may be anything."""
     if not sources:
         raise MotefuseError("Give at least one log.")
@@ -58,27 +61,16 @@ def read_logs(sources: Sequence[Any], options: LogOptions, wanted: Collection[st
         logs = [_merge_nodes(logs)]
     for log in logs:
         _check(log, options)
-        if missing := [
-            name for name in wanted if name not in log.channels and not match_name(name, log.channels)
-        ]:
-            why = "".join(f" {note}" for note in log.notes if repr(missing[0]) in note)
-            others = [name for name in reader.seen if name not in wanted]
-            others = (
-                others
-                if get_close_matches(missing[0].casefold(), map(str.casefold, others))
-                else list(reader.seen)
-            )
-            raise MotefuseError(
-                f"{log.name} has no channel {missing[0]!r}.{why or ' ' + suggest(missing[0], others)}"
-            )
-        if not log.channels:
-            raise MotefuseError(f"{log.name} has no column of readings. {' '.join(log.notes)}".strip())
+        _require_channels(log, wanted, reader.seen)
     if options.events:
         events = read_spans(options.events, logs, options)
         logs = [mark_events(log, events) for log in logs]
     if options.exclude:
         excluded = read_spans(options.exclude, logs, options)
         logs = [leave_out(log, excluded) for log in logs]
+    for log in logs:
+        for note in log.notes:
+            say(f"{log.name}: {note}")
     return logs
 
 
@@ -184,6 +176,20 @@ def _merge_nodes(logs: Sequence[Log]) -> Log:
     ]
     merged = merge(" + ".join(log.name for log in logs), renamed)
     return replace(merged, notes=(*merged.notes, f"Merged {len(logs)} files on time, as one recording."))
+
+
+def _require_channels(log: Log, wanted: Collection[str], seen: Collection[str]) -> None:
+    if missing := [
+        name for name in wanted if name not in log.channels and not match_name(name, log.channels)
+    ]:
+        why = "".join(f" {note}" for note in log.notes if repr(missing[0]) in note)
+        others = [name for name in seen if name not in wanted]
+        others = others if get_close_matches(missing[0].casefold(), map(str.casefold, others)) else list(seen)
+        raise MotefuseError(
+            f"{log.name} has no channel {missing[0]!r}.{why or ' ' + suggest(missing[0], others)}"
+        )
+    if not log.channels:
+        raise MotefuseError(f"{log.name} has no column of readings. {' '.join(log.notes)}".strip())
 
 
 def _check(log: Log, options: LogOptions) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from motefuse_trainer.logs.log import UNLABELLED, Labels, Log
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import is_recorded, read_logs
 from motefuse_trainer.logs.spans import mark_events, read_spans
-from motefuse_trainer.provenance import used_log
+from motefuse_trainer.provenance import is_file, used_log
 from motefuse_trainer.saying import Say
 
 
@@ -61,22 +62,19 @@ def gather(bundle: Bundle, folder: Path, given: Sequence[Any], site: Site, say: 
 
 def _find(path: str, folder: Path, given: Sequence[Any], digest: str = "") -> Path:
     """By its content; else as it was typed, from the bundle's folder or from here; else by its name."""
-    typed, files = Path(path), [Path(one) for one in given if used_log(one).path]
+    typed, files = Path(path), [Path(one) for one in given if is_file(one)]
     named = [one for one in files if one.name == typed.name]
     places = [one for one in (folder / typed, typed, *named, folder / typed.name) if one.is_file()]
-    if not (found := [one for one in (*places, *files) if used_log(one).digest == digest] or places):
+    same = (one for one in (*places, *files) if used_log(one).digest == digest)
+    if not (found := next(chain(same, places), None)):
         raise MotefuseError(
             f"The bundle was trained with {typed}, which is not there. Put it beside the bundle."
         )
-    return found[0]
+    return found
 
 
 def _read(sources: Sequence[Any], options: LogOptions, site: Site, say: Say) -> list[Log]:
-    logs = read_logs(sources, options, site.channels) if sources else []
-    for log in logs:
-        for note in log.notes:
-            say(f"{log.name}: {note}")
-    return logs
+    return read_logs(sources, options, site.channels, say) if sources else []
 
 
 def _read_new(sources: Sequence[Any], options: LogOptions, site: Site, say: Say) -> list[Log]:
