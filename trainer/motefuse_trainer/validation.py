@@ -64,10 +64,9 @@ def validate(job: Job, recipes: Sequence[Recipe]) -> Trials:
         order = sorted(range(len(recipes)), key=lambda position: recipes[position].model != "slstm")
         trial = partial(_trial, earlier, study, edges, few)
         results = dict(zip(order, map_on_cores(trial, [points[position] for position in order]), strict=True))
-        for parts, found in zip(
-            (tallies, bereft), zip(*(results[key] for key in sorted(results)), strict=True), strict=True
-        ):
-            parts.append(np.concatenate(found))
+        whole, without = zip(*(results[position] for position in sorted(order)), strict=True)
+        tallies.append(np.concatenate(whole))
+        bereft.append(np.concatenate(without))
     job.follow(earlier)
     numbers = np.repeat(np.arange(len(blocks)), [len(edges) - 1 for edges in blocks] or 0)
     return Trials(flat, np.hstack(tallies), np.hstack(bereft), numbers, study.site.period_seconds)
