@@ -141,11 +141,6 @@ def test_a_signal_leaves_no_process(number, tmp_path):
 import signal, time, numpy as np
 from hand_network import hand_network
 from motefuse.bundle import Bundle
-from msgspec.structs import replace
-from motefuse.site import Node
-from motefuse.words import OFF
-from motefuse_trainer.replay import replay
-from motefuse_deploy import programs
 from motefuse_deploy.rehearsal import rehearse
 from motefuse_trainer.timeline import Timeline
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner in the background ignores it
