@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from measuring import MODELS, MOTEFUSE, Cost, motefuse, process, python, show
-from motefuse.head.address import Address
-from motefuse_deploy.broker import HOST, Broker, loopback_broker
+from motefuse.mqtt.address import Address
+from motefuse_deploy.local.mosquitto import HOST, Broker, loopback_broker
+from motefuse_deploy.local.processes import running
 from motefuse_deploy.operating.connection import Connection
-from motefuse_deploy.processes import running
 from plant import plant, plant_files
 
 SIZES = (10_000, 100_000)

@@ -11,13 +11,13 @@ from sklearn.preprocessing import StandardScaler
 
 import motefuse_trainer as trainer
 from measuring import shared, show
-from motefuse_trainer.enn.fit import recipes
-from motefuse_trainer.goal import Goal
-from motefuse_trainer.labels import find_classes
+from motefuse_trainer.dataset.classes import find_classes
+from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.infer_site import settle_site
+from motefuse_trainer.fitting.goal import Goal
+from motefuse_trainer.fitting.job import Job, Settings
 from motefuse_trainer.logs.reading import read_logs
-from motefuse_trainer.recipe import Job, Settings
-from motefuse_trainer.settle import settle_site
-from motefuse_trainer.study import Study
+from motefuse_trainer.models.enn.fit import recipes
 
 
 def one_fit_seconds(frames: list[pd.DataFrame]) -> float:

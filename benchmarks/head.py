@@ -22,18 +22,18 @@ from paho.mqtt import client as mqtt
 import motefuse_trainer as trainer
 from lstm import peer_sessions
 from measuring import figure, show
-from motefuse.head import topics
+from motefuse.codes import SILENT
+from motefuse.mqtt import topics
 from motefuse.network import Network
 from motefuse.rules import NodeRules, node_rules
-from motefuse.words import SILENT
-from motefuse_deploy.broker import HOST, Broker, loopback_broker
-from motefuse_deploy.processes import running
+from motefuse_deploy.local.mosquitto import HOST, Broker, loopback_broker
+from motefuse_deploy.local.processes import running
 from motefuse_node import frame
 from motefuse_node.rule import KNOWN, LIMIT
 from motefuse_trainer.api import read_recording
-from motefuse_trainer.replay import Nodes
+from motefuse_trainer.dataset.timeline import lay_out
+from motefuse_trainer.replay.network import Nodes
 from motefuse_trainer.research import simulate
-from motefuse_trainer.timeline import lay_out
 
 BURST, ROUNDS, IDLE_SECONDS = 100_000, 300, 10
 PACED_CLUSTERS, PACED_TICKS, PACE_SECONDS = 200, 240, 0.06

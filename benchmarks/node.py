@@ -19,9 +19,9 @@ import motefuse_trainer as trainer
 from measuring import shared, show
 from motefuse.network import Network
 from motefuse.rules import node_rules
-from motefuse_deploy import programs
-from motefuse_deploy.broker import HOST, loopback_broker
-from motefuse_node.packets import Reader
+from motefuse_deploy.local import find_programs
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
+from motefuse_node.mqtt_packets import Reader
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.logs.log import Log
 
@@ -35,13 +35,13 @@ def play(plan: dict[str, object], broker_port: int) -> tuple[float, int]:
         json.dump(plan | {"port": server.getsockname()[1]}, file)
         file.flush()
         command = [
-            programs.micropython(),
+            find_programs.micropython(),
             "-X",
             "heapsize=64M",
             Path(__file__).with_name("node_loop.py"),
             file.name,
         ]
-        environment = os.environ | {"MICROPYPATH": f"{programs.FIRMWARE.parent}:.frozen"}
+        environment = os.environ | {"MICROPYPATH": f"{find_programs.FIRMWARE.parent}:.frozen"}
         process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE)
         with server.accept()[0] as node, socket.create_connection((HOST, broker_port)) as broker:
             ways, total = {node: (broker, Reader(1 << 20)), broker: (node, Reader(1 << 20))}, 0

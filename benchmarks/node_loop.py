@@ -8,7 +8,7 @@ import socket
 import sys
 import time
 
-from motefuse_node import packets
+from motefuse_node import mqtt_packets
 from motefuse_node.config import Config
 from motefuse_node.mqtt import Client
 from motefuse_node.node import Node
@@ -33,8 +33,8 @@ class PlainNode:
 
     def tick(self) -> None:
         for name, read in self._sensors.items():
-            body = packets._sized(f"sensors/{name}".encode()) + json.dumps({"value": read()}).encode()
-            self._client._stream.write(packets.packet(0x30, body))
+            body = mqtt_packets._sized(f"sensors/{name}".encode()) + json.dumps({"value": read()}).encode()
+            self._client._stream.write(mqtt_packets.packet(0x30, body))
         self._client._last_sent = (
             self._client._clock.now + 1
         )  # so that a reading each keepalive needs no ping

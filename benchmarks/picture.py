@@ -6,11 +6,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import motefuse_trainer as trainer
-from motefuse.words import ALARM, SILENT
+from motefuse.codes import ALARM, SILENT
 from motefuse_trainer.api import read_recording
-from motefuse_trainer.replay import Nodes, replay
+from motefuse_trainer.dataset.timeline import lay_out
+from motefuse_trainer.replay.network import Nodes, replay
 from motefuse_trainer.research import simulate
-from motefuse_trainer.timeline import lay_out
 
 SHOWN, DAY = ("chlorine", "redox"), slice(3 * 1440, 4 * 1440)
 

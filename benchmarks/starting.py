@@ -7,8 +7,8 @@ from pathlib import Path
 from unittest import mock
 
 from measuring import MODELS, MOTEFUSE, figure, motefuse, process, python, show
-from motefuse_deploy.broker import Broker, loopback_broker
-from motefuse_deploy.processes import running
+from motefuse_deploy.local.mosquitto import Broker, loopback_broker
+from motefuse_deploy.local.processes import running
 from plant import plant_files
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from measuring import best_seconds, figure, show, use_one_core
 from motefuse.rules import Rule
-from motefuse_trainer.bits.links import Link, Links
-from motefuse_trainer.bits.samples import Samples, instant_view
-from motefuse_trainer.bits.search import own_best_cuts, sweep
-from motefuse_trainer.bits.sensor import Sensor
+from motefuse_trainer.models.bits.links import Link, Links
+from motefuse_trainer.models.bits.samples import Samples, instant_view
+from motefuse_trainer.models.bits.search import own_best_cuts, sweep
+from motefuse_trainer.models.bits.sensor import Sensor
+from motefuse_trainer.models.vote.search import Search
 from motefuse_trainer.research import design
-from motefuse_trainer.vote.search import Search
 
 LINK = Link(0.05, 0.05)
 

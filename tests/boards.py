@@ -12,13 +12,13 @@ import tty
 from contextlib import contextmanager
 from pathlib import Path
 
-from motefuse.head.address import Address
-from motefuse.site import Channel, Site
-from motefuse.wiring import File
-from motefuse_deploy import programs
-from motefuse_deploy.broker import HOST
+from motefuse.mqtt.address import Address
+from motefuse.site.schema import Channel, Site
+from motefuse.site.sensors import File
 from motefuse_deploy.flashing.copying import write_folder
 from motefuse_deploy.flashing.image import Access, node_image
+from motefuse_deploy.local import find_programs
+from motefuse_deploy.local.mosquitto import HOST
 
 FAKE_HARDWARE = Path(__file__).with_name("fake_hardware")
 ENVIRONMENT = os.environ | {"MICROPYPATH": f":{FAKE_HARDWARE}:.frozen"}
@@ -82,7 +82,7 @@ class Board:
 
     def start(self, setup=""):
         code = f"from motefuse_node import board, mqtt\nboard.GRACE_MS = 0\n{setup}\nboard.main()"
-        command = [programs.micropython(), "-X", "heapsize=128K", "-c", code]
+        command = [find_programs.micropython(), "-X", "heapsize=128K", "-c", code]
         self.process = subprocess.Popen(
             command, cwd=self.folder, env=self._environment, stdout=subprocess.PIPE
         )
@@ -157,7 +157,7 @@ class SerialBoard:
         tty.setraw(terminal, termios.TCSANOW)
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
         with subprocess.Popen(
-            [programs.micropython(), *arguments], cwd=self.folder, env=ENVIRONMENT, **streams
+            [find_programs.micropython(), *arguments], cwd=self.folder, env=ENVIRONMENT, **streams
         ) as process:
             ready = bool(arguments)
             while not self._stopping:

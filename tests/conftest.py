@@ -9,10 +9,10 @@ from hypothesis import HealthCheck, settings
 
 from boards import FAKE_HARDWARE
 from motefuse.bundle import Bundle
-from motefuse_deploy import programs
-from motefuse_deploy.broker import loopback_broker
-from motefuse_deploy.processes import running
-from motefuse_deploy.programs import FIRMWARE
+from motefuse_deploy.local import find_programs
+from motefuse_deploy.local.find_programs import FIRMWARE
+from motefuse_deploy.local.mosquitto import loopback_broker
+from motefuse_deploy.local.processes import running
 from motefuse_deploy.provisioning.users import password_line
 from subscriber import Subscriber, wait_until
 
@@ -100,7 +100,7 @@ def micropython(tmp_path, micropython_environment):
     def run(source, heap="2M"):
         script = tmp_path / "script.py"
         script.write_text(source)
-        command = [programs.micropython(), "-X", f"heapsize={heap}", script]
+        command = [find_programs.micropython(), "-X", f"heapsize={heap}", script]
         done = subprocess.run(
             command, cwd=tmp_path, env=micropython_environment, capture_output=True, text=True, timeout=120
         )

@@ -12,18 +12,18 @@ import parsers
 # numba cannot compile code that has been instrumented.
 WATCHED = [
     "motefuse_node.mqtt",
-    "motefuse_node.packets",
+    "motefuse_node.mqtt_packets",
     "motefuse_node.ruleset",
     "motefuse_node.node",
     "motefuse_node.frame",
 ]
 WATCHED += [
-    "motefuse.site",
-    "motefuse.sections",
-    "motefuse.sources",
+    "motefuse.site.schema",
+    "motefuse.files.toml",
+    "motefuse.site.sources",
     "motefuse.bundle",
     "motefuse.network",
-    "motefuse.collecting",
+    "motefuse.limits_bundle",
     "motefuse.description",
 ]
 WATCHED += [

@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from motefuse.alarm_policy import Policy
 from motefuse.bundle import Bundle
-from motefuse.head.address import Address
-from motefuse.head.archive import Archive
-from motefuse.head.notifications import Notifications
-from motefuse.head.rollout import plan
-from motefuse.head.state import Store
+from motefuse.head.control.rollout import plan
+from motefuse.head.notify.config import Notifications
 from motefuse.head.station import Services, Station
+from motefuse.head.storage.recordings_db import Archive
+from motefuse.head.storage.state_db import Store
+from motefuse.mqtt.address import Address
 from motefuse.network import Network
-from motefuse.policy import Policy
 from motefuse.rules import Rule, node_rules
-from motefuse.site import Channel, Site
+from motefuse.site.schema import Channel, Site
 from motefuse_node import frame
 
 TANK_AND_PIPE = {"ph": "tank", "chlorine": "tank", "flow": "pipe"}

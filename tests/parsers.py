@@ -18,19 +18,19 @@ import numpy as np
 from guide import Guide
 from hand_network import hand_network, hand_station, report
 from motefuse.bundle import Bundle
-from motefuse.collecting import limits_bundle
 from motefuse.description import describe
 from motefuse.errors import MotefuseError
-from motefuse.head.core import Head
-from motefuse.head.desk import Desk
+from motefuse.head.detection.detector import Head
+from motefuse.head.request_handlers import Desk
+from motefuse.limits_bundle import limits_bundle
 from motefuse.rules import node_rules
-from motefuse.site import load_site
-from motefuse.sources import Zigbee2Mqtt
+from motefuse.site.schema import load_site
+from motefuse.site.sources import Zigbee2Mqtt
 from motefuse_deploy.feeding.lines import read_lines
 from motefuse_node.config import Config
 from motefuse_node.mqtt import Client
+from motefuse_node.mqtt_packets import packet
 from motefuse_node.node import Node
-from motefuse_node.packets import packet
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs
 

@@ -6,7 +6,7 @@ import time
 
 from paho.mqtt import client as mqtt
 
-from motefuse_deploy.broker import HOST
+from motefuse_deploy.local.mosquitto import HOST
 
 PATIENCE_SECONDS = 60  # reached only by a test that fails
 

@@ -8,10 +8,10 @@ import pytest
 import motefuse_trainer as trainer
 from hand_network import hand_station
 from motefuse.bundle import Bundle
-from motefuse.head.state import Store
+from motefuse.codes import ALARM
+from motefuse.head.storage.state_db import Store
 from motefuse.rules import node_rules
-from motefuse.site import load_site
-from motefuse.words import ALARM
+from motefuse.site.schema import load_site
 from motefuse_node.ruleset import load_rules
 from parsers import STORED
 

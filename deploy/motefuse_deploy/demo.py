@@ -12,8 +12,8 @@ from motefuse.durations import duration
 from motefuse_deploy.commands.printing import print_evaluation, print_rehearsal, require_agreement, say
 from motefuse_deploy.rehearsal import rehearse
 from motefuse_trainer.api import read_recording
+from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.scenarios import fire, simulate
-from motefuse_trainer.timeline import lay_out
 
 _CHOICES: dict[str, dict[str, Any]] = {"fire": {"model": "enn", "site": fire.SITE}}
 _NEXT_STEPS = """

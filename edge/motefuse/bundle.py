@@ -14,17 +14,17 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from motefuse.alarm_policy import Policy
 from motefuse.arrays import Ints, Tables
-from motefuse.atomic import write_atomically
+from motefuse.codes import CERTAIN
 from motefuse.drift import Habits
 from motefuse.errors import MotefuseError
+from motefuse.files.atomic import write_atomically
 from motefuse.models.base import checked
 from motefuse.network import Classes, Network
 from motefuse.origin import Origin
-from motefuse.policy import Policy
 from motefuse.rules import Rule
-from motefuse.site import Site
-from motefuse.words import CERTAIN
+from motefuse.site.schema import Site
 
 FORMAT = 1
 MAX_MEMBER_BYTES = 32 << 20

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from motefuse.arrays import Tables
 from motefuse.bundle import Bundle
+from motefuse.codes import CERTAIN
 from motefuse.durations import duration
 from motefuse.models.enn import POSITION_BITS
 from motefuse.network import Network
 from motefuse.rules import Rule
-from motefuse.site import Channel
-from motefuse.words import CERTAIN
+from motefuse.site.schema import Channel
 from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT
 
 

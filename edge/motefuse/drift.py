@@ -10,10 +10,10 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from motefuse.arrays import Floats, Ints
-from motefuse.compiled import kernel
+from motefuse.jit import kernel
 from motefuse.rules import Duration, Threshold
-from motefuse.site import Ticks
-from motefuse.wiring import Number
+from motefuse.site.schema import Ticks
+from motefuse.site.sensors import Number
 from motefuse_node.rule import BIT, FLAG_BITS, KNOWN
 
 RAISED, CHANGES = range(2)

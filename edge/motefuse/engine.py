@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from motefuse.alarm_policy import Decider
 from motefuse.arrays import Codes, Flags, Ints
-from motefuse.compiled import kernel
+from motefuse.codes import LOST, SILENT, UNKNOWN
+from motefuse.jit import kernel
 from motefuse.models.base import Model
 from motefuse.network import Network
-from motefuse.policy import Decider
-from motefuse.words import LOST, SILENT, UNKNOWN
 from motefuse_node.rule import KNOWN, TRIPPED
 
 _MOST_REASONS = 3

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from motefuse.alarm_policy import Policy
 from motefuse.arrays import Tables
 from motefuse.drift import Habits
 from motefuse.models import MODELS
 from motefuse.models.base import Model
 from motefuse.models.onnx_graph import GraphOnly, OnnxGraph
-from motefuse.policy import Policy
 from motefuse.rules import Rule
-from motefuse.site import Site
+from motefuse.site.schema import Site
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from motefuse.site import Site
+from motefuse.site.schema import Site
 
 
 class UsedLog(Struct, frozen=True):

@@ -16,10 +16,10 @@ import numpy as np
 from msgspec import Struct
 
 from motefuse.arrays import Floats
-from motefuse.database import prepare
 from motefuse.errors import MotefuseError
+from motefuse.files.sqlite import prepare
 from motefuse.reviews import Review
-from motefuse.site import Site
+from motefuse.site.schema import Site
 
 FORMAT = 1
 FILE_NAME = "recordings.db"

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from motefuse.arrays import Ints
 from motefuse.errors import MotefuseError
-from motefuse.site import MAX_TICKS, Channel, Site, Ticks
+from motefuse.site.schema import MAX_TICKS, Channel, Site, Ticks
 from motefuse_node import rule as firmware
 from motefuse_node.config import MAX_RULES_BYTES
 from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT

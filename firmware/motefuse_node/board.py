@@ -8,13 +8,13 @@ import time
 import machine
 import network
 
-from motefuse_node import VERSION, drivers, store
+from motefuse_node import VERSION, drivers, flash_files
 from motefuse_node.config import Config
-from motefuse_node.keeper import Keeper
 from motefuse_node.loop import run
 from motefuse_node.mqtt import Client
 from motefuse_node.node import Node
-from motefuse_node.radio import Radio
+from motefuse_node.persistence import Keeper
+from motefuse_node.wifi import Radio
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,10 +44,10 @@ def main() -> None:
 
 def _count_crashes(cause: str) -> int:
     """Resets in a row that were neither for power nor for sleep."""
-    before = len(store.load(store.CRASHES) or b"")
+    before = len(flash_files.load(flash_files.CRASHES) or b"")
     crashes = 0 if cause == "PWRON_RESET" else min(before + (cause != "DEEPSLEEP_RESET"), SAFE_AFTER_CRASHES)
     if crashes != before:
-        store.save(store.CRASHES, b"x" * crashes)
+        flash_files.save(flash_files.CRASHES, b"x" * crashes)
     return crashes
 
 
@@ -60,7 +60,7 @@ def _secure(settings: "dict[str, Any]") -> "Callable[[Any], Any]":
         machine.RTC().datetime((year, month, day, 0, 23, 59, 59, 0))
     context: Any = tls.SSLContext(tls.PROTOCOL_TLS_CLIENT)
     context.verify_mode = tls.CERT_REQUIRED
-    context.load_verify_locations(store.load(store.AUTHORITY))
+    context.load_verify_locations(flash_files.load(flash_files.AUTHORITY))
     return lambda plain: context.wrap_socket(
         plain, server_hostname=settings["host"], do_handshake_on_connect=False
     )
@@ -72,7 +72,7 @@ class _Board:
         self._crashes = _count_crashes(cause)
         self._safe = self._crashes >= SAFE_AFTER_CRASHES
         self._up_ms = 0
-        self._settings = settings = json.loads(store.load(store.CONFIG) or b"")
+        self._settings = settings = json.loads(flash_files.load(flash_files.CONFIG) or b"")
         wiring = {} if self._safe else settings["sensors"]
         config = Config(
             settings["node"],
@@ -94,7 +94,7 @@ class _Board:
         if self._safe:
             self._node.on_rules = self._rules_in_safe_mode
         elif settings["sleep"]:
-            from motefuse_node.sleeper import Sleeper, woke_with
+            from motefuse_node.sleep import Sleeper, woke_with
 
             asleep = woke_with()
             self._keeper.restore(asleep)
@@ -122,13 +122,13 @@ class _Board:
 
     def _forget_crashes(self) -> None:
         self._crashes = 0
-        store.save(store.CRASHES, b"")
+        flash_files.save(flash_files.CRASHES, b"")
         if self._safe:
             machine.reset()
 
     def _rules_in_safe_mode(self, payload: bytes) -> None:
         """Other rules may be the cure, so they get a try at once."""
-        if payload != store.load(store.RULES) and store.save(store.RULES, payload):
+        if payload != flash_files.load(flash_files.RULES) and flash_files.save(flash_files.RULES, payload):
             self._forget_crashes()
 
     def _health(self) -> "dict[str, Any]":

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from motefuse.errors import MotefuseError
-from motefuse_deploy.broker import free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import free_port, loopback_broker
 
 
 def test_the_broker_listens_only_on_loopback_and_ends_with_its_block():
@@ -19,7 +19,9 @@ def test_a_port_that_is_taken_meanwhile_is_given_up(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as rival:
         taken = rival.getsockname()[1]
         ports = iter([taken])
-        monkeypatch.setattr("motefuse_deploy.broker.free_port", lambda: next(ports, None) or free_port())
+        monkeypatch.setattr(
+            "motefuse_deploy.local.mosquitto.free_port", lambda: next(ports, None) or free_port()
+        )
         with loopback_broker() as broker:
             assert broker.port != taken
 

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from motefuse.errors import MotefuseError
-from motefuse_deploy import programs
+from motefuse_deploy.local import find_programs
 
 
 def make_program(path):
@@ -24,21 +24,21 @@ def fetches(tmp_path, monkeypatch):
         time.sleep(0.05)  # long enough for a rival to find the half-made install
 
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    monkeypatch.setattr(programs, "SYSTEM_FOLDERS", (str(tmp_path / "sbin"),))
-    monkeypatch.setattr(programs.platformdirs, "user_cache_path", lambda name: tmp_path / "cache")
-    monkeypatch.setattr(programs, "_fetch", fetch)
+    monkeypatch.setattr(find_programs, "SYSTEM_FOLDERS", (str(tmp_path / "sbin"),))
+    monkeypatch.setattr(find_programs.platformdirs, "user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(find_programs, "_fetch", fetch)
     return asked
 
 
 @pytest.mark.parametrize("folder", ["bin", "sbin"])
 def test_an_installed_program_comes_first(folder, tmp_path, fetches):
     installed = make_program(tmp_path / folder / "mosquitto")
-    assert (programs.mosquitto(), fetches) == (installed, [])
+    assert (find_programs.mosquitto(), fetches) == (installed, [])
 
 
 def test_rivals_share_one_announced_download(fetches, capsys):
     found = []
-    rivals = [threading.Thread(target=lambda: found.append(programs.mosquitto())) for _ in range(4)]
+    rivals = [threading.Thread(target=lambda: found.append(find_programs.mosquitto())) for _ in range(4)]
     for rival in rivals:
         rival.start()
     for rival in rivals:
@@ -56,7 +56,7 @@ def test_a_failed_download_says_what_to_install_and_is_not_trusted_later(fetches
         monkeypatch.context() as offline,
         pytest.raises(MotefuseError, match=r"no network.*apt install mosquitto"),
     ):
-        offline.setattr(programs, "_fetch", fail)
-        programs.mosquitto()
-    programs.mosquitto()
+        offline.setattr(find_programs, "_fetch", fail)
+        find_programs.mosquitto()
+    find_programs.mosquitto()
     assert len(fetches) == 1

@@ -3,9 +3,9 @@ import zipfile
 
 import pytest
 
-from motefuse.atomic import replacing
 from motefuse.bundle import MAX_MEMBER_BYTES, Bundle
 from motefuse.errors import MotefuseError
+from motefuse.files.atomic import replacing
 from trained import water_bundle
 
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from motefuse.alarm_policy import ESSENTIAL, Policy
+from motefuse.codes import LOST, SILENT
 from motefuse.engine import Engine
 from motefuse.network import Network
-from motefuse.policy import ESSENTIAL, Policy
 from motefuse.rules import Rule
-from motefuse.site import Channel, Site
-from motefuse.words import LOST, SILENT
+from motefuse.site.schema import Channel, Site
 from motefuse_node.rule import BIT, GUARD, KNOWN, LIMIT
 
 WORDS = {"0": KNOWN, "1": KNOWN | BIT, "?": 0, ".": SILENT, "x": LOST, "L": KNOWN | LIMIT, "G": KNOWN | GUARD}

@@ -1,7 +1,7 @@
 import pytest
 
 from motefuse.errors import MotefuseError
-from motefuse.site import load_site
+from motefuse.site.schema import load_site
 
 
 def load(tmp_path, text):

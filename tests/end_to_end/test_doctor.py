@@ -5,7 +5,7 @@ from boards import Board
 from command import attempt
 from hand_network import hand_network, report
 from motefuse.bundle import Bundle
-from motefuse_deploy.broker import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
 from motefuse_node.rule import KNOWN
 from subscriber import wait_until
 

@@ -18,9 +18,9 @@ import pytest
 from boards import Board
 from hand_network import hand_network
 from motefuse.bundle import Bundle
-from motefuse_deploy.broker import HOST, free_port, loopback_broker
-from motefuse_deploy.processes import running
-from motefuse_node import packets
+from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.processes import running
+from motefuse_node import mqtt_packets
 from subscriber import wait_until
 
 NETWORK = hand_network({"ph": "tank"}, period_seconds=0.05, heartbeat_ticks=4, grace_ticks=4)
@@ -54,8 +54,8 @@ class Witness(threading.Thread):
             head.close()
             return
         self._ways |= {
-            head: (broker, packets.Reader(1 << 20), sent, True),
-            broker: (head, packets.Reader(1 << 20), sent, False),
+            head: (broker, mqtt_packets.Reader(1 << 20), sent, True),
+            broker: (head, mqtt_packets.Reader(1 << 20), sent, False),
         }
 
     def _relay(self, source):
@@ -66,11 +66,13 @@ class Witness(threading.Thread):
                 for kind, body in iter(reader.take, None):
                     if (
                         from_head
-                        and kind in (packets.PUBLISH, packets.RETAINED)
+                        and kind in (mqtt_packets.PUBLISH, mqtt_packets.RETAINED)
                         and b"/decision" in body[:30]
                     ):
-                        sent[packets.message_of(body)[1][:2]] = json.loads(packets.message_of(body)[1][2:])
-                    elif not from_head and kind == packets.PUBACK and body in sent:
+                        sent[mqtt_packets.message_of(body)[1][:2]] = json.loads(
+                            mqtt_packets.message_of(body)[1][2:]
+                        )
+                    elif not from_head and kind == mqtt_packets.PUBACK and body in sent:
                         decision = sent.pop(body)
                         self.taken[decision["seq"]] = decision
                 other.sendall(content)

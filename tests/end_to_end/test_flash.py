@@ -14,10 +14,10 @@ from command import attempt, motefuse, refusal
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse_deploy import programs
-from motefuse_deploy.broker import HOST, free_port, loopback_broker
 from motefuse_deploy.flashing import console, interpreter
-from motefuse_deploy.processes import running
+from motefuse_deploy.local import find_programs
+from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.processes import running
 from motefuse_node.rule import BIT, KNOWN
 
 SITE = """
@@ -86,7 +86,7 @@ def test_a_node_refuses_a_broker_that_another_authority_signed(secure_broker):
     motefuse(*flash(secure_broker[1], "--ca", "other.pem", "--secrets", "secrets.toml", "--output", "out"))
     assert Path("out/node.json").stat().st_mode & 0o777 == 0o600
     with subprocess.Popen(
-        [programs.micropython(), "main.py"], cwd="out", env=ENVIRONMENT, stdout=subprocess.PIPE
+        [find_programs.micropython(), "main.py"], cwd="out", env=ENVIRONMENT, stdout=subprocess.PIPE
     ) as node:
         complaint = node.stdout.readline()
         node.kill()
@@ -98,7 +98,7 @@ def test_a_clock_that_starts_in_the_past_is_set_before_tls(secure_broker, subscr
     config = Path("out/node.json")
     config.write_text(json.dumps(json.loads(config.read_text()) | {"flashed": [2999, 1, 1]}))
     statuses = subscribe(secure_broker[0], "motefuse/main/node/tank/status")
-    with subprocess.Popen([programs.micropython(), "main.py"], cwd="out", env=ENVIRONMENT) as node:
+    with subprocess.Popen([find_programs.micropython(), "main.py"], cwd="out", env=ENVIRONMENT) as node:
         try:
             statuses.next()
         finally:

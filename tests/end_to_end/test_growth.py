@@ -17,8 +17,8 @@ from msgspec.structs import replace
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.network import Network
-from motefuse_deploy.broker import HOST, free_port, loopback_broker
-from motefuse_deploy.processes import running
+from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.processes import running
 from subscriber import Subscriber, wait_until
 
 NETWORK = hand_network({"ph": "tank"}, period_seconds=0.05, heartbeat_ticks=10, grace_ticks=30)

@@ -18,8 +18,8 @@ from command import refusal
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.rules import Rule
-from motefuse_deploy.broker import loopback_broker
-from motefuse_deploy.processes import running
+from motefuse_deploy.local.mosquitto import loopback_broker
+from motefuse_deploy.local.processes import running
 from subscriber import wait_until
 
 DECISION, READING = "motefuse/main/decision", "motefuse/main/reading/ph"

@@ -12,7 +12,7 @@ import numpy as np
 
 from command import attempt, motefuse
 from guide import Guide
-from motefuse_deploy.broker import HOST, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
 from subscriber import wait_until
 
 LOGIN = ("me", "right")

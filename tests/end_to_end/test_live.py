@@ -11,8 +11,8 @@ from boards import Board
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.rules import node_rules
-from motefuse_deploy.broker import loopback_broker
-from motefuse_deploy.processes import running
+from motefuse_deploy.local.mosquitto import loopback_broker
+from motefuse_deploy.local.processes import running
 
 # No heartbeat or timeout falls within a test, so only a change, a will or a new connection can pass one.
 NETWORK = hand_network({"ph": "tank"}, period_seconds=0.02, heartbeat_ticks=1_000_000)
@@ -33,7 +33,7 @@ class Site:
     def start_head(self, broker):
         source = f"""
 from motefuse.bundle import Bundle
-from motefuse.head.running import run_head
+from motefuse.head.service import run_head
 run_head(Bundle.load({str(self._folder / "bundle.mfb")!r}), {broker.url!r}, ["main", "spare"], "pi")
 """
         return self._start("head", [sys.executable, "-c", source])

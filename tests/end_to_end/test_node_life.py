@@ -15,8 +15,8 @@ from boards import Board
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.rules import Rule, node_rules
-from motefuse_deploy.broker import loopback_broker
-from motefuse_deploy.processes import running
+from motefuse_deploy.local.mosquitto import loopback_broker
+from motefuse_deploy.local.processes import running
 from motefuse_node import frame
 from motefuse_node.rule import BIT, GUARD, KNOWN
 from subscriber import Subscriber, wait_until
@@ -151,9 +151,9 @@ def test_repeated_crashes_lead_to_a_safe_mode_that_other_rules_end(tmp_path, bro
     board, statuses = Board(tmp_path / "board", broker.port, network()), subscribe(broker, NODE + "status")
     bad, good = rules(network()), rules(network(Rule(high=5)))
     poison = f"""
-from motefuse_node import keeper
-healthy = keeper.Keeper.after_tick
-keeper.Keeper.after_tick = lambda self: 1 / 0 if self._node.channels.ruleset.id == {bad.id} else healthy(self)
+from motefuse_node.persistence import Keeper
+healthy = Keeper.after_tick
+Keeper.after_tick = lambda self: 1 / 0 if self._node.channels.ruleset.id == {bad.id} else healthy(self)
 """
     with board.running(poison):
         status(statuses, safe_mode=True, reset="hard")

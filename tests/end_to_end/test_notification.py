@@ -10,7 +10,7 @@ import pytest
 from command import motefuse, refusal
 from guide import Guide
 from hand_network import hand_network
-from motefuse_deploy.broker import HOST, free_port
+from motefuse_deploy.local.mosquitto import HOST, free_port
 from subscriber import wait_until
 
 NETWORK = hand_network({"ph": "tank"}, period_seconds=0.02, heartbeat_ticks=1_000_000)

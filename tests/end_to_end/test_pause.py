@@ -9,9 +9,9 @@ from boards import Board
 from command import motefuse, refusal
 from hand_network import hand_network, hand_station, report
 from motefuse.bundle import Bundle
-from motefuse.head.running import run_head
+from motefuse.codes import ALARM, CLEAR, UNKNOWN
+from motefuse.head.service import run_head
 from motefuse.rules import Rule
-from motefuse.words import ALARM, CLEAR, UNKNOWN
 from motefuse_node.frame import EPOCH_SHIFT
 from motefuse_node.rule import BIT, KNOWN, LIMIT
 from subscriber import wait_until

@@ -18,9 +18,9 @@ from boards import ENVIRONMENT
 from command import attempt, motefuse, refusal
 from hand_network import hand_network
 from motefuse.bundle import Bundle
-from motefuse_deploy import programs
-from motefuse_deploy.broker import HOST, free_port
-from motefuse_deploy.processes import running
+from motefuse_deploy.local import find_programs
+from motefuse_deploy.local.mosquitto import HOST, free_port
+from motefuse_deploy.local.processes import running
 from subscriber import wait_until
 
 NODES = {"ph": "tank", "flow/in #1": "pipe"}
@@ -45,7 +45,7 @@ def provision(tmp_path, monkeypatch):
 def broker():
     # Started by root, mosquitto would change to a user that cannot read this test's files.
     Path("test.conf").write_text(Path("secure/mosquitto.conf").read_text() + f"user {getpass.getuser()}\n")
-    with running("mosquitto", [programs.mosquitto(), "-c", "test.conf"], Path("broker.log")):
+    with running("mosquitto", [find_programs.mosquitto(), "-c", "test.conf"], Path("broker.log")):
         wait_until(lambda: " running" in Path("broker.log").read_text())
         yield
 
@@ -151,7 +151,7 @@ def test_the_units_head_and_a_flashed_node_work_and_another_authority_does_not(p
     with (
         broker(),
         running("head", [sys.executable, "-m", "motefuse_deploy", *arguments], Path("head.log"), os.environ),
-        subprocess.Popen([programs.micropython(), "main.py"], cwd="board", env=ENVIRONMENT) as node,
+        subprocess.Popen([find_programs.micropython(), "main.py"], cwd="board", env=ENVIRONMENT) as node,
     ):
         try:
             reader = User(port, "reader")

@@ -16,13 +16,13 @@ from msgspec.structs import replace
 from boards import Board
 from command import attempt, motefuse, refusal
 from hand_network import hand_network, hand_station
+from motefuse.alarm_policy import Policy
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.head import requests
-from motefuse.head.address import parse_address
-from motefuse.policy import Policy
+from motefuse.mqtt.address import parse_address
 from motefuse.rules import NEVER, Rule, node_rules
-from motefuse_deploy.broker import free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import free_port, loopback_broker
 from motefuse_deploy.operating import pushing
 from motefuse_deploy.operating.connection import Operator
 from subscriber import Subscriber, wait_until

@@ -14,7 +14,7 @@ import pytest
 import motefuse_trainer as trainer
 from command import motefuse, refusal
 from hand_network import hand_network, hand_station
-from motefuse.head.archive import Archive
+from motefuse.head.storage.recordings_db import Archive
 from motefuse.recordings import Batch, Upload
 from motefuse_trainer.logs.excerpts import separate
 from motefuse_trainer.logs.reading import read_logs
@@ -92,7 +92,7 @@ def test_the_disk_stays_within_the_cap_and_the_days_budget(tmp_path, monkeypatch
 def test_a_kill_while_writing_loses_at_most_the_batch_in_hand(tmp_path):
     source = f"""
 import itertools, os, pathlib
-from motefuse.head.archive import Archive
+from motefuse.head.storage.recordings_db import Archive
 from motefuse.recordings import Batch
 archive = Archive(pathlib.Path({str(tmp_path)!r}), 1 << 34)
 for number in itertools.count(1):

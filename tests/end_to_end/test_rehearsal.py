@@ -14,14 +14,14 @@ from msgspec.structs import replace
 import hand_network as hand_network_module
 from hand_network import hand_network
 from motefuse.bundle import Bundle
+from motefuse.codes import DECISION_NAMES, OFF, UNKNOWN
 from motefuse.errors import MotefuseError
-from motefuse.site import Node
-from motefuse.words import DECISION_NAMES, OFF, UNKNOWN
-from motefuse_deploy import programs
+from motefuse.site.schema import Node
+from motefuse_deploy.local import find_programs
 from motefuse_deploy.rehearsal import rehearse
 from motefuse_node.rule import FAILED
-from motefuse_trainer.replay import replay
-from motefuse_trainer.timeline import Timeline
+from motefuse_trainer.dataset.timeline import Timeline
+from motefuse_trainer.replay.network import replay
 from subscriber import wait_until
 
 BUNDLE = Bundle.of(hand_network({"pH °": "tank", "NH4+ mg/l": "tank", "flow": "pipe"}))
@@ -72,10 +72,12 @@ def test_flight_recorders_upload_just_as_often_as_is_predicted():
 @pytest.fixture
 def edit_firmware(tmp_path, monkeypatch):
     def edit(name, old, new):
-        monkeypatch.setattr(programs, "FIRMWARE", shutil.copytree(programs.FIRMWARE, tmp_path / "firmware"))
-        source = (programs.FIRMWARE / name).read_text()
+        monkeypatch.setattr(
+            find_programs, "FIRMWARE", shutil.copytree(find_programs.FIRMWARE, tmp_path / "firmware")
+        )
+        source = (find_programs.FIRMWARE / name).read_text()
         assert old in source
-        (programs.FIRMWARE / name).write_text(source.replace(old, new))
+        (find_programs.FIRMWARE / name).write_text(source.replace(old, new))
 
     return edit
 
@@ -111,7 +113,7 @@ def test_nodes_that_round_wrongly_are_caught(edit_firmware):
     ids=["decides wrongly", "publishes no alarm", "publishes a wrong probability"],
 )
 def test_a_wrong_head_is_caught(fault, mismatches, first_tick, tmp_path, monkeypatch):
-    imports = "from motefuse.head.core import Head; from motefuse.head.daemon import Daemon"
+    imports = "from motefuse.head.detection.detector import Head; from motefuse.head.daemon import Daemon"
     (tmp_path / "sitecustomize.py").write_text(f"{imports}\n{fault}")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     result = rehearse(BUNDLE, one_event())
@@ -142,7 +144,7 @@ import signal, time, numpy as np
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse_deploy.rehearsal import rehearse
-from motefuse_trainer.timeline import Timeline
+from motefuse_trainer.dataset.timeline import Timeline
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner in the background ignores it
 timeline = Timeline(np.zeros((3, 100), np.int32), np.arange(100))
 rehearse(Bundle.of(hand_network()), timeline, lambda *_: print(flush=True) or time.sleep(60))

@@ -6,7 +6,7 @@ import struct
 import msgspec
 import pytest
 
-from motefuse import wiring
+from motefuse.site import sensors as wiring
 
 I2C = {"sda": 21, "scl": 22}
 

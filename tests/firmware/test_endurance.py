@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from motefuse.rules import Rule, node_rules
-from motefuse.site import Channel, Site
+from motefuse.site.schema import Channel, Site
 
 LONG_RUN = """
 import gc, micropython
@@ -84,7 +84,7 @@ def test_eight_channels_run_in_64_kb_with_no_growth_and_decide_without_allocatin
 
 POWER_CUTS = """
 import os, vfs
-from motefuse_node import store
+from motefuse_node import flash_files
 
 class Flash:
     '''After `steps` writes and erases, the power is gone: the last is torn, and no more happen.'''
@@ -114,11 +114,11 @@ for steps in range(60):
         vfs.mount(vfs.VfsLfs2(flash), "/board")
         os.chdir("/board")
         if stage:
-            outcomes += {OLD: "o", NEW: "n"}.get(store.load(store.RULES), "?")
+            outcomes += {OLD: "o", NEW: "n"}.get(flash_files.load(flash_files.RULES), "?")
         else:
-            assert store.save(store.RULES, OLD)
+            assert flash_files.save(flash_files.RULES, OLD)
             flash.steps = steps
-            store.save(store.RULES, NEW)
+            flash_files.save(flash_files.RULES, NEW)
             flash.steps = 1 << 20
         vfs.umount("/board")
 print(outcomes)

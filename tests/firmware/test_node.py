@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from motefuse.rules import Rule, node_rules
-from motefuse.site import Channel, Site
+from motefuse.site.schema import Channel, Site
 from motefuse_node import frame
 from motefuse_node.config import Config
 from motefuse_node.node import Node

@@ -1,6 +1,6 @@
 import pytest
 
-from motefuse_node.radio import Radio
+from motefuse_node.wifi import Radio
 
 
 class World:

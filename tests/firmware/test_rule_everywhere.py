@@ -12,12 +12,12 @@ import pytest
 
 import motefuse
 import motefuse_node
+from motefuse.codes import SILENT
 from motefuse.rules import NEVER, Rule, rule_table
-from motefuse.site import MAX_TICKS, Channel, Site
-from motefuse.words import SILENT
+from motefuse.site.schema import MAX_TICKS, Channel, Site
 from motefuse_node import frame
 from motefuse_node.rule import COUNT_LIMIT, FAILED, FEATURE_LIMIT, STATE_SIZE, step_channel
-from motefuse_trainer.replay import Nodes
+from motefuse_trainer.replay.network import Nodes
 
 HEARTBEAT_TICKS = 25
 
@@ -137,7 +137,7 @@ def test_editing_the_rule_leaves_no_stale_compiled_copy(tmp_path):
         ignore = shutil.ignore_patterns("__pycache__")
         shutil.copytree(Path(package.__file__).parent, tmp_path / package.__name__, ignore=ignore)
     (tmp_path / "probe.py").write_text("""
-from motefuse.compiled import kernel
+from motefuse.jit import kernel
 from motefuse_node.rule import to_counts
 
 @kernel

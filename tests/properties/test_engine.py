@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from motefuse.bundle import Bundle
+from motefuse.codes import ALARM, CERTAIN, CLEAR, LOST, SILENT
 from motefuse.engine import Engine
-from motefuse.words import ALARM, CERTAIN, CLEAR, LOST, SILENT
 from motefuse_node.rule import BIT, FEATURE_LIMIT, FLAG_BITS, GUARD, KNOWN, LIMIT, TRIPPED
 from parsers import STORED
 

@@ -2,15 +2,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from motefuse_node.rule import BIT
-from motefuse_trainer.bits.samples import study_samples
-from motefuse_trainer.bits.sensor import Cut
-from motefuse_trainer.features import channel_words
+from motefuse_trainer.fitting.features import channel_words
+from motefuse_trainer.models.bits.samples import study_samples
+from motefuse_trainer.models.bits.sensor import Cut
 from motefuse_trainer.scenarios.water import water
 from trained import job_for
 
 
 def test_every_view_gives_the_bits_that_the_firmware_would(monkeypatch):
-    monkeypatch.setattr("motefuse_trainer.features._DRIFT_FACTOR", 0)
+    monkeypatch.setattr("motefuse_trainer.fitting.features._DRIFT_FACTOR", 0)
     job = job_for(water(rows=4000, seed=2))
     sensor = study_samples(job, drifting=True).sensors[2]
     assert len(sensor.views) > 20

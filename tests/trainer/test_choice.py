@@ -6,13 +6,13 @@ import pytest
 
 import motefuse_trainer as trainer
 from command import attempt, motefuse, refusal
-from motefuse_trainer.candidates import Candidate
-from motefuse_trainer.choice import choose, held_out_tallies
-from motefuse_trainer.goal import Goal
-from motefuse_trainer.recipe import Recipe
+from motefuse_trainer.fitting.goal import Goal
+from motefuse_trainer.fitting.job import Recipe
+from motefuse_trainer.replay.metrics import EVENTS, FALSE_ALARMS, HITS, MESSAGES, MISSES, TALLY_SIZE, TICKS
 from motefuse_trainer.research import simulate
-from motefuse_trainer.scoring import EVENTS, FALSE_ALARMS, HITS, MESSAGES, MISSES, TALLY_SIZE, TICKS
-from motefuse_trainer.validation import Trials
+from motefuse_trainer.selection.candidates import Candidate
+from motefuse_trainer.selection.cross_validation import Trials
+from motefuse_trainer.selection.select import choose, held_out_tallies
 from shared_data import shared
 
 

@@ -9,9 +9,9 @@ from sklearn.model_selection import train_test_split
 
 import motefuse_trainer as trainer
 from command import motefuse, refusal
-from motefuse.head.core import Head
-from motefuse.head.decisions import write_decision
-from motefuse_trainer.enn.boxes import Boxes, refine
+from motefuse.head.decisions.payload import write_decision
+from motefuse.head.detection.detector import Head
+from motefuse_trainer.models.enn.boxes import Boxes, refine
 from motefuse_trainer.research import simulate
 from shared_data import shared
 

@@ -5,8 +5,8 @@ import pytest
 
 import motefuse_trainer as trainer
 from exact_errors import target_count_laws
+from motefuse.codes import ALARM
 from motefuse.engine import Engine
-from motefuse.words import ALARM
 from motefuse_node.rule import BIT, KNOWN
 from motefuse_trainer.research import simulate
 

@@ -1,8 +1,8 @@
 import numpy as np
 from sklearn.metrics import f1_score
 
-from motefuse.words import ALARM, CLEAR
-from motefuse_trainer.scoring import Score, tally
+from motefuse.codes import ALARM, CLEAR
+from motefuse_trainer.replay.metrics import Score, tally
 
 
 def score(event, alarm, edges=None):

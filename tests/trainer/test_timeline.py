@@ -1,10 +1,10 @@
 import numpy as np
 
-from motefuse.site import Channel, Site
-from motefuse.words import OFF
+from motefuse.codes import OFF
+from motefuse.site.schema import Channel, Site
 from motefuse_node.rule import FAILED
+from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.log import Log, Series
-from motefuse_trainer.timeline import lay_out
 
 
 def counts(seconds, readings, **channel):

@@ -2,7 +2,7 @@
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse.site import Channel, Site
+from motefuse.site.schema import Channel, Site
 from motefuse_trainer.api import bundle_onnx, evaluate, export, init, inspect, predict, retrain, train
 from motefuse_trainer.logs.options import LogOptions
 

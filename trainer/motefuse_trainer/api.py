@@ -15,24 +15,24 @@ import polars as pl
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse.site import Site, load_site
+from motefuse.site.schema import Site, load_site
+from motefuse_trainer.dataset.infer_site import settle_site
 from motefuse_trainer.evaluation import Evaluation, Labelled, evaluate_on_logs
 from motefuse_trainer.inspection import LogSummary, summarise
 from motefuse_trainer.logs.excerpts import separate
-from motefuse_trainer.logs.giveaways import giveaway_notes, without_labels
+from motefuse_trainer.logs.label_leaks import giveaway_notes, without_labels
 from motefuse_trainer.logs.log import UNLABELLED, Labels, Log
 from motefuse_trainer.logs.options import LogOptions
-from motefuse_trainer.logs.pace import shortest_period
 from motefuse_trainer.logs.reading import read_logs
+from motefuse_trainer.logs.sampling_period import shortest_period
 from motefuse_trainer.prediction import predict_on_log
-from motefuse_trainer.saying import Say, hush, warn
-from motefuse_trainer.settle import settle_site
+from motefuse_trainer.progress import Say, hush, warn
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from motefuse_trainer.outcome import Training
     from motefuse_trainer.retraining.refitting import Retraining
+    from motefuse_trainer.training_result import Training
 
 AnyPath: TypeAlias = str | PathLike[str]
 Source: TypeAlias = "AnyPath | pl.DataFrame | pd.DataFrame"
@@ -174,9 +174,9 @@ def bundle_onnx(
     say: Say = warn,
 ) -> Bundle:
     """Bundle a model of your own. The logs give its channels, classes and checks."""
+    from motefuse_trainer.dataset.classes import find_classes
+    from motefuse_trainer.dataset.dataset import Study
     from motefuse_trainer.exporting.own_model import bundle_graph
-    from motefuse_trainer.labels import find_classes
-    from motefuse_trainer.study import Study
 
     given = _given_site(site, None)
     read = _read(logs, _with(options, label), given.channels, say)

@@ -7,19 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from motefuse.arrays import Flags, Floats, Ints
+from motefuse.codes import UNKNOWN
 from motefuse.errors import MotefuseError
 from motefuse.models.base import Model
 from motefuse.models.slstm import SparseLstm
 from motefuse.network import Network
-from motefuse.words import UNKNOWN
 from motefuse_node.rule import FAILED
-from motefuse_trainer.labels import tick_classes
+from motefuse_trainer.dataset.classes import tick_classes
+from motefuse_trainer.dataset.timeline import Timeline, lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log
-from motefuse_trainer.replay import Replay, replay
-from motefuse_trainer.scoring import EPISODE_GAP_TICKS, MESSAGES, Score, tally
-from motefuse_trainer.slstm.gates import regated
-from motefuse_trainer.threads import map_on_cores
-from motefuse_trainer.timeline import Timeline, lay_out
+from motefuse_trainer.models.slstm.gates import regated
+from motefuse_trainer.parallel import map_on_cores
+from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS, MESSAGES, Score, tally
+from motefuse_trainer.replay.network import Replay, replay
 
 _MOST_TRIAL_CELLS = 3_000_000  # ticks times channels
 _GATE_FACTORS = ((0, 0), (1, 0), (0.5, 0.5), (1, 1), (2, 1), (1, 2))  # of the steps and of the thresholds

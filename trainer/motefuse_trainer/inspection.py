@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motefuse.site import Channel
+from motefuse.site.schema import Channel
 from motefuse_trainer.logs.log import Log, time_text
-from motefuse_trainer.logs.pace import is_on_change, shortest_period
+from motefuse_trainer.logs.sampling_period import is_on_change, shortest_period
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
+from motefuse.codes import CERTAIN, DECISION_NAMES, UNKNOWN
 from motefuse.network import Network
-from motefuse.words import CERTAIN, DECISION_NAMES, UNKNOWN
+from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.log import Log
-from motefuse_trainer.replay import replay
-from motefuse_trainer.timeline import lay_out
+from motefuse_trainer.replay.network import replay
 
 
 def predict_on_log(network: Network, log: Log) -> pl.DataFrame:

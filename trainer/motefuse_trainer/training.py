@@ -10,30 +10,30 @@ from motefuse.errors import MotefuseError, suggest
 from motefuse.models import MODELS
 from motefuse.network import Classes
 from motefuse.origin import Origin
-from motefuse.site import Site
-from motefuse_trainer.budget import site_within_budget
-from motefuse_trainer.candidates import as_asked
-from motefuse_trainer.checks import require_readings
-from motefuse_trainer.choice import choose, f1_error, held_out_tallies, operating_points
-from motefuse_trainer.enn import fit as enn
+from motefuse.site.schema import Site
+from motefuse_trainer.dataset.classes import find_classes
+from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.infer_site import settle_site, settle_without_logs
 from motefuse_trainer.exporting.bundling import make_bundle
-from motefuse_trainer.goal import Goal, parse_rate
-from motefuse_trainer.habits import fit_habits
-from motefuse_trainer.labels import find_classes
-from motefuse_trainer.logistic import fit as logistic
+from motefuse_trainer.fitting.drift_profile import fit_habits
+from motefuse_trainer.fitting.goal import Goal, parse_rate
+from motefuse_trainer.fitting.job import Job, Recipe, Settings
+from motefuse_trainer.fitting.message_budget import site_within_budget
+from motefuse_trainer.fitting.safety_checks import require_readings
+from motefuse_trainer.fitting.site_policy import with_site_policy
 from motefuse_trainer.logs.log import Log
-from motefuse_trainer.novelty import fit as novelty
-from motefuse_trainer.novelty.unlabelled import fit_unlabelled, unusual_episodes
-from motefuse_trainer.outcome import Contender, Training
-from motefuse_trainer.recipe import Job, Recipe, Settings
-from motefuse_trainer.saying import Say
-from motefuse_trainer.scoring import Score
-from motefuse_trainer.settle import settle_site, settle_without_logs
-from motefuse_trainer.site_policy import with_site_policy
-from motefuse_trainer.slstm import fit as slstm
-from motefuse_trainer.study import Study
-from motefuse_trainer.validation import Trials, validate
-from motefuse_trainer.vote import fit as vote
+from motefuse_trainer.models.enn import fit as enn
+from motefuse_trainer.models.logistic import fit as logistic
+from motefuse_trainer.models.novelty import fit as novelty
+from motefuse_trainer.models.novelty.unlabelled import fit_unlabelled, unusual_episodes
+from motefuse_trainer.models.slstm import fit as slstm
+from motefuse_trainer.models.vote import fit as vote
+from motefuse_trainer.progress import Say
+from motefuse_trainer.replay.metrics import Score
+from motefuse_trainer.selection.candidates import as_asked
+from motefuse_trainer.selection.cross_validation import Trials, validate
+from motefuse_trainer.selection.select import choose, f1_error, held_out_tallies, operating_points
+from motefuse_trainer.training_result import Contender, Training
 
 METHODS: dict[str, Callable[[Job], list[Recipe]]] = {
     "vote": lambda job: vote.recipes(job) + novelty.recipes(job),

@@ -69,7 +69,7 @@ def broker_flags(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_address(broker: str, ca: Path | None, **arguments: Any) -> None:
-        from motefuse.head.address import parse_address
+        from motefuse.mqtt.address import parse_address
 
         command(address=parse_address(broker, ca), **arguments)
 

@@ -46,8 +46,8 @@ def flash(
 ) -> None:
     """Make a board the node called NODE."""
     from motefuse.bundle import Bundle
-    from motefuse.head.address import parse_address
-    from motefuse.site import load_site
+    from motefuse.mqtt.address import parse_address
+    from motefuse.site.schema import load_site
     from motefuse_deploy.flashing import console, copying, image, interpreter, passwords
 
     network = Bundle.load(bundle).network if bundle else None

@@ -11,7 +11,7 @@ from motefuse_deploy.commands.operating import ask
 from motefuse_deploy.commands.printing import print_json, print_rows
 
 if TYPE_CHECKING:
-    from motefuse.head.address import Address
+    from motefuse.mqtt.address import Address
 
 
 _MOST_NUMBERS = 1000
@@ -85,7 +85,7 @@ def _moment(text: str, is_end: bool) -> datetime:
 def _list_alarms(address: "Address", cluster: str, last: int, as_json: bool) -> None:
     from motefuse.durations import duration
     from motefuse.head.requests import Alarms
-    from motefuse.head.state import Alarm
+    from motefuse.head.storage.state_db import Alarm
     from motefuse_deploy.operating.connection import Operator
     from motefuse_deploy.operating.views import local_time
 

@@ -12,8 +12,8 @@ from motefuse_deploy.commands import flags
 from motefuse_deploy.commands.printing import printable
 
 if TYPE_CHECKING:
-    from motefuse.head.address import Address
     from motefuse.head.requests import ClusterStatus, Request
+    from motefuse.mqtt.address import Address
 
 _REDRAW_SECONDS = 0.25
 
@@ -32,7 +32,7 @@ def ask(address: "Address", cluster: str, request: "Request") -> "ClusterStatus"
 @click.option("--once", is_flag=True, help="Print how things stand, and stop.")
 def watch(address: "Address", clusters: tuple[str, ...], once: bool) -> None:
     """Show decisions, their reasons and the nodes, live."""
-    from motefuse.head import topics
+    from motefuse.mqtt import topics
     from motefuse_deploy.operating.connection import Connection
     from motefuse_deploy.operating.watching import screen
 
@@ -57,7 +57,7 @@ def watch(address: "Address", clusters: tuple[str, ...], once: bool) -> None:
 @flags.clusters_flag
 def doctor(bundle: Path | None, address: "Address", clusters: tuple[str, ...]) -> None:
     """Check the broker, credentials, permissions, bundle and nodes, and name each fix."""
-    from motefuse.head import topics
+    from motefuse.mqtt import topics
     from motefuse_deploy.operating.doctor import examine
 
     for cluster in clusters:

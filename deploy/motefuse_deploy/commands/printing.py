@@ -9,7 +9,7 @@ import click
 if TYPE_CHECKING:
     from motefuse_deploy.rehearsal import Rehearsal
     from motefuse_trainer.evaluation import Evaluation
-    from motefuse_trainer.scoring import Score
+    from motefuse_trainer.replay.metrics import Score
 
 
 def say(text: str) -> None:

@@ -36,7 +36,7 @@ def provision(
 ) -> None:
     """Write certificates, passwords and configuration for a secure broker and head."""
     from motefuse.bundle import Bundle, is_bundle
-    from motefuse.site import load_site
+    from motefuse.site.schema import load_site
     from motefuse_deploy.provisioning import writing
 
     described = Bundle.load(site).network.site if is_bundle(site) else load_site(site)

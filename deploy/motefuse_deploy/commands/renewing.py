@@ -11,7 +11,7 @@ from motefuse_deploy.commands.operating import ask
 from motefuse_deploy.commands.printing import print_json, print_rows, say
 
 if TYPE_CHECKING:
-    from motefuse.head.address import Address
+    from motefuse.mqtt.address import Address
 
 _STATUSES = {"better": 0, "not better": 3, "too few events": 4}
 _STILL_PUSHING = 3
@@ -122,8 +122,8 @@ def push(
 
     The exit status is 3 if the head is still waiting for a node when --wait is over.
     """
-    from motefuse.head import topics
     from motefuse.head.requests import MOST_PUSH_BYTES
+    from motefuse.mqtt import topics
     from motefuse_deploy.operating import pushing
     from motefuse_deploy.operating.connection import Operator
 

@@ -10,7 +10,7 @@ import click
 from motefuse_deploy.commands import flags
 
 if TYPE_CHECKING:
-    from motefuse.head.address import Address
+    from motefuse.mqtt.address import Address
 
 # Those of Home Assistant's binary sensors for which `on` can mean an alarm.
 DEVICE_CLASSES = [
@@ -93,12 +93,12 @@ def run(
             "Give a bundle to run or, to collect a first log, --site. A bundle holds its site."
         )
     from motefuse.bundle import Bundle
-    from motefuse.collecting import limits_bundle
-    from motefuse.head import topics
-    from motefuse.head.discovery import HomeAssistant
-    from motefuse.head.notifications import load_notifications
-    from motefuse.head.running import default_state_dir, run_head
-    from motefuse.site import load_site
+    from motefuse.head.integrations.home_assistant import HomeAssistant
+    from motefuse.head.notify.config import load_notifications
+    from motefuse.head.service import default_state_dir, run_head
+    from motefuse.limits_bundle import limits_bundle
+    from motefuse.mqtt import topics
+    from motefuse.site.schema import load_site
 
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     topics.check_name("discovery prefix", discovery_prefix)
@@ -155,8 +155,8 @@ def notify(file: Path) -> None:
 
     import msgspec
 
-    from motefuse.head.notifications import Notice, Webhook, load_notifications
-    from motefuse.head.webhooks import DeliveryError, deliver
+    from motefuse.head.notify.config import Notice, Webhook, load_notifications
+    from motefuse.head.notify.webhooks import DeliveryError, deliver
 
     settings, failed = load_notifications(file), False
     notice = msgspec.json.encode(Notice("test", "", "", datetime.now(UTC), "This is a test from motefuse."))

@@ -45,12 +45,12 @@ def simulate(scenario: str, output: Path, **given: Any) -> None:
 
 def _run_energy(output: Path, seed: int, bundle: Path | None = None, log: Path | None = None) -> None:
     import motefuse_trainer as trainer
-    from motefuse.atomic import write_atomically
+    from motefuse.files.atomic import write_atomically
     from motefuse_trainer.api import read_recording
+    from motefuse_trainer.dataset.timeline import lay_out
     from motefuse_trainer.logs.writing import write_csv
     from motefuse_trainer.scenarios.energy import NODES, START_JOULES, energy_by_round, plot_energy
     from motefuse_trainer.scenarios.water import water
-    from motefuse_trainer.timeline import lay_out
 
     if bundle:
         network = trainer.Bundle.load(bundle).network

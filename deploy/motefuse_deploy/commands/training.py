@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from motefuse_trainer.logs.options import LogOptions
-    from motefuse_trainer.outcome import Training
+    from motefuse_trainer.training_result import Training
 
 
 @click.command()
@@ -29,8 +29,8 @@ def init(
 ) -> None:
     """Write a site file for some logs, to edit."""
     import motefuse_trainer as trainer
-    from motefuse.atomic import write_atomically
-    from motefuse_trainer.site_writer import site_toml
+    from motefuse.files.atomic import write_atomically
+    from motefuse_trainer.dataset.write_site import site_toml
 
     flags.check_output(output, [*logs, options.events, options.exclude])
     site = trainer.init(logs, period_seconds=period, options=options, say=say)

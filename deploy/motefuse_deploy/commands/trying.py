@@ -31,7 +31,7 @@ def rehearse(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogO
     from motefuse.bundle import Bundle
     from motefuse_deploy import rehearsal
     from motefuse_trainer.api import read_recording
-    from motefuse_trainer.timeline import lay_out
+    from motefuse_trainer.dataset.timeline import lay_out
 
     loaded = Bundle.load(bundle)
     site = loaded.network.site

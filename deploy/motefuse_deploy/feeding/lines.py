@@ -9,7 +9,7 @@ from io import BufferedIOBase
 import msgspec
 
 from motefuse.errors import MotefuseError
-from motefuse.head.payloads import reading_of
+from motefuse.head.inputs.json_payloads import reading_of
 from motefuse_deploy.feeding.publishing import Row
 
 MOST_LINE_BYTES = 1 << 20

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterator
 
 from motefuse.errors import MotefuseError
-from motefuse.head import topics
-from motefuse.head.address import Address
+from motefuse.mqtt import topics
+from motefuse.mqtt.address import Address
 from motefuse_deploy.operating.connection import ANSWER_SECONDS, Connection
 
 Row = dict[str, float]  # by channel; NaN is a failed read

@@ -8,18 +8,18 @@ from pathlib import Path, PurePosixPath
 
 from mpremote.transport import TransportError
 
-from motefuse.atomic import write_atomically, write_secret
 from motefuse.errors import MotefuseError
+from motefuse.files.atomic import write_atomically, write_secret
 from motefuse_deploy.flashing.console import Console
 from motefuse_deploy.flashing.image import MAIN, SIGNATURE
-from motefuse_node import store
+from motefuse_node import flash_files
 
 OLDEST_MICROPYTHON = (1, 23)  # the first with `tls`
 _BACKUP = "main.py.old"
 _FIRST_READINGS = f"""
 import json, time
 from motefuse_node import drivers
-sensors, readings = drivers.sensors(json.load(open({store.CONFIG!r}))["sensors"]), {{}}
+sensors, readings = drivers.sensors(json.load(open({flash_files.CONFIG!r}))["sensors"]), {{}}
 for wait in (0, 1, 5):  # some sensors take seconds to start
     time.sleep(wait if sensors else 0)
     for name in list(sensors):
@@ -39,7 +39,7 @@ def write_folder(files: Mapping[str, bytes], folder: Path, force: bool) -> None:
         _check_main((folder / MAIN).read_bytes(), force, str(folder))
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (write_secret if name == store.CONFIG else write_atomically)(folder / name, content)
+        (write_secret if name == flash_files.CONFIG else write_atomically)(folder / name, content)
 
 
 def flash_board(
@@ -53,8 +53,8 @@ def flash_board(
             copied = [name for name, content in files.items() if _copy(console, name, content)]
             say(f"Copied and verified {len(copied)} file(s); {len(files) - len(copied)} were there already.")
             readings: dict[str, str] = json.loads(console.run(_FIRST_READINGS).splitlines()[-1])
-            console.transport.fs_writefile(store.CRASHES, b"")
-            console.transport.fs_rmfile(store.HOLD)
+            console.transport.fs_writefile(flash_files.CRASHES, b"")
+            console.transport.fs_rmfile(flash_files.HOLD)
             console.reset()
     except (TransportError, OSError) as error:
         cause = " ".join(str(getattr(error, "error_output", error)).split()[-20:])
@@ -89,7 +89,7 @@ def _hold(console: Console, force: bool, say: Callable[[str], None]) -> None:
     board = console.transport
     present = bytes(board.fs_readfile(MAIN)) if board.fs_exists(MAIN) else b""
     ours = _check_main(present, force, "The board")
-    board.fs_writefile(store.HOLD, b"")
+    board.fs_writefile(flash_files.HOLD, b"")
     if ours:
         # Only a reset stops a watchdog.
         console.reset_and_reconnect()

@@ -10,15 +10,15 @@ from typing import Any
 
 import msgspec
 
-from motefuse import wiring
 from motefuse.errors import MotefuseError, suggest
-from motefuse.head import topics
-from motefuse.head.address import Address
+from motefuse.mqtt import topics
+from motefuse.mqtt.address import Address
 from motefuse.network import Network
 from motefuse.rules import node_rules, rules_for_board
-from motefuse.site import Node, Site, with_nodes
-from motefuse_deploy.programs import FIRMWARE
-from motefuse_node import store
+from motefuse.site import sensors as wiring
+from motefuse.site.schema import Node, Site, with_nodes
+from motefuse_deploy.local.find_programs import FIRMWARE
+from motefuse_node import flash_files
 from motefuse_node.recorder import READING_BYTES
 
 MAIN = "main.py"
@@ -26,7 +26,7 @@ SIGNATURE = b"# Written by motefuse flash."
 _MAIN = f"""{SIGNATURE.decode()}
 import os
 
-if {store.HOLD!r} not in os.listdir():
+if {flash_files.HOLD!r} not in os.listdir():
     import motefuse_node
 
     motefuse_node.compile_core()
@@ -69,13 +69,13 @@ def node_image(
             source = (folder / sensors[name].pop("path")).read_bytes()
             sensors[name]["module"] = f"sensor_{hashlib.sha256(source).hexdigest()[:12]}"
             files[f"{sensors[name]['module']}.py"] = source
-    files[store.CONFIG] = json.dumps(
+    files[flash_files.CONFIG] = json.dumps(
         _settings(node, site, timing, sensors, access), ensure_ascii=False
     ).encode()
     if access.broker.tls:
-        files[store.AUTHORITY] = _authority(access.broker.authority)
+        files[flash_files.AUTHORITY] = _authority(access.broker.authority)
     if network:
-        files[store.RULES] = rules_for_board(node, node_rules(network.site, network.rules)[node])
+        files[flash_files.RULES] = rules_for_board(node, node_rules(network.site, network.rules)[node])
     return files | {MAIN: _MAIN.encode()}
 
 

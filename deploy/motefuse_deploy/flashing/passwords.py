@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from motefuse.errors import MotefuseError
-from motefuse.head.address import PASSWORD_VARIABLE
+from motefuse.mqtt.address import PASSWORD_VARIABLE
 
 WIFI_VARIABLE = "MOTEFUSE_WIFI_PASSWORD"
 

@@ -8,10 +8,10 @@ from typing import Self, TypeVar
 import msgspec
 
 from motefuse.errors import MotefuseError
-from motefuse.head import topics
-from motefuse.head.address import Address
-from motefuse.head.link import Link, exchange
 from motefuse.head.requests import Answer, Request, verb
+from motefuse.mqtt import topics
+from motefuse.mqtt.address import Address
+from motefuse.mqtt.connection import Link, exchange
 
 CONNECT_SECONDS = 3.0
 ANSWER_SECONDS = 10.0

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from motefuse.errors import MotefuseError
-from motefuse.head import topics
-from motefuse.head.address import Address
-from motefuse.site import Site
+from motefuse.mqtt import topics
+from motefuse.mqtt.address import Address
+from motefuse.site.schema import Site
 from motefuse_deploy.operating.connection import Connection
 from motefuse_deploy.operating.permissions import ACCESS_LIST, Finding, permissions
 from motefuse_deploy.operating.views import NodeStatus, View

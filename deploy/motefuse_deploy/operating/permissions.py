@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from motefuse.head import topics
+from motefuse.mqtt import topics
 from motefuse_deploy.operating.connection import ANSWER_SECONDS, Connection
 from motefuse_deploy.operating.views import View
 from motefuse_node.config import OFFLINE

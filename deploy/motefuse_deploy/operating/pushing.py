@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 
 from motefuse.errors import MotefuseError
-from motefuse.head import requests, topics
+from motefuse.head import requests
 from motefuse.head.requests import ClusterStatus, Receipt
+from motefuse.mqtt import topics
 from motefuse_deploy.operating.connection import Operator
 from motefuse_deploy.operating.views import NodeStatus
 

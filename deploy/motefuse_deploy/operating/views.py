@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from motefuse.head import topics
 from motefuse.head.requests import ClusterStatus, Moment
+from motefuse.mqtt import topics
 from motefuse_deploy.operating.connection import Connection
 from motefuse_node.config import OFFLINE, ONLINE
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from motefuse.head import topics
+from motefuse.mqtt import topics
 from motefuse_deploy.commands.printing import printable
 from motefuse_deploy.operating.connection import Connection
 from motefuse_deploy.operating.views import NodeStatus, View, local_time

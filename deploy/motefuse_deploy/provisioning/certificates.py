@@ -9,8 +9,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from motefuse.atomic import write_atomically, write_secret
 from motefuse.errors import MotefuseError
+from motefuse.files.atomic import write_atomically, write_secret
 
 # Boards keep the date of their flashing and a Pi may boot in the past, so certificates start long ago.
 _SINCE = datetime(2020, 1, 1, tzinfo=UTC)

@@ -5,10 +5,10 @@ import secrets
 from base64 import b64encode
 from collections.abc import Sequence
 
-from motefuse.head import topics
-from motefuse.head.discovery import HomeAssistant
-from motefuse.site import Site, with_nodes
-from motefuse.sources import Statestream
+from motefuse.head.integrations.home_assistant import HomeAssistant
+from motefuse.mqtt import topics
+from motefuse.site.schema import Site, with_nodes
+from motefuse.site.sources import Statestream
 from motefuse_node.config import record_topic
 
 HEAD, READER, OPERATOR, SENSORS, FEEDER = "head", "reader", "operator", "sensors", "feeder"

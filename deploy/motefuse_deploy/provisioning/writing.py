@@ -9,11 +9,11 @@ from string import Template
 
 import msgspec
 
-from motefuse.atomic import write_atomically, write_secret
 from motefuse.errors import MotefuseError, suggest
-from motefuse.head import topics
-from motefuse.head.address import PASSWORD_VARIABLE, Address
-from motefuse.site import Site
+from motefuse.files.atomic import write_atomically, write_secret
+from motefuse.mqtt import topics
+from motefuse.mqtt.address import PASSWORD_VARIABLE, Address
+from motefuse.site.schema import Site
 from motefuse_deploy.provisioning import users
 from motefuse_deploy.provisioning.certificates import ensure_certificates
 

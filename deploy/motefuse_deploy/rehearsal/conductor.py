@@ -13,19 +13,19 @@ import numpy as np
 from msgspec.structs import replace
 
 from motefuse.bundle import Bundle
+from motefuse.codes import DECISION_NAMES, UNKNOWN
 from motefuse.network import Network
-from motefuse.site import Node
-from motefuse.words import DECISION_NAMES, UNKNOWN
-from motefuse_deploy import programs
-from motefuse_deploy.broker import loopback_broker
-from motefuse_deploy.processes import Child, running
+from motefuse.site.schema import Node
+from motefuse_deploy.local import find_programs
+from motefuse_deploy.local.mosquitto import loopback_broker
+from motefuse_deploy.local.processes import Child, running
 from motefuse_deploy.rehearsal import head_process
 from motefuse_deploy.rehearsal.nodes import NodeProcess, allow_connections, running_nodes
 from motefuse_deploy.rehearsal.observer import observing
 from motefuse_deploy.rehearsal.result import Rehearsal, mismatched_ticks
-from motefuse_trainer.replay import replay
-from motefuse_trainer.timeline import Timeline
-from motefuse_trainer.uploads import wanted_ticks
+from motefuse_trainer.dataset.timeline import Timeline
+from motefuse_trainer.replay.network import replay
+from motefuse_trainer.replay.uploads import wanted_ticks
 
 _CLUSTER = "main"
 
@@ -34,7 +34,7 @@ def rehearse(
     bundle: Bundle, timeline: Timeline, on_decision: Callable[[int, dict[str, Any]], None] | None = None
 ) -> Rehearsal:
     """`on_decision` gets the tick and the published JSON of each change from the opening `unknown`."""
-    for find in (programs.mosquitto, programs.micropython):
+    for find in (find_programs.mosquitto, find_programs.micropython):
         find()  # a download is no part of the time taken
     started = time.monotonic()
     network = _on_nodes(bundle.network)

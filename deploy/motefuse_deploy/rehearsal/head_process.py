@@ -13,7 +13,7 @@ import time
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.head.clock import Clocked
-from motefuse.head.running import run_head
+from motefuse.head.service import run_head
 
 ORDER = struct.Struct("<qq")
 RESULT = struct.Struct("<ii")  # decision, probability

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from motefuse.arrays import Flags, Ints
+from motefuse.codes import OFF
 from motefuse.errors import MotefuseError
-from motefuse.site import Site
-from motefuse.words import OFF
-from motefuse_deploy import programs
-from motefuse_deploy.broker import HOST, Broker
-from motefuse_deploy.processes import Child, running
+from motefuse.site.schema import Site
+from motefuse_deploy.local import find_programs
+from motefuse_deploy.local.mosquitto import HOST, Broker
+from motefuse_deploy.local.processes import Child, running
 from motefuse_deploy.rehearsal import node_process
 
 MOST_PROCESSES = 16  # further nodes share a process, each still with a connection of its own
@@ -59,7 +59,9 @@ def running_nodes(
 ) -> Iterator[list[NodeProcess]]:
     """The head must be up, so that each node gets its rules once, before its first tick."""
     # A copy, so that MicroPython cannot import from the CPython packages installed beside the firmware.
-    shutil.copytree(programs.FIRMWARE, folder / "motefuse_node", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        find_programs.FIRMWARE, folder / "motefuse_node", ignore=shutil.ignore_patterns("__pycache__")
+    )
     script = shutil.copy(node_process.__file__, folder)
     environment = os.environ | {"MICROPYPATH": f"{folder}:.frozen"}
     channels = [(name, channel.resolution) for name, channel in site.channels.items()]
@@ -82,7 +84,7 @@ def running_nodes(
             }
             stem.with_suffix(".json").write_bytes(json.dumps(plan, ensure_ascii=False).encode())
             heap = f"heapsize={_HEAP_KB + _HEAP_KB_A_CHANNEL * len(positions)}K"
-            command = (programs.micropython(), "-X", heap, script, stem.with_suffix(".json"))
+            command = (find_programs.micropython(), "-X", heap, script, stem.with_suffix(".json"))
             child = running(
                 f"The process of node {share[0][0]}", command, stem.with_suffix(".log"), environment
             )

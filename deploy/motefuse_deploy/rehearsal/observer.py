@@ -11,8 +11,8 @@ from paho.mqtt import client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
 
 from motefuse.errors import MotefuseError
-from motefuse.head import topics
-from motefuse_deploy.broker import HOST, Broker
+from motefuse.mqtt import topics
+from motefuse_deploy.local.mosquitto import HOST, Broker
 
 _ECHO_TOPIC = "rehearsal/echo"
 _ECHO_SECONDS = 30

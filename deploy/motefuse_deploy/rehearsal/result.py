@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from motefuse.arrays import Flags, Ints
-from motefuse.words import CERTAIN, DECISION_NAMES, UNKNOWN
-from motefuse_trainer.replay import Replay
+from motefuse.codes import CERTAIN, DECISION_NAMES, UNKNOWN
+from motefuse_trainer.replay.network import Replay
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,16 @@ from contextlib import suppress
 
 import msgspec
 
+from motefuse.codes import DECISION_NAMES
 from motefuse.engine import Outcome
-from motefuse.head import topics
-from motefuse.head.core import Verdict
-from motefuse.head.desk import Desk
-from motefuse.head.inbox import RIVAL
-from motefuse.head.link import Link, exchange
-from motefuse.head.outlets import Outlets
+from motefuse.head.decisions.publisher import Outlets
+from motefuse.head.detection.detector import Verdict
+from motefuse.head.inputs.router import RIVAL
+from motefuse.head.integrations.systemd import notify
+from motefuse.head.request_handlers import Desk
 from motefuse.head.station import Station
-from motefuse.head.systemd import notify
-from motefuse.words import DECISION_NAMES
+from motefuse.mqtt import topics
+from motefuse.mqtt.connection import Link, exchange
 from motefuse_node.config import OFFLINE, ONLINE, record_topic
 
 START_SECONDS = 5.0  # for a broker that is starting at the same time

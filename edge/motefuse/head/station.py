@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from motefuse.head.address import Address
-from motefuse.head.alerts import Alerts
-from motefuse.head.archive import Archive
-from motefuse.head.collector import Collector
-from motefuse.head.cores import Cores
-from motefuse.head.discovery import HomeAssistant
-from motefuse.head.episodes import Episodes
-from motefuse.head.inbox import Inbox
-from motefuse.head.journal import Journal
-from motefuse.head.notifications import Notifications
-from motefuse.head.pausing import Pausing
+from motefuse.head.control.collect import Collector
+from motefuse.head.control.pause import Pausing
+from motefuse.head.control.rollout import Plan, Rollout
+from motefuse.head.decisions.alarm_history import Episodes
+from motefuse.head.decisions.outbox import Journal
+from motefuse.head.detection.cluster import Cores
+from motefuse.head.inputs.router import Inbox
+from motefuse.head.integrations.home_assistant import HomeAssistant
+from motefuse.head.notify.config import Notifications
+from motefuse.head.notify.schedule import Alerts
+from motefuse.head.notify.webhooks import Courier
 from motefuse.head.requests import ClusterStatus, Health, Pushing
-from motefuse.head.rollout import Plan, Rollout
-from motefuse.head.scribe import Scribe
-from motefuse.head.state import Store
-from motefuse.head.webhooks import Courier
+from motefuse.head.storage.batch_writer import Scribe
+from motefuse.head.storage.recordings_db import Archive
+from motefuse.head.storage.state_db import Store
+from motefuse.mqtt.address import Address
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from motefuse.arrays import Floats, Ints, Tables
-from motefuse.compiled import kernel
+from motefuse.jit import kernel
 from motefuse.models.base import Model, checked
 from motefuse_node.rule import BIT, KNOWN
 

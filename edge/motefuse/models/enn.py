@@ -6,9 +6,9 @@ A box's distance is the sum, over the known channels, of how many half-widths th
 import numpy as np
 
 from motefuse.arrays import Floats, Ints, Tables
-from motefuse.compiled import inlined, kernel
+from motefuse.jit import inlined, kernel
 from motefuse.models.base import Model, checked
-from motefuse.softmax import EXP_ONE, softmax
+from motefuse.models.softmax import EXP_ONE, softmax
 from motefuse_node.rule import FLAG_BITS, FLAG_MASK, KNOWN
 
 MAX_BOXES = 8  # for each class

@@ -3,8 +3,8 @@
 import numpy as np
 
 from motefuse.arrays import Floats, Ints, Tables
+from motefuse.codes import CERTAIN
 from motefuse.models.base import Model
-from motefuse.words import CERTAIN
 
 
 class LimitsOnly(Model):

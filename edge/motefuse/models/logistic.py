@@ -3,9 +3,9 @@
 import numpy as np
 
 from motefuse.arrays import Ints, Tables
+from motefuse.codes import CERTAIN
 from motefuse.models.base import checked
 from motefuse.models.bits import BitModel
-from motefuse.words import CERTAIN
 
 SCORE_SHIFT = 5  # scores to one entry of the sigmoid table, as a power of two
 

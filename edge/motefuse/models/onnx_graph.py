@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from motefuse.arrays import Floats, Ints, Tables
+from motefuse.codes import CERTAIN
 from motefuse.errors import MotefuseError
 from motefuse.models.base import Model
-from motefuse.words import CERTAIN
 from motefuse_node.rule import FLAG_BITS, KNOWN
 
 STATE, NEXT = "state_", "next_"

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motefuse.arrays import Floats, Ints, Tables
-from motefuse.compiled import inlined, kernel
+from motefuse.jit import inlined, kernel
 from motefuse.models.base import Model, checked
-from motefuse.softmax import EXP_ONE, softmax
+from motefuse.models.softmax import EXP_ONE, softmax
 from motefuse_node.rule import COUNT_LIMIT, FLAG_BITS, KNOWN
 
 MAX_HIDDEN = 256

@@ -3,10 +3,10 @@
 import numpy as np
 
 from motefuse.arrays import Flags, Ints, Tables
-from motefuse.compiled import kernel
+from motefuse.codes import CERTAIN
+from motefuse.jit import kernel
 from motefuse.models.base import checked
 from motefuse.models.bits import SCORE_LIMIT, BitModel
-from motefuse.words import CERTAIN
 
 _PROBABILITIES = np.array([[CERTAIN, 0], [0, CERTAIN]], np.int32)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from motefuse.errors import MotefuseError
-from motefuse.head.address import Address, parse_address
+from motefuse.mqtt.address import Address, parse_address
 
 
 @pytest.mark.parametrize(

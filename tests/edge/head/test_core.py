@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from hand_network import hand_network, report
-from motefuse.head.core import Head, Verdict
-from motefuse.words import ALARM, CERTAIN, CLEAR, UNKNOWN
+from motefuse.codes import ALARM, CERTAIN, CLEAR, UNKNOWN
+from motefuse.head.detection.detector import Head, Verdict
 from motefuse_node.rule import BIT, FAILED, KNOWN, LIMIT
-from motefuse_trainer.replay import replay
+from motefuse_trainer.replay.network import replay
 
 NETWORK = hand_network()
 CALM = report(NETWORK, "tank", KNOWN, KNOWN)

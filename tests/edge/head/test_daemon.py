@@ -12,11 +12,11 @@ from paho.mqtt.client import MQTTv5
 
 from hand_network import hand_network, report
 from motefuse.bundle import Bundle
+from motefuse.codes import CLEAR, UNKNOWN
 from motefuse.errors import MotefuseError
-from motefuse.head.outlets import MOST_WILLS
-from motefuse.head.running import run_head
-from motefuse.words import CLEAR, UNKNOWN
-from motefuse_deploy.broker import free_port, loopback_broker
+from motefuse.head.decisions.publisher import MOST_WILLS
+from motefuse.head.service import run_head
+from motefuse_deploy.local.mosquitto import free_port, loopback_broker
 from motefuse_node.rule import KNOWN, LIMIT
 from subscriber import wait_until
 
@@ -140,7 +140,7 @@ def test_tls_needs_a_certificate_that_the_system_trusts(tmp_path, monkeypatch, s
 
 
 def test_the_head_imports_nothing_from_the_workstation():
-    source = "import sys, motefuse.head.running; print(*sys.modules)"
+    source = "import sys, motefuse.head.service; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", source], text=True).split())
     assert "paho" in loaded
     assert not loaded & {

@@ -1,8 +1,8 @@
 import pytest
 
 from hand_network import hand_network, hand_station, report
-from motefuse.head import topics
-from motefuse.words import CLEAR, UNKNOWN
+from motefuse.codes import CLEAR, UNKNOWN
+from motefuse.mqtt import topics
 from motefuse_node.rule import KNOWN, LIMIT
 
 NAMES = ["flow l/min", "NH4+", "NH4%2B", "probe #2", "RH %", "°C", "a/status", "/"]

@@ -4,8 +4,8 @@ from math import isnan
 import msgspec
 import pytest
 
-from motefuse.head.listeners import Listener
-from motefuse.site import Channel
+from motefuse.head.inputs.third_party import Listener
+from motefuse.site.schema import Channel
 
 ZIGBEE = {"kind": "zigbee2mqtt", "device": "den", "field": "temperature"}
 TASMOTA = {"kind": "tasmota", "device": "attic", "field": "PMS5003.PM2.5"}

@@ -7,8 +7,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from motefuse.arrays import Ints
+from motefuse.codes import CERTAIN
 from motefuse.models.onnx_graph import NEXT, STATE
-from motefuse.words import CERTAIN
 from motefuse_node.rule import BIT, FLAG_BITS, KNOWN
 
 # Older runtimes refuse anything newer.

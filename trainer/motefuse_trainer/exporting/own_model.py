@@ -9,10 +9,10 @@ from motefuse.bundle import MAX_MEMBER_BYTES, Bundle
 from motefuse.errors import MotefuseError, suggest
 from motefuse.network import Network
 from motefuse_node.rule import FEATURE_LIMIT
-from motefuse_trainer.checks import fit_checks
-from motefuse_trainer.site_policy import with_site_policy
-from motefuse_trainer.study import Study
-from motefuse_trainer.values import value_policy
+from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.fitting.safety_checks import fit_checks
+from motefuse_trainer.fitting.site_policy import with_site_policy
+from motefuse_trainer.models.value_channels import value_policy
 
 
 def bundle_graph(path: Path, study: Study, steps: Mapping[str, float]) -> Bundle:

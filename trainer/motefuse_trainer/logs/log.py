@@ -6,7 +6,7 @@ import polars as pl
 
 from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.errors import MotefuseError, suggest
-from motefuse.site import Site
+from motefuse.site.schema import Site
 from motefuse_trainer.logs.table import match_name
 
 MICROSECONDS = 1_000_000

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from motefuse.errors import MotefuseError, suggest
-from motefuse_trainer.logs.limits import MAX_CELLS, MAX_ROWS
+from motefuse_trainer.logs.size_limits import MAX_CELLS, MAX_ROWS
 
 _SAMPLE_PLACES = 10
 

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from motefuse.atomic import replacing
+from motefuse.files.atomic import replacing
 from motefuse_trainer.logs.log import time_format
 
 

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 import jinja2
 import numpy as np
 
-from motefuse.atomic import write_atomically
 from motefuse.bundle import Bundle
+from motefuse.codes import OFF
 from motefuse.description import describe
 from motefuse.durations import duration
-from motefuse.words import OFF
+from motefuse.files.atomic import write_atomically
 from motefuse_trainer.evaluation import Labelled, score_results, trial_share
-from motefuse_trainer.replay import replay
+from motefuse_trainer.replay.network import replay
 from motefuse_trainer.report import upkeep, what_if
 from motefuse_trainer.report.traces import traces
 
 if TYPE_CHECKING:
-    from motefuse_trainer.outcome import Training
+    from motefuse_trainer.training_result import Training
 
 
 def write_report(

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from motefuse.arrays import Flags, Ints
+from motefuse.codes import ALARM, UNKNOWN
 from motefuse.network import Network
-from motefuse.words import ALARM, UNKNOWN
 from motefuse_node.rule import COUNT_LIMIT, FAILED
 from motefuse_trainer.evaluation import Labelled
-from motefuse_trainer.replay import Replay
+from motefuse_trainer.replay.network import Replay
 from motefuse_trainer.windows import joined, runs
 
 MOST_CHANNELS = 16

@@ -6,7 +6,7 @@ from motefuse.description import amount
 from motefuse.durations import duration
 from motefuse.network import Network
 from motefuse.rules import Rule
-from motefuse.site import Channel
+from motefuse.site.schema import Channel
 from motefuse_node.rule import FEATURE_LIMIT
 
 BATTERY_MAH = 2000

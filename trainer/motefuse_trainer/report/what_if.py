@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from motefuse.codes import CERTAIN, OFF
 from motefuse.network import Network
 from motefuse.rules import Rule
-from motefuse.site import MAX_TICKS, Node
-from motefuse.words import CERTAIN, OFF
+from motefuse.site.schema import MAX_TICKS, Node
 from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.evaluation import Evaluation, Labelled, score
-from motefuse_trainer.threads import map_on_cores
+from motefuse_trainer.parallel import map_on_cores
 
 _THRESHOLDS = (0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
 _REACHES = (0.6, 0.75, 0.9, 1, 1.15, 1.4, 2)

@@ -12,13 +12,13 @@ from typing import Literal
 import numpy as np
 
 from motefuse.arrays import Flags, Floats, Longs
+from motefuse.codes import ALARM, UNKNOWN
 from motefuse.durations import duration
 from motefuse.network import Network
-from motefuse.words import ALARM, UNKNOWN
 from motefuse_trainer.evaluation import Labelled
 from motefuse_trainer.logs.log import MICROSECONDS, UNLABELLED, Log
-from motefuse_trainer.replay import replay
-from motefuse_trainer.scoring import EPISODE_GAP_TICKS
+from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS
+from motefuse_trainer.replay.network import replay
 from motefuse_trainer.windows import joined, runs
 
 LEAST_EVENTS = 2

@@ -12,15 +12,15 @@ import numpy as np
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.network import Classes
-from motefuse.site import Site
-from motefuse_trainer.labels import row_classes
+from motefuse.site.schema import Site
+from motefuse_trainer.dataset.classes import row_classes
+from motefuse_trainer.logs.event_files import mark_events, read_spans
 from motefuse_trainer.logs.excerpts import separate
 from motefuse_trainer.logs.log import UNLABELLED, Labels, Log
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import is_recorded, read_logs
-from motefuse_trainer.logs.spans import mark_events, read_spans
+from motefuse_trainer.progress import Say
 from motefuse_trainer.provenance import is_file, used_log
-from motefuse_trainer.saying import Say
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,15 @@ import polars as pl
 from msgspec import structs
 
 from motefuse.arrays import Floats, Ints
+from motefuse.codes import SILENT
 from motefuse.engine import Engine
 from motefuse.errors import MotefuseError
 from motefuse.models.slstm import SparseLstm
 from motefuse.network import Network
 from motefuse.rules import rule_table
-from motefuse.words import SILENT
 from motefuse_node.frame import frame_bytes
-from motefuse_trainer.replay import Nodes
-from motefuse_trainer.slstm.gates import regated
+from motefuse_trainer.models.slstm.gates import regated
+from motefuse_trainer.replay.network import Nodes
 
 NODES, SIDE_METRES, SINK_METRES = 100, 100, (50, 175)
 ROUNDS, ROUND_TICKS = 100, 20

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from motefuse.site import Channel, DecisionRule, Site
+from motefuse.site.schema import Channel, DecisionRule, Site
 from motefuse_trainer.scenarios.signals import clock, spaced_starts, wander
 
 _PERIOD_SECONDS = 5

@@ -1,0 +1,1 @@
+"""Running mosquitto and MicroPython on this machine."""

@@ -1,0 +1,1 @@
+"""What an operator can change on a running head: pauses, collection and bundles."""

@@ -1,0 +1,58 @@
+"""Whether a pushed bundle can run here, and fits its cluster."""
+
+import io
+
+from motefuse.bundle import Bundle
+from motefuse.errors import MotefuseError
+from motefuse.rules import node_rules, rules_for_board
+from motefuse.site.schema import Site
+
+
+def checked(content: bytes, runtime: str) -> Bundle:
+    try:
+        bundle = Bundle.read(io.BytesIO(content), "The bundle").on_runtime(runtime)
+        bundle.check()
+    except MotefuseError:
+        raise
+    except Exception as error:  # whatever a bundle makes a runtime raise, the running one must go on
+        raise MotefuseError(f"The bundle cannot run on this head ({error}).") from error
+    return bundle
+
+
+def check_period(new: Site, running: Site) -> None:
+    if new.period_seconds != running.period_seconds:
+        raise MotefuseError(
+            f"The bundle ticks every {new.period_seconds:g} s, and the cluster every "
+            f"{running.period_seconds:g} s. Train with the same period, or restart the head on this bundle."
+        )
+
+
+def check_limits(new: Site, running: Site) -> None:
+    for name, channel in running.channels.items():
+        for limit in ("alarm_below", "alarm_above"):
+            if getattr(channel, limit) is not None and getattr(new.channels.get(name), limit, None) is None:
+                raise MotefuseError(
+                    f"The bundle lacks the {limit} that {name!r} has now. Train with the cluster's --site, "
+                    "or push with --force to drop it."
+                )
+
+
+def check_channels(bundle: Bundle, given: Site, running: Site) -> None:
+    """Each must get its readings from where the site is known to have them."""
+    known, site = given.channels | running.channels, bundle.network.site
+    for name, channel in site.channels.items():
+        if channel.is_foreign:
+            continue
+        if name not in known:
+            problem = "which the cluster does not have"
+        elif known[name].is_foreign:
+            problem = "with no source, though the cluster has one for it"
+        elif channel.node != known[name].node:
+            problem = f"on node {channel.node}, and the cluster has it on {known[name].node}"
+        else:
+            continue
+        raise MotefuseError(
+            f"The bundle has the channel {name!r} {problem}. Train with the cluster's --site."
+        )
+    for node, rules in node_rules(site, bundle.network.rules).items():
+        rules_for_board(node, rules)

@@ -1,0 +1,1 @@
+"""Numbering, storing and publishing decisions, and the history of alarms."""

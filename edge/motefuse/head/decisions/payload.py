@@ -1,0 +1,60 @@
+"""The JSON of a cluster's `decision` topic."""
+
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from motefuse.bundle import Bundle
+from motefuse.codes import CERTAIN, DECISION_NAMES, UNKNOWN
+from motefuse.head.detection.detector import Verdict
+from motefuse.site.schema import Site
+
+_LONGEST_LIFE_SECONDS = (1 << 32) - 3  # about the most that MQTT 5 can express
+
+
+class Decision(msgspec.Struct, frozen=True):
+    time: datetime
+    expires: datetime
+    seq: int | None  # None in a last will, which is written before the decisions that it follows
+    tick: int | None
+    head: str
+    decision: str
+    probability: float | None
+    model: str
+    missing: list[str]
+    because: list[str]
+    late: bool
+    # Only where there are more than two classes.
+    likeliest: str | UnsetType | None = msgspec.field(name="class", default=UNSET)
+    classes: dict[str, float] | UnsetType | None = UNSET
+
+
+def life_seconds(site: Site) -> float:
+    return min((site.heartbeat_ticks + site.grace_ticks) * site.period_seconds, _LONGEST_LIFE_SECONDS)
+
+
+def write_decision(bundle: Bundle, head_name: str, verdict: Verdict, seq: int | None) -> bytes:
+    now, names = datetime.now(UTC), bundle.network.graded_classes
+    likeliest: str | UnsetType | None = None if names else UNSET
+    classes: dict[str, float] | UnsetType | None = None if names else UNSET
+    if names and verdict.classes and verdict.decision != UNKNOWN:
+        classes = {name: each / CERTAIN for name, each in zip(names, verdict.classes, strict=True)}
+        likeliest = max(classes, key=classes.__getitem__)
+    return msgspec.json.encode(
+        Decision(
+            time=now,
+            expires=now + timedelta(seconds=life_seconds(bundle.network.site)),
+            seq=seq,
+            tick=verdict.tick,
+            head=head_name,
+            decision=DECISION_NAMES[verdict.decision],
+            probability=None if verdict.decision == UNKNOWN else verdict.probability / CERTAIN,
+            model=bundle.id,
+            missing=verdict.missing,
+            because=verdict.because,
+            late=verdict.late,
+            likeliest=likeliest,
+            classes=classes,
+        )
+    )

@@ -1,0 +1,1 @@
+"""Turning incoming MQTT messages into reports, readings and requests."""

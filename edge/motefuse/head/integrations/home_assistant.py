@@ -1,0 +1,97 @@
+"""A cluster as a device of Home Assistant's MQTT discovery."""
+
+import math
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import msgspec
+
+from motefuse.head.decisions.payload import life_seconds
+from motefuse.mqtt import topics
+from motefuse.site.schema import Site
+
+_MOST_NODES = 100  # with an entity of their own; more would only clutter a dashboard
+_REASONS = "{{ {'because': value_json.because, 'missing': value_json.missing} | tojson }}"
+_PERCENT = "{{ None if value_json.probability is none else (100 * value_json.probability) | round(2) }}"
+
+
+class HomeAssistant(NamedTuple):
+    device_class: str  # of the alarm
+    prefix: str = "homeassistant"
+
+    @property
+    def birth_topic(self) -> str:
+        return f"{self.prefix}/status"
+
+    def topic(self, cluster: str) -> str:
+        return f"{self.prefix}/device/motefuse_{cluster}/config"
+
+    def config(self, cluster: str, site: Site, head_name: str) -> bytes:
+        """Names of clusters and nodes are letters, digits, `-` and `_`, so they are safe in a template."""
+        # The expiry covers a head that dies while the broker is down, and so leaves no last will.
+        decided = {"state_topic": topics.decision(cluster), "expire_after": math.ceil(life_seconds(site)) + 1}
+
+        def flag(name: str, condition: str, device_class: str | None = "problem") -> dict[str, Any]:
+            return {
+                "platform": "binary_sensor",
+                "name": name,
+                "device_class": device_class,
+                "entity_category": "diagnostic",
+                "state_topic": topics.status(cluster),
+                "value_template": f"{{{{ 'ON' if {condition} else 'OFF' }}}}",
+            }
+
+        def button(name: str, verb: str, payload: str = "{}") -> dict[str, Any]:
+            return {
+                "platform": "button",
+                "name": name,
+                "command_topic": topics.request(cluster, verb),
+                "payload_press": payload,
+            }
+
+        components = {
+            "alarm": {
+                "platform": "binary_sensor",
+                "name": "Alarm",
+                "device_class": self.device_class,
+                "value_template": "{{ {'alarm': 'ON', 'clear': 'OFF'}.get(value_json.decision, 'None') }}",
+                "json_attributes_topic": topics.decision(cluster),
+                "json_attributes_template": _REASONS,
+                **decided,
+            },
+            "probability": {
+                "platform": "sensor",
+                "name": "Probability",
+                "unit_of_measurement": "%",
+                "state_class": "measurement",
+                "value_template": _PERCENT,
+                **decided,
+            },
+            "paused": flag("Paused", "value_json.paused", None),
+            "drift": flag("Drift", "value_json.drift")
+            | {
+                "json_attributes_topic": topics.status(cluster),
+                "json_attributes_template": "{{ {'channels': value_json.drift} | tojson }}",
+            },
+            "pause": button("Pause for 30 minutes", "pause"),
+            "resume": button("Resume", "resume"),
+            "acknowledge": button("Acknowledge", "acknowledge"),
+            "real": button("Last alarm was real", "label", '{"review": "real"}'),
+            "false": button("Last alarm was false", "label", '{"review": "false"}'),
+        }
+        for node in list(site.node_channels())[:_MOST_NODES]:
+            components[f"node_{node}"] = flag(
+                f"Node {node}", f"value_json.nodes.get('{node}') not in ('ok', 'paused')"
+            )
+        return msgspec.json.encode(
+            {
+                "device": {"identifiers": [f"motefuse_{cluster}"], "name": f"motefuse {cluster}"},
+                "origin": {"name": "motefuse", "sw_version": version("motefuse")},
+                "availability_topic": topics.head_status(head_name),
+                # A cluster's name may have underscores, so its length keeps two clusters' ids apart.
+                "components": {
+                    key: one | {"unique_id": f"motefuse_{len(cluster)}_{cluster}_{key}"}
+                    for key, one in components.items()
+                },
+            }
+        )

@@ -1,0 +1,1 @@
+"""Notifying people of alarms and of lasting faults."""

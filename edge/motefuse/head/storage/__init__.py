@@ -1,0 +1,1 @@
+"""What the head keeps on disk: its state and its recordings."""

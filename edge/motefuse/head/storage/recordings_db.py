@@ -1,0 +1,92 @@
+"""A head's recordings on disk, within a cap on their size and a budget for writing."""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from motefuse import recordings
+from motefuse.files.sqlite import Database
+from motefuse.recordings import Entry
+
+DAILY_SHARE = 4  # a day's batches may take up this part of the cap
+_DAY = 86_400
+_USED = (
+    "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, "
+    "pragma_page_size"
+)
+_BATCHES = "SELECT place, length(content) FROM entries WHERE kind = 'batch' ORDER BY place LIMIT 10000"
+
+_log = logging.getLogger(__name__)
+
+
+class Archive:
+    def __init__(self, folder: Path | None, cap_bytes: int) -> None:
+        """With no folder or a cap of 0, it keeps marks and pauses but no batches."""
+        self.cap_bytes = cap_bytes if folder else 0
+        self.dropped = 0  # batches
+        self._allowance, self._allowed_at = self.cap_bytes / DAILY_SHARE, time.monotonic()
+        if folder:
+            folder.mkdir(mode=0o700, exist_ok=True)
+        self._database = Database(
+            folder and folder / recordings.FILE_NAME, recordings.SCHEMA, recordings.FORMAT, self._load
+        )
+
+    @property
+    def failures(self) -> int:
+        return self._database.failures
+
+    def note(self, entries: Sequence[tuple[str, Entry]]) -> bool:
+        """For what is rare and must last. Returns whether it is on the disk."""
+        rows = [recordings.pack(*each) for each in entries]
+        rows = [row for row in rows if self._settings.get(row[0]) != row[2]]
+        self._settings |= {cluster: content for cluster, kind, content in rows if kind == "site"}
+        return self._database.write((recordings.ADD, rows))
+
+    def add(self, batches: Sequence[tuple[str, Entry]]) -> None:
+        rows = [recordings.pack(*each) for each in batches]
+        size, now, daily = sum(len(row[2]) for row in rows), time.monotonic(), self.cap_bytes / DAILY_SHARE
+        self._allowance = min(daily, self._allowance + (now - self._allowed_at) * daily / _DAY)
+        self._allowed_at = now
+        if size > self._allowance:
+            if not self.dropped:
+                _log.error(
+                    "Recordings are over their budget of %.3g MB a day, so some are dropped. Raise "
+                    "--record-mb.",
+                    daily / 2**20,
+                )
+            self.dropped += len(rows)
+            return
+        self._allowance -= size
+        excess, last = sum(used for (used,) in self._database.read(_USED)) + size - self.cap_bytes, 0
+        for place, length in self._database.read(_BATCHES) if excess > 0 else ():
+            if excess > 0:
+                excess, last = excess - length, place
+        self._database.write(
+            ("DELETE FROM entries WHERE kind = 'batch' AND place <= ?", [(last,)] * bool(last)),
+            (recordings.ADD, rows),
+        )
+
+    def page(self, cluster: str, after: int, offset: int, most_bytes: int) -> list[tuple[int, int, bytes]]:
+        """The next entries' places, sizes and bytes, from `offset` in the first. The last may be cut."""
+        parts = []
+        query = (
+            "SELECT place, length(content) FROM entries WHERE cluster = ? AND place > ? ORDER BY place "
+            "LIMIT 200"
+        )
+        for place, size in self._database.read(query, cluster, after):
+            query = "SELECT substr(content, ?, ?) FROM entries WHERE place = ?"
+            for (content,) in self._database.read(query, offset + 1, most_bytes, place) if most_bytes else ():
+                parts.append((place, size, content or b""))
+                most_bytes, offset = most_bytes - len(content or b""), 0
+        return parts
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _load(self, connection: sqlite3.Connection) -> None:
+        self.identity: str = connection.execute("SELECT id FROM identity").fetchone()[0]
+        self._settings = dict(
+            connection.execute("SELECT cluster, content FROM entries WHERE kind = 'site' ORDER BY place")
+        )

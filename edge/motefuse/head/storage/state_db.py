@@ -1,0 +1,179 @@
+"""What a head keeps on disk, and in what form."""
+
+import fcntl
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from motefuse.errors import MotefuseError
+from motefuse.files.sqlite import Database
+from motefuse.recordings import Pause
+from motefuse.reviews import Review
+
+FORMAT = 1
+KEPT_ALARMS = 1000  # of each cluster
+_SCHEMA = """
+CREATE TABLE clusters (name TEXT PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE outbox (cluster TEXT, seq INTEGER, payload BLOB, PRIMARY KEY (cluster, seq)) WITHOUT ROWID;
+CREATE TABLE alarms (cluster TEXT, number INTEGER, state BLOB, PRIMARY KEY (cluster, number)) WITHOUT ROWID;
+CREATE TABLE pauses (name TEXT PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE collections (name TEXT PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE deployments (name TEXT PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE bundles (id TEXT PRIMARY KEY, content BLOB NOT NULL);
+CREATE TABLE notices (webhook TEXT, number INTEGER, payload BLOB, PRIMARY KEY (webhook, number));
+"""
+_encode = msgspec.json.encode
+State = TypeVar("State", bound=Struct)
+
+
+class ChannelState(Struct, frozen=True, array_like=True):
+    resolution: float
+    tripped: int  # the limit and guard flags
+    rule_state: list[int]  # where the head applies the rule itself; otherwise empty
+
+
+class ClusterState(Struct, frozen=True):
+    seq_ceiling: int = 0  # no decision has been published with a higher `seq`
+    alarm: bool = False
+    channels: dict[str, ChannelState] = {}
+
+
+class Change(Struct, frozen=True):
+    cluster: str
+    seq: int
+    payload: bytes
+
+
+class Alarm(Struct, frozen=True):
+    number: int
+    start: float
+    because: list[str]
+    unacknowledged: bool
+    end: float | None = None
+    review: Review | None = None
+
+
+class Pauses(Struct):
+    spans: dict[str, Pause] = {}  # by channel
+    fresh: dict[str, dict[str, int]] = {}  # by node and channel, the number of its last fresh start
+
+
+class Collection(Struct, frozen=True):
+    start: float
+    end: float
+
+
+class Deployment(Struct, frozen=True):
+    given: str  # stands for the file on the command line
+    running: str
+    staged: str = ""
+    forced: bool = False
+    returning: bool = False  # the staged bundle is a rollback
+    earlier: tuple[str, ...] = ()  # the latest first
+
+
+class Store:
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder, nothing outlasts the process."""
+        with ExitStack() as resources:
+            if folder:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                try:
+                    fcntl.flock(
+                        resources.enter_context((folder / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB
+                    )
+                except BlockingIOError:
+                    raise MotefuseError(
+                        f"Another head is using {folder}. Stop it, or give this one its own --state-dir."
+                    ) from None
+            self._database = Database(folder and folder / "state.db", _SCHEMA, FORMAT, self._load)
+            resources.callback(self._database.close)
+            self._resources = resources.pop_all()
+        # If the old count is lost, the time in milliseconds is above any that it could have reached.
+        self.new_cluster = ClusterState(seq_ceiling=time.time_ns() // 1_000_000 if self.failures else 0)
+
+    @property
+    def failures(self) -> int:
+        return self._database.failures
+
+    def save(
+        self,
+        clusters: Iterable[tuple[str, ClusterState]] = (),
+        changes: Iterable[Change] = (),
+        alarms: Iterable[tuple[str, Alarm]] = (),
+    ) -> None:
+        """On the disk, together, when this returns."""
+        rows = [(cluster, alarm.number, _encode(alarm)) for cluster, alarm in alarms]
+        self._database.write(
+            ("REPLACE INTO clusters VALUES (?, ?)", [(name, _encode(state)) for name, state in clusters]),
+            ("REPLACE INTO outbox VALUES (?, ?, ?)", list(map(msgspec.structs.astuple, changes))),
+            ("REPLACE INTO alarms VALUES (?, ?, ?)", rows),
+            (
+                "DELETE FROM alarms WHERE cluster = ? AND number = ?",
+                [(cluster, number - KEPT_ALARMS) for cluster, number, _ in rows if number > KEPT_ALARMS],
+            ),
+        )
+
+    def forget(self, changes: Iterable[Change]) -> None:
+        self._database.write(
+            ("DELETE FROM outbox WHERE cluster = ? AND seq = ?", [(one.cluster, one.seq) for one in changes])
+        )
+
+    def alarms(self, cluster: str) -> list[Alarm]:
+        """The latest last."""
+        rows = self._database.read("SELECT state FROM alarms WHERE cluster = ? ORDER BY number", cluster)
+        return [msgspec.json.decode(state, type=Alarm) for (state,) in rows]
+
+    def save_pauses(self, cluster: str, pauses: Pauses) -> None:
+        self._database.write(("REPLACE INTO pauses VALUES (?, ?)", [(cluster, _encode(pauses))]))
+
+    def save_collection(self, cluster: str, collection: Collection) -> None:
+        self._database.write(("REPLACE INTO collections VALUES (?, ?)", [(cluster, _encode(collection))]))
+
+    def save_deployment(self, cluster: str, deployment: Deployment, bundles: dict[str, bytes]) -> bool:
+        """A bundle is kept for as long as any cluster's deployment names it."""
+        unused = (
+            "DELETE FROM bundles WHERE NOT EXISTS (SELECT 1 FROM deployments WHERE instr(CAST(state AS "
+            "TEXT), id))"
+        )
+        return self._database.write(
+            ("REPLACE INTO deployments VALUES (?, ?)", [(cluster, _encode(deployment))]),
+            ("INSERT OR IGNORE INTO bundles VALUES (?, ?)", list(bundles.items())),
+            (unused, [()]),
+        )
+
+    def bundle(self, bundle_id: str) -> bytes:
+        """Empty if it is not kept."""
+        rows = self._database.read("SELECT content FROM bundles WHERE id = ?", bundle_id)
+        return bytes(rows[0][0]) if rows else b""
+
+    def notices(self, webhook: str) -> list[tuple[int, bytes]]:
+        return self._database.read(
+            "SELECT number, payload FROM notices WHERE webhook = ? ORDER BY number", webhook
+        )
+
+    def save_notice(self, webhook: str, number: int, payload: bytes) -> None:
+        self._database.write(("REPLACE INTO notices VALUES (?, ?, ?)", [(webhook, number, payload)]))
+
+    def forget_notices(self, webhook: str, up_to: int) -> None:
+        self._database.write(("DELETE FROM notices WHERE webhook = ? AND number <= ?", [(webhook, up_to)]))
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _load(self, connection: sqlite3.Connection) -> None:
+        def by_cluster(query: str, kind: type[State]) -> dict[str, State]:
+            return {row[0]: msgspec.json.decode(row[1], type=kind) for row in connection.execute(query)}
+
+        self.clusters = by_cluster("SELECT * FROM clusters", ClusterState)
+        self.latest_alarms = by_cluster("SELECT cluster, state FROM alarms ORDER BY cluster, number", Alarm)
+        self.pauses = by_cluster("SELECT * FROM pauses", Pauses)
+        self.collections = by_cluster("SELECT * FROM collections", Collection)
+        self.deployments = by_cluster("SELECT * FROM deployments", Deployment)
+        self.undelivered = [Change(*row) for row in connection.execute("SELECT * FROM outbox ORDER BY seq")]

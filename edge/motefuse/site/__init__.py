@@ -1,0 +1,1 @@
+"""The site file: its schema, the sensors' wiring, and other makers' sources."""

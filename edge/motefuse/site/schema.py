@@ -1,0 +1,226 @@
+"""The site file: what the user says about their period, nodes and channels.
+
+Where a default is 0 or empty, the trainer works the value out.
+"""
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from motefuse.errors import suggest
+from motefuse.files.toml import Section, convert_section, read_toml
+from motefuse.site.sensors import Adc, Number, Sensor
+from motefuse.site.sources import Source
+from motefuse_node.config import MOST_RECORDED, ROOT_TOPIC
+
+MAX_CHANNELS = 2000
+MAX_TICKS = 1 << 28  # of any duration in a rule, so that counting up to it stays within 31 bits
+TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+Ticks = Annotated[int, Meta(ge=1, le=MAX_TICKS)]
+RecorderTicks = Annotated[int, Meta(ge=0, le=MOST_RECORDED)]
+Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+Chance = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Channel(Section, frozen=True):
+    node: str = ""
+    unit: str = ""
+    resolution: Annotated[float, Meta(ge=1e-30, le=1e30)] = 0.0
+    valid_min: Number | None = None
+    valid_max: Number | None = None
+    alarm_below: Number | None = None
+    alarm_above: Number | None = None
+    on_change: bool | None = None
+    timeout_seconds: Annotated[float, Meta(gt=0, le=1e9)] = 0.0
+    flip_to_one: Chance = 0.0
+    flip_to_zero: Chance = 0.0
+    loss: Chance = 0.0
+    sensor: Sensor | None = None
+    source: Source | None = None
+    # The cluster whose decision is this channel's reading.
+    cluster: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{0,64}\Z")] = ""
+
+    def __post_init__(self) -> None:
+        if self.node and not TOPIC_NAME.fullmatch(self.node):
+            raise ValueError(f"node {self.node!r} must be up to 64 letters, digits, '-' or '_'")
+        if sum(map(bool, (self.sensor, self.source, self.cluster))) > 1:
+            raise ValueError("give only one of sensor, source and cluster")
+        if self.source and any(topic.startswith(f"{ROOT_TOPIC}/") for topic in self.source.route().filters):
+            raise ValueError(f"the topics under {ROOT_TOPIC}/ are motefuse's own, and need no source")
+        for low, high in (("valid_min", "valid_max"), ("alarm_below", "alarm_above")):
+            bounds = getattr(self, low), getattr(self, high)
+            if None not in bounds and bounds[0] > bounds[1]:
+                raise ValueError(f"{low} must not be above {high}")
+        if self.alarm_above is not None and self.valid_max is not None and self.alarm_above >= self.valid_max:
+            raise ValueError("alarm_above must be below valid_max, or no valid reading could pass it")
+        if self.alarm_below is not None and self.valid_min is not None and self.alarm_below <= self.valid_min:
+            raise ValueError("alarm_below must be above valid_min, or no valid reading could pass it")
+
+    @property
+    def has_limits(self) -> bool:
+        return self.alarm_below is not None or self.alarm_above is not None
+
+    def is_past_limit(self, reading: float) -> bool:
+        below, above = self.alarm_below, self.alarm_above
+        return (below is not None and reading < below) or (above is not None and reading > above)
+
+    @property
+    def is_on_change(self) -> bool:
+        """As far as the site says."""
+        return bool(self.source and self.source.on_change) if self.on_change is None else self.on_change
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether its readings can only come from something other than a node."""
+        return bool(self.source or self.cluster)
+
+
+class Node(Section, frozen=True):
+    heartbeat_ticks: Ticks = 0
+    keepalive_seconds: Annotated[int, Meta(ge=5, le=65_535)] = 0
+    recorder_ticks: RecorderTicks | None = None
+    sleep: bool = False
+    battery: Adc | None = None
+
+
+class Class(Section, frozen=True):
+    alarm: bool = False
+    intervals: dict[str, tuple[Number, Number]] = {}
+
+    def __post_init__(self) -> None:
+        if backwards := [name for name, (low, high) in self.intervals.items() if low > high]:
+            raise ValueError(f"the interval of {backwards[0]!r} must go from low to high")
+
+
+class DecisionRule(Section, frozen=True):
+    alarm_at: Chance = 0.7
+    clear_at: Chance = 0.3
+    confirm_seconds: Seconds = 30.0
+    confirm_channel: str = ""
+    confirm_above: Number | None = None
+    clear_seconds: Seconds = 0.0
+
+    def __post_init__(self) -> None:
+        if self.clear_at >= self.alarm_at:
+            raise ValueError("clear_at must be below alarm_at")
+        if bool(self.confirm_channel) != (self.confirm_above is not None):
+            raise ValueError("confirm_channel and confirm_above go together")
+
+
+class Site(Section, frozen=True):
+    period_seconds: Annotated[float, Meta(ge=0.001, le=31 * 86_400)] = 0.0
+    heartbeat_ticks: Ticks = 60
+    grace_ticks: Ticks = 5
+    recorder_ticks: RecorderTicks = 0
+    upload_ticks: Ticks = 0
+    nodes: dict[str, Node] = {}
+    channels: Annotated[dict[str, Channel], Meta(max_length=MAX_CHANNELS)] = {}
+    classes: dict[str, Class] = {}
+    policy: DecisionRule | None = None
+
+    def __post_init__(self) -> None:
+        if idle := self.nodes.keys() - {channel.node or name for name, channel in self.channels.items()}:
+            raise ValueError(f"no channel is on node {min(idle)!r}; set `node` in a channel, or remove it")
+        if self.channels and (strange := self.level_channels() - self.channels.keys()):
+            raise ValueError(f"there is no channel {min(strange)!r}. {suggest(min(strange), self.channels)}")
+        for node, positions in self.node_channels().items():
+            if node and self.node_recorder_ticks(node) * len(positions) > MOST_RECORDED:
+                raise ValueError(
+                    f"node {node!r} has {len(positions)} channels, so its recorder_ticks can be at most "
+                    f"{MOST_RECORDED // len(positions)}"
+                )
+
+    def level_channels(self) -> set[str]:
+        """Those whose levels the user has written something about, so that the head must hear levels."""
+        confirming = {self.policy.confirm_channel} - {""} if self.policy else set()
+        return confirming.union(*(one.intervals for one in self.classes.values()))
+
+    def node_channels(self) -> dict[str, list[int]]:
+        """The positions of each node's channels, in the order in which it reports them."""
+        positions: dict[str, list[int]] = {}
+        for position, channel in enumerate(self.channels.values()):
+            positions.setdefault(channel.node, []).append(position)
+        return positions
+
+    def node_channel_names(self) -> dict[str, set[str]]:
+        names = list(self.channels)
+        return {node: {names[at] for at in positions} for node, positions in self.node_channels().items()}
+
+    def node_heartbeat_ticks(self, node: str) -> int:
+        return self.nodes.get(node, Node()).heartbeat_ticks or self.heartbeat_ticks
+
+    def own_nodes(self) -> list[str]:
+        """Those that may run the firmware."""
+        return list(
+            dict.fromkeys(channel.node for channel in self.channels.values() if not channel.is_foreign)
+        )
+
+    def node_recorder_ticks(self, node: str) -> int:
+        own = self.nodes[node].recorder_ticks if node in self.nodes else None
+        return self.recorder_ticks if own is None else own
+
+    def node_upload_ticks(self, node: str) -> int:
+        """Between a flight recorder's uploads in quiet times; 0 if it is off."""
+        ring_ticks = self.node_recorder_ticks(node)
+        return ring_ticks and (self.upload_ticks or max(ring_ticks, self.ticks(86_400)))
+
+    def after_alarm_ticks(self) -> int:
+        """For how long the flight recorders go on uploading; 0 if none is on."""
+        return (max(map(self.node_recorder_ticks, self.own_nodes()), default=0) + 1) // 2
+
+    def report_timeout_ticks(self, channel: Channel) -> int:
+        """How long the head trusts a node's last report."""
+        return self.node_heartbeat_ticks(channel.node) + self.grace_ticks
+
+    def reading_timeout_ticks(self, channel: Channel) -> int:
+        """How long one reading, in a log or from another maker's sensor, stands for the next ones."""
+        if channel.timeout_seconds:
+            return max(1, self.ticks(channel.timeout_seconds))
+        usual = self.report_timeout_ticks(channel)
+        if channel.source:
+            usual = max(usual, self.ticks(channel.source.timeout_seconds))
+        return max(usual, self.ticks(7 * 86_400)) if channel.on_change else usual
+
+    def dead_node_seconds(self) -> float:
+        """The longest that the head takes to notice a source that falls silent with no last will."""
+        timeouts = (self.report_timeout_ticks, self.reading_timeout_ticks)
+        return max(ticks(one) for one in self.channels.values() for ticks in timeouts) * self.period_seconds
+
+    def ticks(self, seconds: float) -> int:
+        return min(MAX_TICKS, round(seconds / self.period_seconds))
+
+
+def node_name(channel: str, taken: set[str]) -> str:
+    """For a channel that is given no node."""
+    plain = unicodedata.normalize("NFKD", channel).encode("ascii", "ignore").decode()
+    stem = channel if TOPIC_NAME.fullmatch(channel) else re.sub(r"[^A-Za-z0-9_-]+", "_", plain).strip("_")
+    name, number = stem[:64] or "node", 1
+    while name in taken:
+        number += 1
+        name = f"{stem[:56] or 'node'}_{number}"
+    return name
+
+
+def with_nodes(site: Site) -> Site:
+    """Each channel that has no node gets its own."""
+    taken, channels = {channel.node for channel in site.channels.values()}, {}
+    for name, channel in site.channels.items():
+        taken.add(node := channel.node or node_name(name, taken))
+        channels[name] = replace(channel, node=node)
+    return replace(site, channels=channels)
+
+
+def load_site(path: Path) -> Site:
+    document = read_toml(path)
+    # Tables are checked one at a time, because msgspec does not name the key of a table that is wrong.
+    for key, kind in (("channels", Channel), ("nodes", Node), ("classes", Class)):
+        if isinstance(tables := document.get(key), dict):
+            for name, table in tables.items():
+                convert_section(table, kind, f"{path}, [{key}.{name}]")
+    convert_section(document.get("policy", {}), DecisionRule, f"{path}, [policy]")
+    return convert_section(document, Site, str(path))

@@ -1,0 +1,1 @@
+"""From logs to the ticks, counts and classes that a network is fitted to."""

@@ -1,0 +1,90 @@
+"""From a log's label words to a network's classes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from motefuse.arrays import Ints
+from motefuse.codes import OFF
+from motefuse.errors import MotefuseError, suggest
+from motefuse.network import Classes
+from motefuse.site.schema import Site
+from motefuse_trainer.dataset.timeline import Timeline
+from motefuse_trainer.logs.columns.label_column import label_name
+from motefuse_trainer.logs.log import UNLABELLED, Log, means_normal
+from motefuse_trainer.windows import trailing_max
+
+MAX_CLASSES = 32
+
+
+def find_classes(logs: Sequence[Log], alarms: Sequence[str] = (), site: Site | None = None) -> Classes:
+    """Unless `alarms` or the site names them, every class is an alarm but those such as 0 or `normal`."""
+    listed = {label_name(name): one for name, one in (site.classes if site else {}).items()}
+    found = [name for log in logs if log.labels for name in log.labels.names]
+    by_folded = {name.casefold(): name for name in [*reversed(found), *listed]}
+    names = sorted(by_folded.values())
+    if logs and len(seen := {name.casefold() for name in found}) < 2:
+        raise MotefuseError(
+            f"The label {f'has one class, {found[0]!r}' if seen else 'is empty'}. Training needs both normal "
+            "rows and events."
+        )
+    if len(names) > MAX_CLASSES:
+        raise MotefuseError(
+            f"The label has {len(names):,} different values, and the limit is {MAX_CLASSES} classes. "
+            "Is it the right column?"
+        )
+    named = [label_name(alarm) for alarm in alarms] or [name for name, one in listed.items() if one.alarm]
+    if strange := [name for name in named if name.casefold() not in by_folded]:
+        raise MotefuseError(f"The label has no class {strange[0]!r}. {suggest(strange[0], names)}")
+    raising = {by_folded[name.casefold()] for name in named} or {
+        name for name in names if not means_normal(name)
+    }
+    if len(raising) in (0, len(names)):
+        raise MotefuseError(
+            f"The classes are {', '.join(map(repr, names))}. Say which are alarms, but not all of them, with "
+            "--alarm CLASS."
+        )
+    names.sort(key=lambda name: name in raising)
+    return Classes(tuple(names), tuple(range(len(names) - len(raising), len(names))))
+
+
+def row_classes(log: Log, classes: Classes) -> Ints:
+    """A log with no labels is taken to be normal."""
+    if log.labels is None:
+        return np.zeros(len(log.times), np.int32)
+    positions = [_class_of(name, classes, log) for name in log.labels.names]
+    return np.array([*positions, UNLABELLED], np.int32)[log.labels.codes]
+
+
+def _class_of(name: str, classes: Classes, log: Log) -> int:
+    """A label that training never saw is understood where it can only mean normal, or only an alarm."""
+    if (folded := name.casefold()) in (known_names := [known.casefold() for known in classes.names]):
+        return known_names.index(folded)
+    quiet = [known for position, known in enumerate(classes.names) if position not in classes.alarms]
+    if means_normal(name):
+        return classes.names.index(quiet[0])
+    assert log.labels is not None
+    if all(map(means_normal, quiet)) and any(map(means_normal, log.labels.names)):
+        return classes.alarms[-1]
+    raise MotefuseError(
+        f"{log.name} has the label {name!r}, which the bundle was not trained on. "
+        f"{suggest(name, classes.names)}"
+    )
+
+
+def tick_classes(log: Log, timeline: Timeline, classes: Classes, horizon_ticks: int) -> Ints:
+    """A row's class holds until the next row, except through an outage. It is read a horizon ahead."""
+    lengths = np.diff(timeline.row_ticks, append=timeline.ticks)
+    rows = row_classes(log, classes)
+    labels = np.repeat(rows, lengths)
+    # Of rows that share a tick the last wins, but an event too short for the ticks to see is still an event.
+    hidden = np.flatnonzero((lengths == 0) & np.isin(rows, classes.alarms))
+    labels[timeline.row_ticks[hidden]] = rows[hidden]
+    labels[(timeline.counts == OFF).all(axis=0)] = UNLABELLED
+    if not horizon_ticks:
+        return labels
+    ahead = np.full_like(labels, UNLABELLED)
+    # An outage is shortened on a timeline, so nothing is predicted across one.
+    unbroken = ~trailing_max(labels == UNLABELLED, horizon_ticks + 1)[horizon_ticks:]
+    ahead[: len(unbroken)][unbroken] = labels[horizon_ticks:][unbroken]
+    return ahead

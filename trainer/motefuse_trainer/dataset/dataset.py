@@ -1,0 +1,120 @@
+"""The data that a network is fitted to: recordings laid end to end, as counts and classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from motefuse.arrays import Flags, Floats, Ints, Longs
+from motefuse.network import Classes
+from motefuse.site.schema import Site
+from motefuse_trainer.dataset.classes import tick_classes
+from motefuse_trainer.dataset.timeline import lay_out
+from motefuse_trainer.logs.log import UNLABELLED, Log
+from motefuse_trainer.windows import trailing_max
+
+_RECOVERY_TICKS = 120  # either side of an event, when readings are labelled normal but seldom are
+_RARE = 0.1
+_STRETCH_TICKS = 4096
+_FIT_CELLS = 3_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    site: Site
+    classes: Classes
+    counts: Ints  # [channels, ticks]
+    labels: Ints  # each tick's class, or UNLABELLED
+    starts: Longs  # the first tick of each recording; no state is carried across one
+    recording_weights: Floats  # how many ticks of the whole log each of a recording's stands for
+
+    @classmethod
+    def of(cls, logs: Sequence[Log], site: Site, classes: Classes, horizon_ticks: int = 0) -> "Study":
+        timelines = [lay_out(log, site) for log in logs]
+        labels = [
+            tick_classes(log, timeline, classes, horizon_ticks)
+            for log, timeline in zip(logs, timelines, strict=True)
+        ]
+        starts = np.cumsum([0, *(timeline.ticks for timeline in timelines[:-1])])
+        counts = np.hstack([timeline.counts for timeline in timelines]) if logs[1:] else timelines[0].counts
+        return cls(site, classes, counts, np.concatenate(labels), starts, np.ones(len(logs)))
+
+    @property
+    def ticks(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def recordings(self) -> list[slice]:
+        return [slice(start, end) for start, end in pairwise([*self.starts.tolist(), self.ticks])]
+
+    @cached_property
+    def event(self) -> Flags:
+        return np.isin(self.labels, self.classes.alarms)
+
+    @cached_property
+    def normal(self) -> Flags:
+        return np.isin(self.labels, [*self.classes.alarms, UNLABELLED], invert=True)
+
+    @cached_property
+    def calm(self) -> Flags:
+        """Normal ticks that are not close to an event, unless those are too few."""
+        near = (
+            trailing_max(self.event, _RECOVERY_TICKS) | trailing_max(self.event[::-1], _RECOVERY_TICKS)[::-1]
+        )
+        calm = self.normal & ~near
+        return calm if 2 * calm.sum() >= self.normal.sum() else self.normal
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each tick's, and 0 where it has no label."""
+        lengths = np.diff(self.starts, append=self.ticks)
+        return np.where(self.labels == UNLABELLED, 0.0, np.repeat(self.recording_weights, lengths))
+
+    @cached_property
+    def persistent(self) -> bool:
+        """Whether events last from tick to tick. If not, the rows are independent trials."""
+        event = self.event[self.labels != UNLABELLED]
+        share = event.mean()
+        return bool(np.count_nonzero(event[1:] != event[:-1]) <= len(event) * share * (1 - share))
+
+    @cached_property
+    def rare_events(self) -> bool:
+        """Whether events take so little of the time that a baseline can follow normal readings."""
+        return self.persistent and bool(self.weights @ self.event < _RARE * self.weights.sum())
+
+    def before(self, tick: int) -> "Study":
+        kept = self.starts < tick
+        return replace(
+            self,
+            counts=self.counts[:, :tick],
+            labels=self.labels[:tick],
+            starts=self.starts[kept],
+            recording_weights=self.recording_weights[kept],
+        )
+
+    @cached_property
+    def thinned(self) -> "Study":
+        """Evenly spaced stretches of a long study, with and without events, weighted to stand for it all."""
+        most_ticks = min(300_000, max(40_000, _FIT_CELLS // len(self.counts)))
+        if self.ticks <= most_ticks:
+            return self
+        firsts = np.concatenate(
+            [np.arange(part.start, part.stop, _STRETCH_TICKS) for part in self.recordings]
+        )
+        lengths = np.diff(firsts, append=self.ticks)
+        eventful = np.logical_or.reduceat(self.event, firsts)
+        weights = np.zeros(len(firsts))
+        for kind in (eventful, ~eventful):
+            if (total := lengths[kind].sum()) > 0:
+                allowed = most_ticks - min(most_ticks // 2, self.ticks - total)
+                members = np.flatnonzero(kind)
+                chosen = np.linspace(0, len(members) - 1, -(-len(members) * allowed // total)).astype(int)
+                weights[members[chosen]] = total / lengths[np.unique(members[chosen])].sum()
+        kept = weights > 0
+        ticks = np.repeat(kept, lengths)
+        starts = np.cumsum(lengths[kept]) - lengths[kept]
+        return Study(
+            self.site, self.classes, self.counts[:, ticks], self.labels[ticks], starts, weights[kept]
+        )

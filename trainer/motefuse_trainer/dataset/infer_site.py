@@ -1,0 +1,144 @@
+"""Working out from logs whatever the site file leaves open."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.arrays import Floats
+from motefuse.errors import MotefuseError, suggest
+from motefuse.rules import check_reach
+from motefuse.site.schema import Channel, Site, node_name
+from motefuse.site.sources import ENTITY_ID, Statestream
+from motefuse_node.rule import COUNT_LIMIT
+from motefuse_trainer.logs.log import MICROSECONDS, Log, Series
+from motefuse_trainer.logs.sampling_period import channel_period, is_on_change, shortest_period
+from motefuse_trainer.logs.table import match_name
+
+_HEADROOM = 16  # readings this many times the usual largest still fit in counts
+_FINEST_STEPS = 4000  # across a channel's usual range: finer counts would only follow noise
+_MOST_SAMPLES = 100_000
+_MISSED_READINGS = 3
+_LEAST_LEVELS = 5
+_STAND_INS = 98  # across an interval; with a prime number of steps, they are not round
+
+
+def settle_site(logs: Sequence[Log], site: Site | None = None) -> Site:
+    """A site that names channels limits the network to them. Otherwise every channel is used."""
+    site = site or Site()
+    given = site.channels or _all_channels(logs)
+    taken = {channel.node for channel in given.values()}
+    nodes: dict[str, str] = {}
+    channels = {}
+    for name, channel in given.items():
+        if lacking := [log for log in logs if not match_name(name, log.channels)]:
+            raise MotefuseError(
+                f"{lacking[0].name} has no channel {name!r}. Every recording needs it, unless --ignore "
+                "leaves it out."
+            )
+        series = [log.series(name) for log in logs]
+        if not channel.node and (source := series[0].node or name) not in nodes:
+            nodes[source] = node_name(source, taken)
+            taken.add(nodes[source])
+        readings = _usual_readings(channel, [one.readings for one in series])
+        channels[name] = replace(
+            channel,
+            node=channel.node or nodes[source],
+            unit=channel.unit or series[0].unit,
+            resolution=channel.resolution or _resolution(channel, readings),
+            on_change=channel.is_on_change
+            or (channel.on_change is None and any(is_on_change(log, name) for log in logs)),
+        )
+        _check_range(name, channels[name], readings, not channel.resolution)
+    period_seconds = site.period_seconds or shortest_period(logs, channels)
+    if period_seconds is None:
+        raise MotefuseError(f"{logs[0].name} has too few rows to show its period. Give it with --period.")
+    if strange := site.level_channels() - channels.keys():
+        raise MotefuseError(
+            f"The site names {min(strange)!r}, which is no channel. {suggest(min(strange), channels)}"
+        )
+    site = replace(site, period_seconds=period_seconds, channels=channels)
+    return replace(site, channels={name: _with_timeout(logs, site, name) for name in channels})
+
+
+def settle_without_logs(site: Site) -> Site:
+    """The classes' intervals stand in for readings."""
+    if not site.period_seconds:
+        raise MotefuseError(
+            "With no log to show it, give the period: period_seconds in the site file, or --period."
+        )
+    edges: dict[str, list[float]] = {name: [] for name in site.channels}
+    for one in site.classes.values():
+        for name, interval in one.intervals.items():
+            edges.setdefault(name, []).extend(np.linspace(*interval, _STAND_INS))
+    rows = max(map(len, edges.values()), default=0)
+    channels = {name: Series(np.resize(np.array(own, float), rows)) for name, own in edges.items()}
+    times = np.arange(rows) * round(site.period_seconds * MICROSECONDS)
+    return settle_site([Log("the site's intervals", times, channels)], site)
+
+
+def _all_channels(logs: Sequence[Log]) -> dict[str, Channel]:
+    names: dict[str, Channel] = dict.fromkeys(logs[0].channels, Channel())
+    for log in logs[1:]:
+        names |= {name: Channel() for name in log.channels if not match_name(name, names)}
+    # An export of Home Assistant's history names the entities that its statestream publishes.
+    return names | {
+        name: Channel(source=Statestream(entity=name))
+        for name, series in logs[0].channels.items()
+        if series.on_change and not logs[0].site and re.match(ENTITY_ID, name)
+    }
+
+
+def _with_timeout(logs: Sequence[Log], site: Site, name: str) -> Channel:
+    """A channel logged far more slowly than the site ticks is not dead between its readings."""
+    channel = site.channels[name]
+    if channel.timeout_seconds or channel.on_change:
+        return channel
+    needed = _MISSED_READINGS * max(channel_period(log, name, False) or 0 for log in logs)
+    slow = needed > site.reading_timeout_ticks(channel) * site.period_seconds
+    return replace(channel, timeout_seconds=needed) if slow else channel
+
+
+def _usual_readings(channel: Channel, columns: list[Floats]) -> Floats:
+    readings = np.concatenate([column[np.isfinite(column)] for column in columns])
+    readings = readings[:: len(readings) // _MOST_SAMPLES + 1]
+    if channel.valid_min is not None:
+        readings = readings[readings >= channel.valid_min]
+    if channel.valid_max is not None:
+        readings = readings[readings <= channel.valid_max]
+    return readings
+
+
+def _resolution(channel: Channel, readings: Floats) -> float:
+    """The power of ten that the log is written in, unless that is too fine to be useful or to fit."""
+    if not readings.size:
+        return 0.01
+    # Neither end is taken from the very extremes, where error codes are.
+    lowest, low, high, highest = np.quantile(readings, [0.005, 0.03, 0.97, 0.995], method="nearest")
+    limits = [abs(limit) for limit in (channel.alarm_below, channel.alarm_above) if limit is not None]
+    largest = max(abs(lowest), abs(highest), *limits) or float(np.abs(readings).max()) or 1.0
+    finest = math.ceil(math.log10(largest * _HEADROOM / COUNT_LIMIT))
+    if high > low:
+        finest = max(finest, math.floor(math.log10((high - low) / _FINEST_STEPS)))
+    finest = min(30, max(-30, finest))
+    # A limit such as 8.55 needs its own digits, even where the log has fewer.
+    written = np.concatenate([readings, limits])
+    for exponent in range(0, finest, -1):
+        steps = written / 10.0**exponent
+        fits = np.abs(steps - np.round(steps)) < 1e-3
+        # A few readings with more digits, such as filled-in ones, do not make the sensor finer.
+        mostly = fits.mean() > 0.98 and fits[len(readings) :].all() and high - low >= 4 * 10.0**exponent
+        if (fits.all() or mostly) and largest >= 10.0**exponent:
+            return float(f"1e{exponent}")
+    return float(f"1e{finest}")
+
+
+def _check_range(name: str, channel: Channel, readings: Floats, inferred: bool) -> None:
+    if inferred and len(np.unique(readings)) > _LEAST_LEVELS and np.ptp(readings) < channel.resolution:
+        raise MotefuseError(
+            f"Channel {name!r} varies by only {np.ptp(readings):.3g} around {np.median(readings):g}, which "
+            "is finer than a node can count at that size. In the log and at the sensor, subtract the offset."
+        )
+    check_reach(name, channel, float(np.median(np.abs(readings))) if readings.size else 0.0)

@@ -1,0 +1,70 @@
+"""A log laid out on ticks, as the counts that the nodes would have read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from motefuse.arrays import Flags, Floats, Ints, Longs
+from motefuse.codes import OFF
+from motefuse.errors import MotefuseError
+from motefuse.jit import kernel
+from motefuse.site.schema import Site
+from motefuse_node.rule import to_counts
+from motefuse_trainer.logs.log import MICROSECONDS, Log
+from motefuse_trainer.logs.size_limits import MAX_CELLS
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    counts: Ints  # [channels, ticks]; FAILED for a failed read, OFF in an outage
+    row_ticks: Longs  # the tick of each of the log's rows
+
+    @property
+    def ticks(self) -> int:
+        return int(self.counts.shape[1])
+
+
+def lay_out(log: Log, site: Site) -> Timeline:
+    """Each row goes to the nearest tick. A short gap holds the reading, and a long one is an outage."""
+    timeouts = [site.reading_timeout_ticks(channel) for channel in site.channels.values()]
+    period = site.period_seconds * MICROSECONDS
+    gaps = np.diff(np.floor((log.times - log.times[0]) / period + 0.5).astype(np.int64), prepend=0)
+    # By then every input has timed out and any alarm has run its course, so the rest would change nothing.
+    longest_gap = max(timeouts) + 2 * max(map(site.report_timeout_ticks, site.channels.values()))
+    row_ticks = np.cumsum(np.minimum(gaps, longest_gap))
+    ticks = int(row_ticks[-1]) + 1
+    if ticks * len(timeouts) > MAX_CELLS:
+        raise MotefuseError(
+            f"{log.name} is {ticks:,} ticks of {site.period_seconds:g} s on {len(timeouts)} channels; the "
+            f"limit is {MAX_CELLS:,} ticks times channels. Use a longer period, or split the log."
+        )
+    counts = np.empty((len(timeouts), ticks), np.int32)
+    for position, (name, channel) in enumerate(site.channels.items()):
+        series = log.series(name)
+        logged = np.ones(len(row_ticks), np.bool_) if series.logged is None else series.logged
+        holding = (timeouts[position], bool(channel.on_change))
+        _fill(row_ticks, series.readings, logged, channel.resolution, *holding, counts[position])
+    return Timeline(counts, row_ticks)
+
+
+@kernel
+def _fill(
+    row_ticks: Longs,
+    readings: Floats,
+    logged: Flags,
+    resolution: float,
+    timeout_ticks: int,
+    on_change: bool,
+    counts: Ints,
+) -> None:
+    last_tick, last_counts = -1, OFF
+    for row in range(len(row_ticks) + 1):
+        if row < len(row_ticks) and not logged[row]:
+            continue
+        tick = row_ticks[row] if row < len(row_ticks) else len(counts)
+        held_ticks = timeout_ticks if on_change or tick - last_tick <= timeout_ticks else 0
+        for between in range(last_tick + 1, tick):
+            counts[between] = last_counts if between - last_tick <= held_ticks else OFF
+        if row < len(row_ticks):
+            last_tick, last_counts = tick, to_counts(readings[row], resolution)
+            counts[tick] = last_counts

@@ -1,0 +1,1 @@
+"""What every model's fit shares: features, safety checks, goals and the message budget."""

@@ -1,0 +1,46 @@
+"""How each channel behaves in training, for the head to tell drift by."""
+
+import numpy as np
+
+from motefuse.arrays import Ints
+from motefuse.drift import CHANGES, RAISED, Habit, Habits, count_activity
+from motefuse.network import Network
+from motefuse.site.schema import MAX_TICKS
+from motefuse_node.rule import FLAG_BITS, KNOWN
+from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.fitting.features import channel_words
+
+_LEAST_WINDOW_TICKS, _LEAST_WINDOWS = 60, 4
+_MARGIN = 0.25  # of a range, on each side
+
+
+def fit_habits(network: Network, study: Study) -> Habits:
+    study = study.thinned
+    window = max(_LEAST_WINDOW_TICKS, min(study.site.ticks(86_400), study.ticks // _LEAST_WINDOWS))
+    habits = []
+    for position, (channel, rule) in enumerate(zip(study.site.channels.values(), network.rules, strict=True)):
+        counts, words = study.counts[position], channel_words(study, position, rule)
+        low, high = _usual(counts[(counts >= rule.valid_low) & (counts <= rule.valid_high)])
+        values = _usual(words[words & KNOWN > 0] >> FLAG_BITS)
+        # Each window is a cluster to the kernel.
+        held = np.pad(words, (0, -len(words) % window)).reshape(-1, window).T[:, :, None].copy()
+        tallies = np.zeros((held.shape[1], 1, 2), np.int32)
+        count_activity(held, np.array([values], np.int32), np.zeros(held.shape[1:], np.int32), tallies)
+        raised, changes = (int(tallies[..., kind].max()) for kind in (RAISED, CHANGES))
+        habits.append(
+            Habit(
+                low=low * channel.resolution,
+                high=high * channel.resolution,
+                value_low=values[0],
+                value_high=values[1],
+                most_raised=min(2 * raised + window // 10, (raised + window + 1) // 2),
+                most_changes=min(3 * changes + 10, MAX_TICKS),
+            )
+        )
+    return Habits(window, tuple(habits))
+
+
+def _usual(samples: Ints) -> tuple[int, int]:
+    low, high = np.quantile(samples, [0.005, 0.995]) if samples.size else (0, 0)
+    margin = _MARGIN * (high - low) + 1
+    return int(low - margin), int(high + margin)

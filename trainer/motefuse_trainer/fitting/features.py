@@ -1,0 +1,61 @@
+"""A channel's feature in every tick of a study, as the firmware works it out."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.arrays import Flags, Ints
+from motefuse.codes import OFF
+from motefuse.jit import kernel
+from motefuse.rules import Rule, rule_table
+from motefuse_node.rule import COUNT_LIMIT, FLAG_BITS, KNOWN, STATE_SIZE, WORD, step_channel
+from motefuse_trainer.dataset.dataset import Study
+
+_CLIP_FACTOR = 4  # times the usual distance from the baseline
+_DRIFT_FACTOR = 2  # times the spread of the usual level between parts of the log
+_DRIFT_PARTS = 6
+_DRIFT_TICKS = 50  # for which each offset lasts
+
+
+def channel_words(study: Study, channel: int, rule: Rule) -> Ints:
+    words = np.zeros(study.ticks, np.int32)
+    row = rule_table([rule])[0]
+    for part in study.recordings:
+        _run_channel(row, study.counts[channel, part], words[part])
+    return words
+
+
+def feature(study: Study, channel: int, rule: Rule) -> tuple[Ints, Flags]:
+    """The feature, which is 0 where unknown, and where it is known."""
+    words = channel_words(study, channel, replace(rule, sends_value=True, step=0))
+    return words >> FLAG_BITS, (words & KNOWN) != 0
+
+
+def with_baseline(study: Study, channel: int, rule: Rule, shift: int) -> Rule:
+    """The rule on a baseline whose steps are clipped, so that an event drags it no faster than noise does."""
+    rule = replace(rule, from_baseline=True, baseline_shift=shift, baseline_clip=COUNT_LIMIT)
+    distance, known = feature(study, channel, rule)
+    usual = np.abs(distance[known & ~study.event])
+    clip = _CLIP_FACTOR * np.quantile(usual, 0.9) if usual.size else 0
+    return replace(rule, baseline_clip=int(np.clip(clip, 2, COUNT_LIMIT)))
+
+
+def unseen_drift(level: Ints, normal: Flags, random: np.random.Generator) -> Ints:
+    """Offsets to train on, as a channel's usual level will move further than one log has shown.
+
+    They make a threshold that only works at this month's level look as poor as it will turn out.
+    """
+    usual = level[normal]
+    if len(usual) < 2 * _DRIFT_PARTS:
+        return np.zeros_like(level)
+    spread = _DRIFT_FACTOR * np.std([np.median(part) for part in np.array_split(usual, _DRIFT_PARTS)])
+    offsets = random.normal(0, spread, len(level) // _DRIFT_TICKS + 1).round().clip(-COUNT_LIMIT, COUNT_LIMIT)
+    return np.repeat(offsets.astype(np.int32), _DRIFT_TICKS)[: len(level)]
+
+
+@kernel
+def _run_channel(rule: Ints, counts: Ints, words: Ints) -> None:
+    state = np.zeros(STATE_SIZE, np.int32)
+    for tick in range(len(counts)):
+        if counts[tick] != OFF:
+            step_channel(rule, state, counts[tick])  # type: ignore[arg-type]
+            words[tick] = state[WORD]

@@ -1,0 +1,81 @@
+"""Fitting the three checks that run under every model: hard limits, the guard and validity."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.arrays import Flags, Ints
+from motefuse.errors import MotefuseError
+from motefuse.rules import Rule, given_checks
+from motefuse.site.schema import MAX_TICKS, Channel, Site
+from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.windows import runs, trailing_min
+
+GUARD_TICKS = 15
+_GUARD_FACTOR = 4  # times the largest lasting move in normal data
+_ABSURD_FACTOR = 300  # times nearly every move, events included
+_FLAT_FACTOR = 4  # times the longest flat stretch
+_SETTLED_DAYS = 14  # a shorter log has not seen how far its channels wander
+_DRIFT_DAYS = 30  # the anchor moves by at most the guard's width in this time
+_DAY = 86_400
+
+
+def fit_checks(study: Study) -> tuple[Rule, ...]:
+    """A rule for each channel that has its checks and nothing else."""
+    return tuple(
+        _fit_channel(study.site, channel, counts, study.calm)
+        for channel, counts in zip(study.site.channels.values(), study.counts, strict=True)
+    )
+
+
+def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rule:
+    given = given_checks(channel)
+    valid = (counts >= given.valid_low) & (counts <= given.valid_high)
+    home, width = _fit_guard(site, counts[valid], calm[valid])
+    counts_a_tick = width * site.period_seconds / (_DRIFT_DAYS * _DAY)
+    drift_counts = min(FEATURE_LIMIT, math.ceil(counts_a_tick))
+    return replace(
+        given,
+        flat_ticks=0 if channel.on_change else _flat_ticks(site, counts[valid]),
+        guard_home=home,
+        guard_width=width,
+        guard_ticks=GUARD_TICKS,
+        drift_counts=drift_counts,
+        drift_ticks=min(MAX_TICKS, math.ceil(drift_counts / counts_a_tick)),
+    )
+
+
+def require_readings(study: Study) -> None:
+    """A channel that training never saw would have no guard, and would read as safe at any level."""
+    for (name, channel), counts in zip(study.site.channels.items(), study.counts, strict=True):
+        given = given_checks(channel)
+        if not ((counts >= given.valid_low) & (counts <= given.valid_high) & study.normal).any():
+            raise MotefuseError(
+                f"Channel {name!r} has no valid reading in normal time. Check its valid range and any "
+                "excluded spans, or leave it out with --ignore."
+            )
+
+
+def _fit_guard(site: Site, counts: Ints, calm: Flags) -> tuple[int, int]:
+    if not calm.any():
+        return 0, FEATURE_LIMIT
+    home = int(np.median(counts[calm]))
+    moves = np.abs(counts - home)
+    lasting = trailing_min(moves, GUARD_TICKS)[calm]
+    # An error code left in normal data is no move of the sensor's, and would switch the guard off.
+    believable = _ABSURD_FACTOR * max(np.quantile(moves, 0.97), 2)
+    move = max(lasting[lasting <= believable].max(initial=2), np.quantile(moves[calm], 0.9))
+    # Levels wander like a random walk, by the square root of the time.
+    unseen = math.sqrt(max(1.0, _SETTLED_DAYS * _DAY / (calm.sum() * site.period_seconds)))
+    return home, min(FEATURE_LIMIT, math.ceil(_GUARD_FACTOR * unseen * move))
+
+
+def _flat_ticks(site: Site, counts: Ints) -> int:
+    flat = runs(counts[1:] == counts[:-1])
+    longest = int((flat[:, 1] - flat[:, 0]).max(initial=0))
+    if 10 * longest >= len(counts):
+        # It rests, as a motion sensor does in an empty room, and may do so through a long holiday.
+        longest = max(longest, site.ticks(7 * _DAY))
+    return min(MAX_TICKS, max(_FLAT_FACTOR * longest, site.heartbeat_ticks, site.ticks(3600)))

@@ -1,0 +1,1 @@
+"""Working out which columns are channels and labels, and reading their cells."""

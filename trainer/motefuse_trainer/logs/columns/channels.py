@@ -1,0 +1,63 @@
+"""Telling a table's channels from its counters, ids and remarks."""
+
+import numpy as np
+import polars as pl
+
+from motefuse.arrays import Floats, Longs
+from motefuse_trainer.logs.columns.cells import Decimal, to_readings
+from motefuse_trainer.logs.table import Table, name_words
+from motefuse_trainer.logs.times.date_formats import names_time
+from motefuse_trainer.logs.times.time_column import time_kind
+
+_ID_WORDS = {"id", "serial", "uuid", "#"}
+_INDEX_WORDS = {"index", "idx", "record", "row", "line", "entry", "seq", "sequence", "unnamed"}
+_COUNTER_WORDS = {"no", "nr", "number", "n", "sample", "scan", "counter", "cnt", "count", "table"}
+_LEAST_COUNTER_ROWS = 10
+
+
+def channel_readings(
+    table: Table, column: pl.Series, times: Longs, decimal: Decimal | None, wanted: bool
+) -> Floats | None:
+    """A column's readings, or None with a note of why it is no channel. A `wanted` one is trusted."""
+    if time_kind(column):
+        reason = "it holds times"
+    elif (readings := to_readings(table, column, decimal)) is None:
+        reason = "it holds text, or numbers in several units"
+    elif wanted or not (reason := _why_not(column.name, readings, times)):
+        return readings
+    if not (reason == "it is empty" and column.name.startswith("unnamed ")):
+        table.notes.append(f"Left out {column.name!r}: {reason}.")
+    return None
+
+
+def is_id(name: str) -> bool:
+    words = name_words(name)
+    return bool(words) and (words[-1] in _ID_WORDS or words[0] == "serial")
+
+
+def _why_not(name: str, readings: Floats, times: Longs) -> str:
+    if np.isnan(readings[:100]).all() and np.isnan(readings).all():
+        return "it is empty"
+    if is_id(name):
+        return "it is an id"
+    last_word = "".join(name_words(name)[-1:])
+    named = last_word in _COUNTER_WORDS | _INDEX_WORDS
+    if not (names_time(name) or named or np.array_equal(np.abs(np.diff(readings[:4])), np.ones(3))):
+        return ""
+    steps = np.diff(readings[np.argsort(times, kind="stable")])
+    if names_time(name) and (steps >= 0).all() and (steps > 0).mean() > 0.5:
+        return "it holds times"
+    counts = max(np.mean(np.abs(steps) == 1), np.mean(np.abs(np.diff(readings)) == 1)) if steps.size else 0
+    one_way = (
+        (steps >= 0).mean() > 0.9 or (steps <= 0).mean() > 0.9 or len(np.unique(readings)) == len(readings)
+    )
+    if one_way and (
+        (counts > 0.9 and (named or len(steps) >= _LEAST_COUNTER_ROWS))
+        or (last_word in _INDEX_WORDS and _is_rising(steps))
+    ):
+        return "it counts rows"
+    return ""
+
+
+def _is_rising(steps: Floats) -> bool:
+    return bool(steps.size and (steps > 0).all() and (steps == np.round(steps)).all())

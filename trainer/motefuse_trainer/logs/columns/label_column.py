@@ -1,0 +1,51 @@
+"""From a column of labels, in any spelling, to codes."""
+
+import numpy as np
+import polars as pl
+
+from motefuse.reading_text import STATES
+from motefuse_trainer.logs.columns.cells import words
+from motefuse_trainer.logs.log import UNLABELLED, Labels, means_normal
+
+_GRADES = ("low", "high")  # with `medium`, these are classes and not two states
+
+
+def to_labels(column: pl.Series) -> Labels:
+    """Numbers lose their decimal zeros, and two-state words become 0 and 1."""
+    lengths, cells = column.rle().struct.unnest()
+    cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+    spellings = cells.drop_nulls().unique(maintain_order=True)
+    meanings = label_names(spellings)
+    names = sorted({meaning for meaning in meanings if meaning is not None})
+    if not names:
+        return Labels((), np.full(len(column), UNLABELLED, np.int32))
+    # Where only events are marked, an empty cell is normal. Otherwise nobody has said what it is.
+    blanks = int(lengths.filter(cells.is_null()).sum())
+    marks_only = not any(map(means_normal, names)) and (
+        2 * blanks > len(column) or (blanks > 0 and not names[1:])
+    )
+    names = ["0"] * marks_only + names
+    blank = 0 if marks_only else UNLABELLED
+    positions = {name: position for position, name in enumerate(names)}
+    codes = [blank if meaning is None else positions[meaning] for meaning in meanings]
+    run_codes = cells.replace_strict(spellings, codes, default=blank, return_dtype=pl.Int32)
+    return Labels(tuple(names), np.repeat(run_codes.to_numpy(), lengths.to_numpy()))
+
+
+def label_names(cells: pl.Series) -> list[str | None]:
+    """Each cell's class, spelt as it first is, or None."""
+    first: dict[str, str] = {}
+    return [
+        None if word is None else first.setdefault(word, label_name(cell))
+        for word, cell in zip(words(cells), cells.cast(pl.String), strict=True)
+    ]
+
+
+def label_name(word: str) -> str:
+    word = word.strip(" \t\u00a0\"'")
+    if word.lower() in STATES and word.lower() not in _GRADES:
+        return f"{STATES[word.lower()]:g}"
+    try:
+        return f"{float(word.replace(',', '.')):g}"
+    except ValueError:
+        return word

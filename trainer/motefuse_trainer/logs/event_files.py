@@ -1,0 +1,146 @@
+"""Files of start and end times: the events in a log, or the stretches to leave out of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from motefuse.arrays import Flags, Longs
+from motefuse.errors import MotefuseError
+from motefuse_trainer.logs.columns.label_column import label_names
+from motefuse_trainer.logs.formats.file_types import open_table
+from motefuse_trainer.logs.log import MICROSECONDS, UNLABELLED, Labels, Log
+from motefuse_trainer.logs.merging import merge
+from motefuse_trainer.logs.options import LogOptions
+from motefuse_trainer.logs.table import Table, fold, name_words
+from motefuse_trainer.logs.times.time_column import join_date_and_clock, time_kind
+from motefuse_trainer.logs.times.timestamps import parse_times
+
+_START_WORDS = {"start", "started", "begin", "began", "from", "onset"}
+_END_WORDS = {"end", "ended", "stop", "to", "until", "finish"}
+_DAY = 86_400 * MICROSECONDS
+
+
+@dataclass(frozen=True, eq=False)
+class Spans:
+    table: Table
+    starts: Longs
+    ends: Longs  # included
+
+    def cells(self, *names: str) -> list[str | None]:
+        """The column with one of these names, or nothing for each span."""
+        for column in self.table.frame:
+            if fold(column.name) in names:
+                return [cell.strip() or None for cell in column.cast(pl.String).fill_null("")]
+        return [None] * len(self.starts)
+
+    def rows(self, span: int, log: Log) -> slice:
+        own_log = self.cells("log")[span] if "log" in map(fold, self.table.frame.columns) else None
+        if own_log and Path(own_log).name != Path(log.name).name:
+            return slice(0, 0)
+        return slice(
+            np.searchsorted(log.times, self.starts[span]),
+            np.searchsorted(log.times, self.ends[span], "right"),
+        )
+
+
+def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
+    table = open_table(path, LogOptions())
+    table = table.keep(
+        table.frame.select(
+            pl.any_horizontal(pl.all().cast(pl.String).str.strip_chars().fill_null("") != "")
+        ).to_series()
+    )
+    starts, ends = (_edge_column(table, vocabulary) for vocabulary in (_START_WORDS, _END_WORDS))
+    if time_kind(starts) == "stamp" and time_kind(ends) == "clock":
+        ends = join_date_and_clock(starts.cast(pl.String).str.replace(r"[ T]+\d+:\d\d.*", ""), ends)
+    # Parsed as one column, so that a date in either settles the order of day and month in both.
+    both = replace(table, lines=pl.concat([table.lines] * 2))
+    text = pl.concat([starts.cast(pl.String), ends.cast(pl.String)])
+    times = parse_times(both, text, options)
+    if (unread := times.microseconds.is_null()).any():
+        row = unread.arg_true()[0]
+        raise MotefuseError(
+            f"{both.place(row)}: {text[row] or ''!r} is not a time. Each span needs a start and an end."
+        )
+    for log in logs:
+        if log.dated != times.dated:
+            kind = "dates" if log.dated else "seconds"
+            raise MotefuseError(f"{log.name} keeps time in {kind}, so the spans in {path} must too.")
+        if (log.zone is None) != (times.zone is None):
+            raise MotefuseError(
+                f"Only one of {path} and {log.name} says which time zone it is in. Give the other's with "
+                "--timezone, as in --timezone Europe/Berlin or --timezone UTC."
+            )
+    first, last = np.split(times.microseconds.to_numpy().copy(), 2)
+    if times.dated:
+        # An end that is only a date takes in that whole day.
+        last += (~text.tail(len(last)).str.contains(r":|\d{9}|^\d+\.\d+$")).to_numpy() * (_DAY - 1)
+    if (backwards := np.flatnonzero(last < first)).size:
+        raise MotefuseError(f"{table.place(backwards[0])}: the span ends before it starts.")
+    spans = Spans(table, first, last)
+    hit = sum(np.searchsorted(log.times, last, "right") - np.searchsorted(log.times, first) for log in logs)
+    if missed := np.flatnonzero(hit == 0).tolist():
+        table.notes.append(
+            f"{len(missed)} span(s) take in no row of the log, the first at {table.place(missed[0])}."
+        )
+    return spans
+
+
+def _edge_column(table: Table, vocabulary: set[str]) -> pl.Series:
+    columns = [column for column in table.frame if vocabulary.intersection(name_words(column.name))]
+    if not columns:
+        raise MotefuseError(f"{table.name} needs a header with a `start` and an `end` column.")
+    clocks = [column for column in columns if time_kind(column) == "clock"]
+    dates = [c for c in (*columns, *table.frame) if time_kind(c) == "date"]
+    return join_date_and_clock(dates[0], clocks[0]) if clocks and dates else columns[0]
+
+
+def mark_events(log: Log, spans: Spans) -> Log:
+    """Label the rows in a span with its `label`, or as an event, and all others as normal."""
+    log = _with_edges(log, spans)
+    marks = [name or "1" for name in label_names(pl.Series(spans.cells("label", "class"), dtype=pl.String))]
+    names = sorted({"0", *marks})
+    codes = np.full(len(log.times), names.index("0"), np.int32)
+    for span, mark in enumerate(marks):
+        codes[spans.rows(span, log)] = names.index(mark)
+    used = np.flatnonzero(np.bincount(codes, minlength=len(names)))
+    labels = Labels(tuple(names[code] for code in used), np.searchsorted(used, codes).astype(np.int32))
+    return replace(log, labels=labels, notes=log.notes + tuple(spans.table.notes))
+
+
+def leave_out(log: Log, spans: Spans) -> Log:
+    """Make the readings in a span failed reads: its `channel`'s, or else all, and then its labels go too."""
+    log = _with_edges(log, spans)
+    dropped: dict[int, Flags] = {}
+    everywhere = np.zeros(len(log.times), np.bool_)
+    for span, channel in enumerate(spans.cells("channel", "sensor", "column", "entity", "entityid")):
+        whole = channel is None or channel.casefold() in ("all", "*")
+        mask = (
+            everywhere
+            if whole
+            else dropped.setdefault(id(log.series(channel or "")), np.zeros_like(everywhere))
+        )
+        mask[spans.rows(span, log)] = True
+    channels = {
+        name: replace(
+            series, readings=np.where(everywhere | dropped.get(id(series), False), np.nan, series.readings)
+        )
+        for name, series in log.channels.items()
+    }
+    labels = log.labels and Labels(
+        log.labels.names, np.where(everywhere, np.int32(UNLABELLED), log.labels.codes)
+    )
+    touched = np.logical_or.reduce([everywhere, *dropped.values()]).sum()
+    note = f"Excluded readings in {touched:,} row(s), as {spans.table.name} says."
+    return replace(log, channels=channels, labels=labels, notes=(*log.notes, *spans.table.notes, note))
+
+
+def _with_edges(log: Log, spans: Spans) -> Log:
+    """A log with rows only for changes needs one where each span starts, and one just after it ends."""
+    if not any(series.on_change for series in log.channels.values()):
+        return log
+    edges = np.concatenate([spans.starts, spans.ends + MICROSECONDS])
+    return merge(log.name, [log], edges[(edges > log.times[0]) & (edges < log.times[-1])])

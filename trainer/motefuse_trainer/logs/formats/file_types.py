@@ -1,0 +1,78 @@
+"""From a file of any supported kind, or a dataframe, to a table."""
+
+import gzip
+import io
+import zlib
+from mmap import ACCESS_READ, mmap
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from motefuse.errors import MotefuseError
+from motefuse_trainer.logs.options import LogOptions
+from motefuse_trainer.logs.size_limits import MAX_BYTES
+from motefuse_trainer.logs.table import Table, check_size
+
+_GZIP, _PARQUET = b"\x1f\x8b", b"PAR1"
+_SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_CHUNK_BYTES = 16 << 20
+
+
+def open_table(source: Any, options: LogOptions) -> Table:
+    """`source` is a path, or a pandas or polars dataframe."""
+    if isinstance(source, str | PathLike):
+        return _read_file(Path(source), options)
+    if not isinstance(source, pl.DataFrame):
+        if not hasattr(source, "reset_index"):
+            raise MotefuseError(f"A log is a path or a dataframe, not {type(source).__name__}.")
+        timed = source.index.name not in (None, *source.columns) or source.index.dtype.kind in "Mm"
+        source = source.reset_index(drop=not timed).rename(columns=str)
+        # A column of mixed numbers and words has no Arrow type.
+        source = pl.from_pandas(
+            source.astype({c: "string" for c, kind in source.dtypes.items() if kind == "O"})
+        )
+    return Table.of("the dataframe", source.clone())
+
+
+def _read_file(path: Path, options: LogOptions) -> Table:
+    name = str(path)
+    if path.suffix == ".toml":
+        raise MotefuseError(f"{name} is not a log. Give a site file with --site.")
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise _too_large(name)
+    with path.open("rb") as file:
+        content = mmap(file.fileno(), 0, access=ACCESS_READ) if size else file.read()  # a pipe has no size
+    if content[:2] == _GZIP:
+        content = _unpack(name, bytes(content))
+    if content[:4] == _PARQUET:
+        try:
+            scan = pl.scan_parquet(bytes(content))
+            check_size(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+            return Table.of(name, scan.collect())
+        except pl.exceptions.PolarsError as error:
+            raise MotefuseError(f"{name} is a damaged Parquet file ({error}).") from error
+    if content[:4] in _SPREADSHEETS:
+        from motefuse_trainer.logs.formats.spreadsheet import read_sheet
+
+        return read_sheet(name, bytes(content), options.sheet)
+    from motefuse_trainer.logs.formats.delimited import read_text
+
+    return read_text(name, content, options.decimal == ",")
+
+
+def _unpack(name: str, packed: bytes) -> bytes:
+    content = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(packed)) as stream:
+            while content.write(stream.read(_CHUNK_BYTES)):
+                if content.tell() > MAX_BYTES:
+                    raise _too_large(name)
+    except (OSError, EOFError, zlib.error) as error:
+        raise MotefuseError(f"{name} is a damaged gzip file ({error}). Copy it again.") from error
+    return content.getvalue()
+
+
+def _too_large(name: str) -> MotefuseError:
+    return MotefuseError(f"{name} is over the limit of {MAX_BYTES >> 30} GB. Split it.")

@@ -1,0 +1,120 @@
+"""Finding the header among a file's first rows, past any title, preamble or row of units."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from motefuse.errors import MotefuseError
+from motefuse_trainer.logs.table import Table
+from motefuse_trainer.logs.times.date_formats import looks_like_time, names_time
+
+HEAD_ROWS = 400  # the header must be within these
+_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    units: dict[str, str]
+    first_row: int  # of the data
+    numeric: list[bool]  # whether each column's first cells are all plain numbers
+    skipped: int  # rows above the data that say something and are neither the names nor the units
+
+    def table(self, name: str, frame: pl.DataFrame, first_line: int, separator: str = "") -> Table:
+        frame.columns = self.names
+        notes = [f"Skipped {self.skipped} line(s) of title or preamble."] if self.skipped else []
+        return replace(Table.of(name, frame, first_line), units=self.units, separator=separator, notes=notes)
+
+
+def find_header(name: str, rows: list[list[str]]) -> Header:
+    rows = [[" ".join(cell.split()) for cell in row] for row in rows]
+    filled = [position for position, row in enumerate(rows) if any(row)]
+    if not filled:
+        raise MotefuseError(f"{name} is empty.")
+    anchor, kind = _anchor([rows[position] for position in filled[len(filled) // 2 :]])
+    data = [position for position in filled if _kind(_cell(rows[position], anchor)) == kind != "text"]
+    if not data:
+        raise MotefuseError(
+            f"{name} has no rows of data. It needs a header, and then rows that each have a time."
+        )
+    width = Counter(len(rows[position]) for position in data).most_common(1)[0][0]
+    titles = [p for p in filled if p < data[len(data) // 2] and _could_name_columns(rows[p], anchor)]
+    if not titles:
+        raise MotefuseError(f"{name} has no header. Add a first line that names the columns.")
+    header = max(titles, key=lambda position: (_header_score(rows[position], width), -position))
+    body = [position for position in data if position > header]
+    between = [position for position in filled if header < position < body[0]]
+    # A first row whose time is damaged is still data, and gets the same treatment as any other.
+    first_row = next((p for p in between if any(_kind(cell) != "text" for cell in rows[p] if cell)), body[0])
+    between = [position for position in between if position < first_row]
+
+    cells = rows[header]
+    if len(cells) == width - 1 and _has_row_names([rows[position] for position in body], anchor):
+        cells = ["", *cells]
+    names = _names(name, cells)
+    units = dict(zip(names, rows[between[0]], strict=False)) if between else {}
+    return Header(
+        names,
+        {column: unit.strip("[]()") for column, unit in units.items()},
+        first_row,
+        [
+            _is_plain_number([_cell(rows[position], column) for position in body])
+            for column in range(len(names))
+        ],
+        filled.index(header) + max(0, len(between) - 1),
+    )
+
+
+def _cell(row: list[str], column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+def _kind(cell: str) -> str:
+    return (
+        "number"
+        if _NUMBER.fullmatch(cell) and not looks_like_time(cell)
+        else "time"
+        if looks_like_time(cell)
+        else "text"
+    )
+
+
+def _anchor(rows: list[list[str]]) -> tuple[int, str]:
+    """The column by which rows of data can be told: the first of times, or else the first of numbers."""
+    rows = rows[-40:]
+    for kind in ("time", "number"):
+        for column in range(max(map(len, rows))):
+            if 3 * sum(_kind(_cell(row, column)) == kind for row in rows) >= len(rows):
+                return column, kind
+    return 0, "text"
+
+
+def _could_name_columns(row: list[str], anchor: int) -> bool:
+    return _kind(_cell(row, anchor)) == "text" and not any(map(looks_like_time, row))
+
+
+def _header_score(row: list[str], width: int) -> float:
+    return min(len(set(row) - {""}), width) + width / 2 * any(map(names_time, row)) * (
+        sum(map(bool, row)) > 1
+    )
+
+
+def _has_row_names(rows: list[list[str]], anchor: int) -> bool:
+    """R writes a first column that its header does not name. A trailing separator also adds a field."""
+    return anchor > 0 and any(row[-1] for row in rows)
+
+
+def _names(name: str, cells: list[str]) -> list[str]:
+    if cells[0].startswith("#") and names_time(cells[0]):
+        cells = [cells[0].lstrip("# "), *cells[1:]]
+    names = [cell or f"unnamed {position}" for position, cell in enumerate(cells, 1)]
+    repeated, times = Counter(names).most_common(1)[0]
+    if times > 1:
+        raise MotefuseError(f"{name} has {times} columns called {repeated!r}. Give each its own name.")
+    return names
+
+
+def _is_plain_number(cells: list[str]) -> bool:
+    return any(cells) and all(_NUMBER.fullmatch(cell) and "," not in cell for cell in cells if cell)

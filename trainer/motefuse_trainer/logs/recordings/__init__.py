@@ -1,0 +1,1 @@
+"""Reading a head's recordings as logs."""

@@ -1,0 +1,70 @@
+"""How often a log's channels are written: on a period, or only on change."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from motefuse.arrays import Floats
+from motefuse.site.schema import Channel
+from motefuse_trainer.logs.log import MICROSECONDS, Log
+
+_MOST_GAPS = 200_000  # from the start of a log; more would not change the answer
+_LEAST_ROWS = 20  # to tell a pattern from chance
+
+
+def is_on_change(log: Log, channel: str) -> bool:
+    """Whether rows never repeat what the last said, and come at uneven times."""
+    series = log.series(channel)
+    gaps = _gaps(log, channel)
+    if series.on_change or (len(gaps) < _LEAST_ROWS and series.logged is None):
+        return series.on_change
+    if len(gaps) >= _LEAST_ROWS and np.mean(gaps > 1.6 * np.quantile(gaps, 0.25)) < 0.1:
+        return False
+    # In a wide log a row is written when any of its channels changes.
+    together = (
+        [channel] if series.logged is not None else [n for n, s in log.channels.items() if s.logged is None]
+    )
+    repeats = np.ones(len(gaps), np.bool_)
+    for name in together:
+        readings = log.own_rows(name)[1][: len(gaps) + 1]
+        repeats &= readings[1:] == readings[:-1]
+    # Noisy readings never repeat either, so only gaps too long for a slow or lossy logger are proof.
+    long_gaps = len(gaps) < 2 or np.quantile(gaps, 0.99) > 10 * np.quantile(gaps, 0.25)
+    return bool(long_gaps and repeats.sum() <= (0 if series.logged is None else len(repeats) // 50))
+
+
+def shortest_period(logs: Sequence[Log], channels: Mapping[str, Channel]) -> float | None:
+    """The period of the busiest channel."""
+    periods = []
+    for log in logs:
+        # Channels that share every row share their period too.
+        paces = {
+            (name if log.series(name).logged is not None else None, bool(channel.on_change)): name
+            for name, channel in channels.items()
+        }
+        most_rows = max(len(log.own_rows(name)[0]) for name in paces.values())
+        periods += [
+            channel_period(log, name, on_change)
+            for (_, on_change), name in paces.items()
+            if not on_change or 10 * len(log.own_rows(name)[0]) >= most_rows
+        ]
+    return min((period for period in periods if period), default=None)
+
+
+def channel_period(log: Log, channel: str, on_change: bool) -> float | None:
+    """The usual time between rows, with the clock's jitter averaged out."""
+    gaps = _gaps(log, channel)
+    if not gaps.size:
+        return None
+    # A sensor that reports on change shows its own pace when it changes fastest.
+    usual = np.quantile(gaps, 0.25 if on_change else 0.5, method="lower")
+    mean = max(1 if on_change else 0.001, float(gaps[np.abs(gaps - usual) <= 0.4 * usual].mean()))
+    for unit in (3600, 60, 1):
+        if math.isclose(mean, round(mean / unit) * unit, rel_tol=0.003):
+            return float(round(mean / unit) * unit)
+    return float(f"{mean:.3g}")
+
+
+def _gaps(log: Log, channel: str) -> Floats:
+    return np.diff(log.own_rows(channel)[0][: _MOST_GAPS + 1]) / MICROSECONDS

@@ -1,0 +1,1 @@
+"""Finding and parsing each row's time."""

@@ -1,0 +1,45 @@
+"""Links that flip or lose a sensor's bit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from motefuse.arrays import Floats, Ints
+from motefuse.errors import MotefuseError
+from motefuse.site.schema import Site
+from motefuse_node.rule import BIT, KNOWN
+
+
+@dataclass(frozen=True)
+class Link:
+    """The chance of each fault, for each bit."""
+
+    flip_to_one: float = 0.0
+    flip_to_zero: float = 0.0
+    loss: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not all(0 <= chance <= 1 for chance in (self.flip_to_one, self.flip_to_zero, self.loss)):
+            raise MotefuseError(f"A link's chances must be from 0 to 1, unlike those of {self}.")
+
+
+class Links:
+    def __init__(self, links: Sequence[Link]) -> None:
+        self.perfect = set(links) == {Link()}
+        self.alike = len(set(links)) == 1
+        # [links, bit sent]: the chance of hearing 1 if anything is heard.
+        self.reads_one: Floats = np.array([[link.flip_to_one, 1 - link.flip_to_zero] for link in links])
+        self.arrives: Floats = np.array([1 - link.loss for link in links], float)
+        self.delivers_one: Floats = self.reads_one * self.arrives[:, None]
+
+    @classmethod
+    def of(cls, site: Site) -> "Links":
+        return cls([Link(c.flip_to_one, c.flip_to_zero, c.loss) for c in site.channels.values()])
+
+    def transmit(self, words: Ints, random: np.random.Generator) -> Ints:
+        """Words, with channels on the last axis, as the head might hear them."""
+        chance = np.where(words & BIT, self.reads_one[:, 1], self.reads_one[:, 0])
+        bits = np.where(random.random(words.shape) < chance, KNOWN | BIT, KNOWN)
+        heard = (words & KNOWN != 0) & (random.random(words.shape) < self.arrives)
+        return np.asarray(words & ~(KNOWN | BIT) | bits * heard, np.int32)

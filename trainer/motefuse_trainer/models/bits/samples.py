@@ -1,0 +1,140 @@
+"""A study as the one-bit searches see it: weighted samples, and each channel's views of them."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.arrays import Flags, Floats, Ints, Longs
+from motefuse.jit import kernel
+from motefuse.rules import Rule
+from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.fitting.features import feature, unseen_drift, with_baseline
+from motefuse_trainer.fitting.job import Job
+from motefuse_trainer.models.bits.sensor import Bins, Sensor, View, flanks
+from motefuse_trainer.parallel import map_on_cores
+from motefuse_trainer.windows import trailing_max, trailing_min
+
+_BASELINE_SHIFTS = (6, 9)
+_TIMINGS = ((3, 0), (1, 10), (3, 10), (1, 30))  # rise and hold ticks
+_HANDICAP = 0.99  # for each way in which a view is less plain
+_BULK = np.linspace(0, 1, 33)[:-1]
+_TAILS = 0.5 ** np.arange(6, 15)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    sensors: list[Sensor]
+    normal: Floats  # how much each sample stands for normal time, and for events; together they sum to 1
+    event: Floats
+
+    @cached_property
+    def known(self) -> Flags:
+        return np.array([sensor.known for sensor in self.sensors])
+
+    def gain(self, miss_cost: float) -> Floats:
+        """What an alarm on each sample saves."""
+        return miss_cost * self.event - self.normal
+
+
+def study_samples(job: Job, drifting: bool) -> Samples:
+    """With `drifting`, levels are made to wander further than they did, and baselines are on offer."""
+    study = job.study.thinned
+    weights = study.weights / study.weights.sum()
+    normal, event = weights * study.normal, weights * study.event
+
+    def sensor(channel: int) -> Sensor:
+        level, known = feature(study, channel, checks := all_checks[channel])
+        if drifting:
+            level = level + unseen_drift(level, study.normal & known, job.random(channel))
+        views = [instant_view(checks, level, normal * known, event * known)]
+        if job.study.persistent:
+            views = [dataclasses.replace(views[0], hysteresis=_noise(level[known]))]
+            views += _timed_views(views[0], known)
+            for shift in _BASELINE_SHIFTS if drifting else ():
+                views += _baseline_views(study, channel, checks, shift, normal, event)
+        return Sensor(views, known)
+
+    all_checks = job.checks
+    return Samples(map_on_cores(sensor, range(len(all_checks))), normal, event)
+
+
+def instant_view(rule: Rule, values: Ints, normal: Floats, event: Floats) -> View:
+    """The values as they are, open to any interval."""
+    edges = _edges(values, normal, event)
+    bins: Bins = np.empty(len(values), np.uint8)
+    _find_bins(edges, values, bins)
+    return View(rule, bins, edges, flanks(bins, normal))
+
+
+def _noise(values: Ints) -> int:
+    """The usual move between ticks. Hysteresis of this size keeps noise at a threshold off the air."""
+    return int(np.median(np.abs(np.diff(values)))) if len(values) > 1 else 0
+
+
+def _edges(values: Ints, normal: Floats, event: Floats) -> Longs:
+    """Quantiles of each class and of the normal tails, each moved to the middle of the gap above it."""
+    order = np.flatnonzero(normal + event)
+    if not order.size:
+        return np.zeros(1, np.int64)
+    # Sorting values with their positions in the low bits is several times quicker than argsort.
+    keys = np.sort(values[order].astype(np.int64) << 32 | order)
+    ordered, order = keys >> 32, keys & 0xFFFFFFFF
+    quantiles = []
+    for weights, shares in (
+        (normal, np.concatenate([_BULK, _TAILS, 1 - _TAILS, [1 - 1e-9]])),
+        (event, _BULK),
+    ):
+        mass = np.cumsum(weights[order])
+        if mass[-1] > 0:
+            members = ordered[np.searchsorted(mass, shares * mass[-1], side="right")]
+            quantiles += [members, members[:1] - 1]
+    distinct = ordered[np.diff(ordered, prepend=ordered[0] - 1) > 0]
+    places = np.unique(np.searchsorted(distinct, np.concatenate(quantiles), side="right"))
+    places = places[(places > 0) & (places < len(distinct))]
+    return (distinct[places - 1] + distinct[places] - 1) // 2 if places.size else distinct[-1:]
+
+
+def _timed_views(instant: View, known: Flags, signs: tuple[int, ...] = (1, -1)) -> Iterator[View]:
+    """A bit that waits to rise and to fall is a plain threshold on a trailing minimum, then maximum."""
+    for sign in signs:
+        bins, edges = instant.bins, instant.edges
+        if sign < 0:
+            bins, edges = len(edges) - bins, -edges[::-1] - 1
+        for rise_ticks, hold_ticks in _TIMINGS:
+            yield View(
+                replace(instant.rule, rise_ticks=rise_ticks, hold_ticks=hold_ticks),
+                trailing_max(trailing_min(bins * known, rise_ticks), hold_ticks + 1),
+                edges,
+                None,
+                sign,
+                instant.handicap * _HANDICAP,
+            )
+
+
+def _baseline_views(
+    study: Study, channel: int, checks: Rule, shift: int, normal: Floats, event: Floats
+) -> Iterator[View]:
+    rule = with_baseline(study, channel, checks, shift)
+    distance, known = feature(study, channel, rule)
+    # Both sides at once is the plainer rule here: the next event need not move the way the last one did.
+    for values, signs, handicap in ((np.abs(distance), (0,), _HANDICAP), (distance, (1, -1), _HANDICAP**3)):
+        view = instant_view(rule, values, normal * known, event * known)
+        view = View(rule, view.bins, view.edges, view.flanks if signs[0] else None, signs[0], handicap)
+        yield view
+        yield from _timed_views(view, known, signs)
+
+
+@kernel
+def _find_bins(edges: Longs, values: Ints, bins: Bins) -> None:
+    """A binary search with no branches, which noisy values would defeat."""
+    padded = np.full(256, np.iinfo(np.int64).max)
+    padded[: len(edges)] = edges
+    for sample, value in enumerate(values):
+        place = 0
+        for step in (128, 64, 32, 16, 8, 4, 2, 1):
+            place += step * (padded[place + step - 1] < value)
+        bins[sample] = place

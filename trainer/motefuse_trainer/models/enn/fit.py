@@ -1,0 +1,112 @@
+"""From a study, from the site's intervals, or from both, to an extension network."""
+
+from functools import cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.arrays import Floats, Longs
+from motefuse.errors import MotefuseError
+from motefuse.models.enn import ExtensionNetwork
+from motefuse.network import Classes, Network
+from motefuse.rules import given_checks
+from motefuse.site.schema import Site
+from motefuse_node.rule import FLAG_BITS, KNOWN
+from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.fitting.job import Job, Recipe
+from motefuse_trainer.logs.columns.label_column import label_name
+from motefuse_trainer.logs.log import UNLABELLED
+from motefuse_trainer.models.enn.boxes import GIVEN, LOGS, TRIALS, Boxes, fit_boxes
+from motefuse_trainer.models.enn.tables import quantised
+from motefuse_trainer.models.value_channels import all_words, fit_values, value_policy
+
+_MOST_SAMPLES, _LEAST_CLASS_SAMPLES = 3000, 200
+_STEP_SHARES = (0.6, 0.4, 0.25, 0.15, 0.08, 0.04, 0.02)  # cheapest first
+_ERROR_FACTOR, _ERROR_TOLERANCES = 1.1, (0.003, 0.03)
+_UNTRAINED_STEP = 0.1  # of a channel's narrowest half-width
+
+
+def recipes(job: Job) -> list[Recipe]:
+    return [Recipe("enn", "boxes", _fit)]
+
+
+def _fit(job: Job) -> Network:
+    study, values, random = job.study.thinned, job.shared(fit_values), job.random()
+    words, rows = all_words(study, values.rules), _sample_rows(study)
+    features = np.where(words & KNOWN, words >> FLAG_BITS, np.nan)
+    start = given_boxes(study.site, study.classes)
+    manner = GIVEN if start else LOGS if study.persistent else TRIALS
+    boxes = fit_boxes(features[rows], study.labels[rows], len(study.classes.names), manner, random, start)
+    tables = quantised(boxes, study.classes, _quiet_range(features[study.normal]))
+
+    model = ExtensionNetwork(tables, len(values.rules), len(study.classes.names))
+
+    @cache
+    def error(share: float) -> float:
+        sent = all_words(study, values.stepped(share))[rows]
+        return float(np.mean(model.infer(sent[:, None], {})[:, 0].argmax(axis=1) != study.labels[rows]))
+
+    # Sending every change is the last resort, and must buy more than a wider step does.
+    unstepped = error(0)
+    shares = (
+        share
+        for tolerance in _ERROR_TOLERANCES
+        for share in _STEP_SHARES
+        if job.study.persistent and error(share) <= unstepped * _ERROR_FACTOR + tolerance
+    )
+    rules = values.stepped(next(shares, 0))
+    return Network(study.site, rules, "enn", tables, value_policy(study.site, rules), study.classes)
+
+
+def _sample_rows(study: Study) -> Longs:
+    """Evenly spaced ticks of each class, in proportion, but with enough of a rare one to place its box."""
+    labelled = int(np.count_nonzero(study.labels != UNLABELLED))
+    rows = []
+    for label in range(len(study.classes.names)):
+        own = np.flatnonzero(study.labels == label)
+        wanted = min(len(own), max(_LEAST_CLASS_SAMPLES, len(own) * _MOST_SAMPLES // labelled))
+        rows.append(own[np.linspace(0, len(own) - 1, wanted).astype(int)])
+    return np.concatenate(rows)
+
+
+def _quiet_range(features: Floats) -> Floats:
+    """Nearly all that normal time has seen, and half as far again on each side."""
+    ranges = np.tile([-np.inf, np.inf], (features.shape[1], 1))
+    for own, column in zip(ranges, features.T, strict=True):
+        if (known := column[~np.isnan(column)]).size:
+            low, high = np.quantile(known, [0.002, 0.998])
+            own[:] = low - (high - low) / 2, high + (high - low) / 2
+    return ranges
+
+
+def given_boxes(site: Site, classes: Classes) -> Boxes | None:
+    """The site's intervals in counts, with NaN where it gives none."""
+    intervals = {label_name(name).casefold(): one.intervals for name, one in site.classes.items()}
+    if not any(intervals.values()):
+        return None
+    edges = (
+        np.array(
+            [
+                [
+                    intervals.get(name.casefold(), {}).get(channel, (np.nan, np.nan))
+                    for channel in site.channels
+                ]
+                for name in classes.names
+            ]
+        )[:, None]
+        / np.array([channel.resolution for channel in site.channels.values()])[:, None]
+    )
+    return Boxes(edges.mean(axis=3), np.maximum(np.diff(edges)[..., 0] / 2, 0.5))
+
+
+def from_intervals(site: Site, classes: Classes) -> Network:
+    """With no log there is nothing to fit a guard or a flat time to, so only the user's own checks apply."""
+    boxes = given_boxes(site, classes)
+    if boxes is None or np.isnan(boxes.centres).any():
+        raise MotefuseError("With no log, every class in the site file needs an interval for every channel.")
+    steps = (boxes.half_widths.min(axis=(0, 1)) * _UNTRAINED_STEP).astype(int).tolist()
+    rules = tuple(
+        replace(given_checks(channel), sends_value=True, step=step)
+        for channel, step in zip(site.channels.values(), steps, strict=True)
+    )
+    return Network(site, rules, "enn", quantised(boxes, classes), value_policy(site, rules), classes)

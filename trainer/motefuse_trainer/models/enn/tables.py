@@ -1,0 +1,52 @@
+"""From boxes, in counts, to the head's integer tables."""
+
+import numpy as np
+
+from motefuse.arrays import Floats, Ints, Tables
+from motefuse.models import enn
+from motefuse.network import Classes
+from motefuse_trainer.models.enn.boxes import Boxes
+from motefuse_trainer.models.value_channels import exp_table
+
+_EXP_BITS = 6
+
+
+def quantised(boxes: Boxes, classes: Classes, quiet_range: Floats | None = None) -> Tables:
+    """`quiet_range` is `[channels, 2]`: how far normal readings have been seen to go, with room for drift."""
+    standing = np.isin(np.arange(len(classes.names)), classes.alarms).astype(np.int32)
+    standing[np.isnan(boxes.centres[:, 0, 0])] = -1
+    sharpness = 2.0 ** (_EXP_BITS + enn.SHARPNESS_BITS - enn.DISTANCE_BITS) / boxes.temperature
+    return {
+        "centres": _positions(np.nan_to_num(boxes.centres)),
+        "half_widths": _positions(np.nan_to_num(boxes.half_widths)).clip(1, None),
+        "bounds": _positions(
+            np.stack(
+                [-_bound(boxes, standing, quiet_range, -1), _bound(boxes, standing, quiet_range, 1)], axis=1
+            )
+        ),
+        "standing": standing,
+        "sharpness": np.array([max(1, round(sharpness))], np.int32),
+        "exp": exp_table(_EXP_BITS),
+    }
+
+
+def _positions(counts: Floats) -> Ints:
+    return (
+        np.round(counts * (1 << enn.POSITION_BITS))
+        .clip(-enn.POSITION_LIMIT, enn.POSITION_LIMIT)
+        .astype(np.int32)
+    )
+
+
+def _bound(boxes: Boxes, standing: Ints, quiet_range: Floats | None, side: int) -> Floats:
+    """On a side where an alarm box reaches past every quiet one, a place well clear of all that is quiet."""
+
+    def reach(kind: int, towards: int) -> Floats:
+        edges = (towards * boxes.centres + boxes.half_widths)[standing == kind]
+        return np.asarray(edges.max(axis=(0, 1), initial=-np.inf))
+
+    quiet, alarm = reach(0, side), reach(1, side)
+    bound = np.maximum((quiet + alarm) / 2, quiet + (quiet + reach(0, -side)) / 4)
+    if quiet_range is not None:
+        bound = np.maximum(bound, side * quiet_range[:, (side + 1) // 2])
+    return np.where(alarm > quiet, bound, np.inf)

@@ -1,0 +1,89 @@
+"""From a study to a logistic network."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import expit, logit
+
+from motefuse.alarm_policy import Policy
+from motefuse.arrays import Floats, Tables
+from motefuse.codes import CERTAIN
+from motefuse.models.bits import WEIGHT_LIMIT
+from motefuse.models.logistic import SCORE_SHIFT
+from motefuse.network import Network
+from motefuse_trainer.fitting.job import Job, Recipe
+from motefuse_trainer.models.bits.reliance import reliance
+from motefuse_trainer.models.bits.samples import Samples, study_samples
+from motefuse_trainer.models.bits.search import common_rate_cuts, own_best_cuts, sweep
+from motefuse_trainer.models.bits.sensor import Cut
+from motefuse_trainer.models.logistic.fusion import CountLogistic, LogisticFusion, Penalty
+
+_SCORES_PER_NAT = 2048
+_REACH_NATS = 10  # beyond this the probability rounds to 0 or 1
+_STRENGTH = 1e-3
+_COUNT_STRENGTH = 1e-6  # two weights need only be kept finite
+_SWEEPS = 3
+_LEAST_COUNTED_CHANNELS = 3
+_PENALTIES: tuple[Penalty, ...] = ("L2", "L1")
+
+
+def recipes(job: Job) -> list[Recipe]:
+    by_channel = [
+        Recipe(
+            "logistic",
+            f"{'drifting' if drifting else 'steady'} levels, {sweeps} sweeps, {penalty}",
+            partial(_fit_channels, drifting=drifting, sweeps=sweeps, penalty=penalty),
+        )
+        for drifting in ((True, False) if job.study.persistent else (False,))
+        for sweeps in (0, _SWEEPS)
+        for penalty in _PENALTIES
+    ]
+    if len(job.study.counts) < _LEAST_COUNTED_CHANNELS:
+        return by_channel
+    by_count = [
+        Recipe("logistic", f"counts, {each}", partial(_fit_counts, penalty=each)) for each in _PENALTIES
+    ]
+    return by_channel + by_count if job.study.persistent else by_count + by_channel
+
+
+def _fit_channels(job: Job, drifting: bool, sweeps: int, penalty: Penalty) -> Network:
+    samples = job.shared(study_samples, drifting)
+    fusion = LogisticFusion(samples, penalty, _STRENGTH)
+    return _network(job, samples, sweep(samples, job.shared(_own_cuts, drifting), fusion, sweeps), fusion)
+
+
+def _own_cuts(job: Job, drifting: bool) -> list[Cut]:
+    return own_best_cuts(job.shared(study_samples, drifting))
+
+
+def _fit_counts(job: Job, penalty: Penalty) -> Network:
+    samples = job.shared(study_samples, job.study.persistent)
+    fusion = CountLogistic(samples, penalty, _COUNT_STRENGTH)
+    return _network(job, samples, sweep(samples, common_rate_cuts(samples, fusion), fusion, 0), fusion)
+
+
+def _network(job: Job, samples: Samples, cuts: list[Cut], fusion: LogisticFusion) -> Network:
+    sways = fusion.weights[:, 1] - fusion.weights[:, 0]
+    # A channel that the head would ignore keeps its checks and sends nothing else.
+    rules = tuple(
+        sensor.rule(cut) if sway != 0 else checks
+        for sensor, cut, sway, checks in zip(samples.sensors, cuts, sways, job.checks, strict=True)
+    )
+    threshold = 1 / (1 + (job.goal.miss_cost or 1))
+    margin = logit(threshold) - fusion.bias - fusion.weights[:, 0].sum()
+    high = int(np.clip(round(threshold * CERTAIN), 1, CERTAIN))
+    policy = Policy(high=high, low=high - 1, reliance=reliance(job.study.site, np.abs(sways), margin))
+    return Network(
+        job.study.site, rules, "logistic", tables(fusion.weights, fusion.bias), policy, job.study.classes
+    )
+
+
+def tables(weights: Floats, bias: float) -> Tables:
+    entry = 1 << SCORE_SHIFT
+    reach = _REACH_NATS * _SCORES_PER_NAT
+    middles = np.arange(-reach, reach, entry) + entry / 2
+    return {
+        "weights": np.clip(np.round(weights * _SCORES_PER_NAT), -WEIGHT_LIMIT, WEIGHT_LIMIT).astype(np.int32),
+        "bias": np.array([round(bias * _SCORES_PER_NAT) + reach], np.int32),
+        "sigmoid": np.round(CERTAIN * expit(middles / _SCORES_PER_NAT)).astype(np.int32),
+    }

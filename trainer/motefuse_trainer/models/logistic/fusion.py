@@ -1,0 +1,120 @@
+"""Fitting logistic weights to bits."""
+
+from functools import reduce
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import entr, expit
+
+from motefuse.arrays import Flags, Floats, Longs
+from motefuse_trainer.models.bits.samples import Samples
+
+Penalty = Literal["L1", "L2"]
+
+_LEAST_TRIAL_WEIGHT = 0.5  # a channel with no weight is asked what it would send if it had some
+
+
+class LogisticFusion:
+    """A weight for each channel. None is negative, so a 1 never makes an alarm less likely."""
+
+    _signed = False
+
+    def __init__(self, samples: Samples, penalty: Penalty, strength: float) -> None:
+        self._normal, self._event, self._known = samples.normal, samples.event, samples.known
+        self._penalty = penalty
+        # In proportion to the label's entropy, so that rare events are not penalised away.
+        self._strength = strength * float(entr(self._event.sum()) + entr(self._normal.sum()))
+        mass = self._normal + self._event
+        self._mass, self._known_mass = mass, np.array([max(mass @ known, 1e-300) for known in self._known])
+
+    def refit(self, bits: Flags) -> None:
+        rates = np.array([self._mass @ ones for ones in bits]) / self._known_mass
+        first, members = _distinct(np.packbits(np.vstack([bits, self._known]), axis=0))
+        # Centred bits make an unknown channel, which is left out of the sum, count as its average.
+        sways = self._fit((bits[:, first] - rates[:, None]) * self._known[:, first], members)
+        self.weights = np.stack([-rates * sways, (1 - rates) * sways], axis=1)  # for a 0 and for a 1
+
+    def _fit(self, inputs: Floats, members: Longs) -> Floats:
+        """The weights for `inputs[:, members]`."""
+        normal, event = (np.bincount(members, each).astype(float) for each in (self._normal, self._event))
+        if self._signed:
+            # Each weight is the difference of two that are not negative, which keeps L1 smooth.
+            both, self.bias = self._solve(np.vstack([inputs, -inputs]), normal, event)
+            sways = np.subtract(*np.split(both, 2))
+        else:
+            sways, self.bias = self._solve(inputs, normal, event)
+        scores = sways @ inputs + self.bias
+        self.benefit = -float(_log_loss(scores, normal, event).sum())
+        self._scores = scores[members]
+        return sways
+
+    def withdraw(self, sensor: int, bits: Flags) -> Floats:
+        zero, one = self.weights[sensor]
+        self._scores -= np.where(bits, one, zero) * self._known[sensor]
+        one = max(one, zero + _LEAST_TRIAL_WEIGHT)
+        return self._loss(self._scores + zero) - self._loss(self._scores + one)
+
+    def restore(self, sensor: int, bits: Flags) -> None:
+        zero, one = self.weights[sensor]
+        self._scores += np.where(bits, one, zero) * self._known[sensor]
+
+    def _loss(self, scores: Floats) -> Floats:
+        return _log_loss(scores, self._normal, self._event)
+
+    def _solve(self, inputs: Floats, normal: Floats, event: Floats) -> tuple[Floats, float]:
+        scale = 1 / min(normal.sum(), event.sum())  # keeps the solver's tolerances meaningful for rare events
+
+        def objective(parameters: Floats) -> tuple[float, Floats]:
+            sways = parameters[:-1]
+            scores = sways @ inputs + parameters[-1]
+            slopes = (normal + event) * expit(scores) - event
+            size, size_slope = (sways.sum(), 1) if self._penalty == "L1" else (sways @ sways / 2, sways)
+            loss = _log_loss(scores, normal, event).sum() + self._strength * size
+            return scale * loss, scale * np.append(
+                inputs @ slopes + self._strength * size_slope, slopes.sum()
+            )
+
+        start = np.append(np.zeros(len(inputs)), np.log(event.sum() / normal.sum()))
+        bounds = [(0, None)] * len(inputs) + [(None, None)]
+        found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+        return found[:-1], float(found[-1])
+
+
+class CountLogistic(LogisticFusion):
+    """For alike sensors: the features are the number that report and the number of ones."""
+
+    _signed = True
+
+    def __init__(self, samples: Samples, penalty: Penalty, strength: float) -> None:
+        super().__init__(samples, penalty, strength)
+        self._reporting = self._known.sum(axis=0)
+
+    def refit(self, bits: Flags) -> None:
+        counts = np.stack([self._reporting, bits.sum(axis=0, dtype=np.int16)])
+        keys = counts[0] * (len(bits) + 1) + counts[1]
+        present = np.flatnonzero(seen := np.bincount(keys))
+        centre = counts @ self._mass
+        inputs = np.array(divmod(present, len(bits) + 1)) - centre[:, None]
+        reporting, one = self._fit(inputs, (np.cumsum(seen > 0) - 1)[keys])
+        self.bias -= centre @ [reporting, one]
+        self.weights = np.tile([reporting, reporting + one], (len(bits), 1))
+
+
+def _log_loss(scores: Floats, normal: Floats, event: Floats) -> Floats:
+    softplus = np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores)))
+    return np.asarray((normal + event) * softplus - event * scores)
+
+
+def _distinct(columns: np.ndarray) -> tuple[Longs, Longs]:
+    """A sample of each distinct column, and which of those each column is."""
+    if len(columns) <= 8:  # integers sort far faster than bytes do
+        keys = reduce(
+            lambda high, low: high << 8 | low,
+            columns,
+            np.zeros(columns.shape[1], np.min_scalar_type(256 ** len(columns) - 1)),
+        )
+    else:
+        keys = np.ascontiguousarray(columns.T).view(f"V{len(columns)}").ravel()
+    _, first, members = np.unique(keys, return_index=True, return_inverse=True)
+    return first, members

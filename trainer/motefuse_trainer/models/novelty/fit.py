@@ -1,0 +1,116 @@
+"""Fitting thresholds and a count to a false-alarm rate."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.arrays import Flags, Floats, Ints
+from motefuse.errors import MotefuseError
+from motefuse.network import Network
+from motefuse.rules import Rule
+from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_trainer.fitting.features import feature, with_baseline
+from motefuse_trainer.fitting.job import Job, Recipe
+from motefuse_trainer.models.novelty.peaks import Peaks
+from motefuse_trainer.models.vote.fit import vote_network
+from motefuse_trainer.models.vote.rule import VoteRule
+from motefuse_trainer.models.vote.search import parse_fusion
+from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS
+from motefuse_trainer.windows import runs, trailing_max, trailing_min
+
+USUAL_RATE = 1 / 7  # false alarms a day
+LEAST_COUNTED = 3  # a log that should hold fewer false alarms than this cannot show their rate
+USUAL_SHIFT = 6
+_RISE_TICKS = 3  # lone outliers are not events
+_MARGIN = 0.7  # of the allowed rate, as later data strays more than the data that was fitted
+_CHANNELS_A_VOTE = 8  # an event is taken to reach at least one channel in this many,
+_FADE = 0.25  # and to fade as this power of a channel's rank
+
+
+@dataclass(frozen=True, eq=False)
+class Strays:
+    rules: list[Rule]  # with their baselines
+    sizes: Ints  # [channels, ticks]: the distance from the baseline that has lasted for the rise time
+    ordinary: Flags  # normal ticks, less those that look like events that nobody marked
+    peaks: Peaks
+
+
+def recipes(job: Job) -> list[Recipe]:
+    """With labels, these compete with the supervised fits, and the labels choose among them."""
+    if job.settings.fusion != "auto":
+        return []
+    rate = job.goal.false_alarms_per_day
+    return [
+        Recipe(
+            "vote",
+            f"straying from baselines of {2**shift} ticks",
+            partial(fit, shift=shift, rate=each),
+            False,
+            job.study.rare_events and shift == USUAL_SHIFT,
+        )
+        for shift in ((USUAL_SHIFT, 8, 10) if job.study.rare_events else (8,))
+        for each in ([rate, rate / 3] if rate else [USUAL_RATE, USUAL_RATE / 4, USUAL_RATE * 5])
+    ]
+
+
+def strays(job: Job, shift: int) -> Strays:
+    study = job.study
+    rules = [with_baseline(study, channel, checks, shift) for channel, checks in enumerate(job.checks)]
+    sizes = np.empty_like(study.counts)
+    for channel, rule in enumerate(rules):
+        sizes[channel] = trailing_min(np.abs(feature(study, channel, rule)[0]), _RISE_TICKS)
+    usable = study.calm
+    ordinary = usable & ~Peaks(sizes, usable).outliers()
+    if 2 * ordinary.sum() < usable.sum():
+        ordinary = usable
+    return Strays(rules, sizes, ordinary, Peaks(sizes, ordinary))
+
+
+def fit(job: Job, shift: int, rate: float) -> Network:
+    found = job.shared(strays, shift)
+    allowed = _MARGIN * rate * found.ordinary.sum() * job.study.site.period_seconds / 86_400
+    thresholds = {count: _calibrate(found, count, allowed) for count in _counts(job, allowed)}
+    count = min(thresholds, key=lambda count: np.log(thresholds[count]).mean() + _FADE * math.log(count))
+    # Hysteresis makes one bit last longer and no more often, but would bring several together more often.
+    rules = [
+        replace(rule, low=-size, high=size, hysteresis=size // 4 * (count == 1), rise_ticks=_RISE_TICKS)
+        for rule, size in zip(
+            found.rules, np.minimum(thresholds[count], FEATURE_LIMIT).astype(int).tolist(), strict=True
+        )
+    ]
+    return vote_network(job.study, rules, VoteRule.at_least(count, len(rules)))
+
+
+def _counts(job: Job, allowed: float) -> list[int]:
+    channels = len(job.study.counts)
+    if job.settings.fusion in ("auto", "k-of-l"):
+        most = channels // _CHANNELS_A_VOTE if allowed >= LEAST_COUNTED else 1
+        return [1 << power for power in range(max(1, most).bit_length())]
+    rule = parse_fusion(job.settings.fusion, channels)
+    if not (isinstance(rule, VoteRule) and rule.counts_ones and len(rule.pattern) == 1):
+        raise MotefuseError("With no labels the fusion rule is a count: give --fusion or, and, or a number.")
+    return [rule.high + 1]
+
+
+def _calibrate(found: Strays, count: int, allowed: float) -> Floats:
+    """Thresholds that every channel passes equally often, and that alarm at most `allowed` times on the log.
+
+    Sensors stray together and for long stretches, so the alarms are counted, not worked out from a binomial.
+    """
+    few = allowed / len(found.rules)
+    if count == 1 and allowed < LEAST_COUNTED:
+        return found.peaks.threshold(few)
+    low, high = math.log(few / 100), math.log(found.peaks.blocks)
+    for _ in range(12):
+        middle = (low + high) / 2
+        votes = np.zeros(len(found.ordinary), np.int16)
+        for size, threshold in zip(found.sizes, found.peaks.threshold(math.exp(middle)), strict=True):
+            votes += size > int(threshold)
+        alarm = (votes >= count) & found.ordinary
+        # Counting episodes alone would pass a network that is always in alarm.
+        quiet = len(runs(trailing_max(alarm, EPISODE_GAP_TICKS + 1))) <= allowed and alarm.mean() < 0.1
+        low, high = (middle, high) if quiet else (low, middle)
+    return found.peaks.threshold(math.exp(low))

@@ -1,0 +1,58 @@
+"""Copies of a study with more to learn from: synthetic events, drift, and sensors that drop out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from motefuse.arrays import Floats
+from motefuse_node.rule import COUNT_LIMIT, FAILED
+from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.fitting.features import unseen_drift
+from motefuse_trainer.models.value_channels import Values
+
+_EVENT_EVERY_TICKS = 200
+_EVENT_TICKS = (8, 40)  # longer ones would be absorbed by the baseline while still labelled
+_EVENT_UNITS = (1.2, 8.0)  # so that each is beyond what normal data does
+_SPIKE_EVERY_TICKS = 300
+_DROPOUT_EVERY_TICKS = 400
+_DROPOUT_TICKS = 100
+
+
+def augmented(study: Study, values: Values, random: np.random.Generator) -> Study:
+    valid = study.counts > FAILED
+    counts, labels = study.counts.astype(np.float32), study.labels.copy()
+    tracked = [channel for channel, rule in enumerate(values.rules) if rule.from_baseline]
+    if study.persistent:
+        for channel in sorted(set(range(len(counts))) - set(tracked)):
+            counts[channel] += unseen_drift(study.counts[channel], study.normal & valid[channel], random)
+    # A few real events teach only their own shapes, and the next will have another.
+    if tracked and study.rare_events:
+        for slot in range(0, study.ticks - _EVENT_EVERY_TICKS, _EVENT_EVERY_TICKS):
+            start = slot + int(random.integers(_EVENT_EVERY_TICKS // 4, _EVENT_EVERY_TICKS // 2))
+            span = slice(start, start + int(_log_uniform(random, *_EVENT_TICKS)))
+            chosen = random.choice(tracked, min(len(tracked), int(random.integers(1, 4))), replace=False)
+            if study.calm[span].all() and valid[chosen, span].all():
+                for channel in chosen:
+                    size = (
+                        random.choice([-1, 1]) * _log_uniform(random, *_EVENT_UNITS) * values.units[channel]
+                    )
+                    counts[channel, span] += size * _shape(random, span.stop - start)
+                labels[span] = study.classes.alarms[0]
+        for tick in random.integers(0, study.ticks, study.ticks // _SPIKE_EVERY_TICKS):
+            channel = random.choice(tracked)
+            counts[channel, tick] += random.normal(0, 4) * values.units[channel]
+    noisy = np.where(valid, np.rint(counts).clip(-COUNT_LIMIT, COUNT_LIMIT).astype(np.int32), study.counts)
+    for start in random.integers(0, study.ticks, study.ticks // _DROPOUT_EVERY_TICKS * (len(counts) > 1)):
+        noisy[random.integers(len(counts)), start : start + random.integers(1, _DROPOUT_TICKS)] = FAILED
+    return replace(study, counts=noisy, labels=labels)
+
+
+def _log_uniform(random: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))
+
+
+def _shape(random: np.random.Generator, ticks: int) -> Floats:
+    """A step, a ramp or a bump."""
+    along = np.arange(1, ticks + 1) / (ticks + 1)
+    shapes = (np.ones(ticks), 0.3 + along, 0.3 + np.sin(np.pi * along))
+    return shapes[random.integers(len(shapes))]

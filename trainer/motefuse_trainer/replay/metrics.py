@@ -1,0 +1,110 @@
+"""Counting how decisions compare with labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from motefuse.arrays import Codes, Flags, Floats, Longs
+from motefuse.codes import ALARM, UNKNOWN
+from motefuse.jit import kernel
+
+EPISODE_GAP_TICKS = 5  # alarms at most this far apart are one episode
+
+# The last axis of a tally. Tallies add.
+HITS, MISSES, FALSE_TICKS, TICKS, UNKNOWN_TICKS = range(5)
+EVENTS, CAUGHT, DELAY_TICKS, FALSE_ALARMS, ALARMS_RAISED, MESSAGES = range(5, 11)
+TALLY_SIZE = 11
+
+
+def tally(decisions: Codes, event: Flags, labelled: Flags, scored: Flags, edges: Longs) -> Floats:
+    """A tally for each stretch between `edges` of one recording. Only `scored` ticks count towards F1."""
+    tallies = np.zeros((len(edges) - 1, TALLY_SIZE))
+    _tally(decisions, event, labelled, scored, edges, tallies)
+    return tallies
+
+
+def f1(tallies: Floats) -> Floats:
+    hits = 2 * tallies[..., HITS]
+    return np.asarray(hits / np.maximum(hits + tallies[..., MISSES] + tallies[..., FALSE_TICKS], 1))
+
+
+@dataclass(frozen=True)
+class Score:
+    f1: float  # by row, with no credit for the rest of a caught event
+    precision: float
+    recall: float
+    events: int
+    caught: int
+    mean_delay_seconds: float | None
+    false_alarms: int
+    false_alarms_per_day: float
+    false_alarm_share: float  # of the time, which shows an alarm that never ends
+    unknown_share: float
+    days: float
+    messages: int
+
+    @classmethod
+    def of(cls, total: Floats, period_seconds: float) -> "Score":
+        days = total[TICKS] * period_seconds / 86_400
+        return cls(
+            f1=float(f1(total)),
+            precision=float(total[HITS] / max(1, total[HITS] + total[FALSE_TICKS])),
+            recall=float(total[HITS] / max(1, total[HITS] + total[MISSES])),
+            events=int(total[EVENTS]),
+            caught=int(total[CAUGHT]),
+            mean_delay_seconds=float(total[DELAY_TICKS] * period_seconds / total[CAUGHT])
+            if total[CAUGHT]
+            else None,
+            false_alarms=int(total[FALSE_ALARMS]),
+            false_alarms_per_day=float(total[FALSE_ALARMS] / days) if days else 0.0,
+            false_alarm_share=float(total[FALSE_TICKS] / max(1, total[TICKS])),
+            unknown_share=float(total[UNKNOWN_TICKS] / max(1, total[TICKS])),
+            days=float(days),
+            messages=int(total[MESSAGES]),
+        )
+
+
+@kernel
+def _tally(
+    decisions: Codes, event: Flags, labelled: Flags, scored: Flags, edges: Longs, tallies: Floats
+) -> None:
+    last_alarm = -EPISODE_GAP_TICKS - 2
+    false_in = -1  # the stretch in which the current episode was counted as false, until it meets an event
+    justified = in_event = caught = False
+    event_start = 0
+    for stretch in range(len(edges) - 1):
+        hits = misses = false_ticks = ticks = unknown_ticks = 0
+        for tick in range(edges[stretch], edges[stretch + 1]):
+            if not labelled[tick]:
+                continue
+            alarm = decisions[tick] == ALARM
+            ticks += 1
+            unknown_ticks += decisions[tick] == UNKNOWN
+            if alarm:
+                if tick - last_alarm > EPISODE_GAP_TICKS + 1:
+                    false_in, justified = -1, False
+                tallies[stretch, ALARMS_RAISED] += tick - last_alarm > 1
+                last_alarm = tick
+            if event[tick]:
+                if not in_event:
+                    tallies[stretch, EVENTS] += 1
+                    event_start, caught = tick, False
+                if alarm:
+                    if not caught:
+                        tallies[stretch, CAUGHT] += 1
+                        tallies[stretch, DELAY_TICKS] += tick - event_start
+                    if false_in >= 0:
+                        tallies[false_in, FALSE_ALARMS] -= 1
+                    false_in, justified, caught = -1, True, True
+                    hits += scored[tick]
+                else:
+                    misses += scored[tick]
+            elif alarm:
+                false_ticks += scored[tick]
+                if not justified and false_in < 0:
+                    false_in = stretch
+                    tallies[stretch, FALSE_ALARMS] += 1
+            in_event = event[tick]
+        tallies[stretch, HITS], tallies[stretch, MISSES] = hits, misses
+        tallies[stretch, FALSE_TICKS], tallies[stretch, TICKS] = false_ticks, ticks
+        tallies[stretch, UNKNOWN_TICKS] = unknown_ticks

@@ -1,0 +1,111 @@
+"""Running a network over a timeline: the firmware's rule on every node, then the head's engine."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from motefuse.arrays import Codes, Ints, Longs
+from motefuse.codes import OFF, SILENT
+from motefuse.engine import Engine
+from motefuse.jit import kernel
+from motefuse.models.base import Model
+from motefuse.network import Network
+from motefuse.rules import Rule, rule_table
+from motefuse.site.schema import Site
+from motefuse_node.rule import STATE_SIZE, WORD, step_node
+from motefuse_trainer.parallel import one_ahead
+from motefuse_trainer.replay.uploads import count_uploads
+
+_BLOCK_CELLS = 1 << 18  # small enough for a block to stay in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """What happened in each tick."""
+
+    decisions: Codes
+    probability: Ints
+    class_probabilities: Ints
+    messages: Ints
+    node_messages: Longs  # each node's total
+
+
+def replay(network: Network, counts: Ints, model: Model | None = None) -> Replay:
+    ticks = counts.shape[1]
+    nodes = Nodes(network.site, network.rules)
+    engine = Engine(network, model=model)
+    decisions, probability = np.empty(ticks, np.int8), np.empty(ticks, np.int32)
+    class_probabilities = np.empty((ticks, len(network.outputs.names)), np.int32)
+    messages = np.empty(ticks, np.int32)
+    for block, reports, sent in one_ahead(nodes.run(counts)):
+        outcome = engine.advance(reports[:, None])
+        decisions[block] = outcome.decisions[:, 0]
+        probability[block] = outcome.probability[:, 0]
+        class_probabilities[block] = outcome.class_probabilities[:, 0]
+        messages[block] = sent
+    uploads = count_uploads(network.site, counts, decisions, messages)
+    return Replay(decisions, probability, class_probabilities, messages, nodes.messages + uploads)
+
+
+class Nodes:
+    """All of a site's nodes, just switched on."""
+
+    def __init__(self, site: Site, rules: Sequence[Rule]) -> None:
+        by_node = site.node_channels()
+        self._channels = np.concatenate(list(by_node.values()))
+        self._starts = np.cumsum([0, *map(len, by_node.values())])
+        self._rules = rule_table(rules)[self._channels]
+        self._states = np.zeros((len(rules), STATE_SIZE), np.int32)
+        self._heartbeats = np.array([site.node_heartbeat_ticks(node) for node in by_node])
+        self._quiet_ticks = self._heartbeats.copy()
+        self.messages = np.zeros(len(by_node), np.int64)
+
+    def run(self, counts: Ints) -> Iterator[tuple[slice, Ints, Ints]]:
+        """Blocks of ticks, each with its reports `[ticks, channels]` and its messages in each tick."""
+        channels, ticks = counts.shape
+        block_ticks = max(256, _BLOCK_CELLS // channels)
+        for start in range(0, ticks, block_ticks):
+            block = slice(start, min(ticks, start + block_ticks))
+            reports = np.full((block.stop - start, channels), SILENT, np.int32)
+            sent = np.zeros(len(reports), np.int32)
+            _run_nodes(
+                counts[self._channels, block], self._channels, self._starts, self._rules, self._states,
+                self._heartbeats, self._quiet_ticks, reports, sent, self.messages,
+            )  # fmt: skip
+            yield block, reports, sent
+
+
+@kernel
+def _run_nodes(
+    counts: Ints,
+    channels: Longs,
+    starts: Longs,
+    rules: Ints,
+    states: Ints,
+    heartbeats: Longs,
+    quiet_ticks: Longs,
+    reports: Ints,
+    sent: Ints,
+    node_messages: Longs,
+) -> None:
+    for node in range(len(heartbeats)):
+        first, end = starts[node], starts[node + 1]
+        own_rules, own_states = rules[first:end], states[first:end]
+        now = np.empty(end - first, np.int32)
+        quiet = quiet_ticks[node]
+        for tick in range(len(reports)):
+            running = False
+            for place in range(end - first):
+                now[place] = counts[first + place, tick]
+                running |= now[place] != OFF
+            if not running:
+                quiet = heartbeats[node]  # so that it reports as soon as it is back
+                continue
+            quiet = step_node(own_rules, own_states, now, quiet, heartbeats[node])  # type: ignore[arg-type]
+            if quiet == 0:
+                sent[tick] += 1
+                node_messages[node] += 1
+                for place in range(end - first):
+                    reports[tick, channels[first + place]] = own_states[place, WORD]
+        quiet_ticks[node] = quiet

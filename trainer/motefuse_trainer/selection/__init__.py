@@ -1,0 +1,1 @@
+"""Choosing among candidate networks by cross-validation."""

@@ -1,0 +1,61 @@
+"""A recipe at each of the operating points that are worth trying."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.alarm_policy import Policy
+from motefuse.codes import CERTAIN
+from motefuse.network import Network
+from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.fitting.job import Job, Recipe
+from motefuse_trainer.fitting.message_budget import within_budget
+from motefuse_trainer.fitting.site_policy import with_site_policy
+from motefuse_trainer.windows import runs
+
+_THRESHOLDS = (0.35, 0.65, 0.2, 0.8, 0.1, 0.9, 0.97, 0.99)
+_TIMINGS = ((1, 1), (1, 3), (3, 3), (1, 10), (3, 10), (10, 10))  # ticks to confirm and to clear
+_WAITS_AN_EVENT = 5
+
+
+@dataclass(frozen=True)
+class Candidate:
+    recipe: Recipe
+    threshold: float | None = None  # None keeps the recipe's own
+    confirm_ticks: int = 1
+    clear_ticks: int = 1
+
+    def policy(self, fitted: Policy) -> Policy:
+        low = fitted.low if self.threshold is None else round(self.threshold * CERTAIN) - 1
+        # With a confirmation time, only near certainty may skip it.
+        high = low + 1 if self.confirm_ticks == 1 else max(low + 1, CERTAIN - (CERTAIN - low) // 200)
+        return replace(
+            fitted, low=low, high=high, confirm_ticks=self.confirm_ticks, clear_ticks=self.clear_ticks
+        )
+
+    def fit(self, job: Job) -> Network:
+        network = self.recipe.fit(job)
+        return as_asked(dataclasses.replace(network, policy=self.policy(network.policy)), job)
+
+
+def as_asked(network: Network, job: Job) -> Network:
+    """Under the site's own policy and the radio budget, where there are any."""
+    return within_budget(with_site_policy(network), job.study.thinned, job.goal.messages_per_day)
+
+
+def candidates(recipe: Recipe, study: Study) -> Iterator[Candidate]:
+    if study.site.policy:
+        yield Candidate(recipe)
+        return
+    # A wait that is a large part of a usual event would suit only the log's longest ones. An outage is
+    # shortened to a few heartbeats, which must be long enough for an alarm to end.
+    longest_wait = min(np.median(np.diff(runs(study.event))) / _WAITS_AN_EVENT, study.site.heartbeat_ticks)
+    timings = [timing for timing in _TIMINGS if max(timing) <= max(1, longest_wait * study.persistent)]
+    for threshold in (None, *(_THRESHOLDS if recipe.graded else ())):
+        # A vote's probability is always 0 or 1, so it has no middle band to confirm.
+        for confirm_ticks, clear_ticks in timings:
+            if confirm_ticks == 1 or recipe.model != "vote":
+                yield Candidate(recipe, threshold, confirm_ticks, clear_ticks)
