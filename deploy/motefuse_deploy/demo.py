@@ -9,7 +9,7 @@ import click
 
 import motefuse_trainer as trainer
 from motefuse.durations import duration
-from motefuse_deploy.commands.printing import print_evaluation, print_rehearsal, require_agreement, say
+from motefuse_deploy.printing import print_evaluation, print_rehearsal, require_agreement, say
 from motefuse_deploy.rehearsal import rehearse
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.dataset.timeline import lay_out

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import click
 
 from motefuse.mqtt import topics
-from motefuse_deploy.commands.printing import printable
 from motefuse_deploy.operating.connection import Connection
 from motefuse_deploy.operating.views import NodeStatus, View, local_time
+from motefuse_deploy.printing import printable
 
 _COLOURS = {"alarm": "red", "unknown": "yellow", "clear": "green"}  # the most urgent first
 _MOST_DETAILED = 8  # clusters; with more, healthy nodes are left out

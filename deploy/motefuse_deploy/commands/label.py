@@ -1,4 +1,4 @@
-"""`label`."""
+"""The `label` command."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from motefuse_deploy.commands import flags
-from motefuse_deploy.commands.operating import ask
-from motefuse_deploy.commands.printing import print_json, print_rows
+from motefuse_deploy import flags
+from motefuse_deploy.operating.head_request import ask
+from motefuse_deploy.printing import print_json, print_rows
 
 if TYPE_CHECKING:
     from motefuse.mqtt.address import Address

@@ -1,24 +1,15 @@
-"""`demo` and `rehearse`."""
+"""The `rehearse` command."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from motefuse_deploy.commands import flags
-from motefuse_deploy.commands.printing import print_json, print_rehearsal, require_agreement, say
+from motefuse_deploy import flags
+from motefuse_deploy.printing import print_json, print_rehearsal, require_agreement, say
 
 if TYPE_CHECKING:
     from motefuse_trainer.logs.options import LogOptions
-
-
-@click.command()
-@click.argument("scenario", type=click.Choice(["water", "fire"]), default="water")
-def demo(scenario: str) -> None:
-    """Train and rehearse a network on a simulated log."""
-    from motefuse_deploy.demo import run_demo
-
-    run_demo(scenario)
 
 
 @click.command()

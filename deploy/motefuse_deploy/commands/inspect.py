@@ -1,12 +1,12 @@
-"""`inspect`."""
+"""The `inspect` command."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from motefuse_deploy.commands import flags
-from motefuse_deploy.commands.printing import print_json, print_rows
+from motefuse_deploy import flags
+from motefuse_deploy.printing import print_json, print_rows
 
 
 @click.command()

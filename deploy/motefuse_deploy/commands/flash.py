@@ -1,4 +1,4 @@
-"""`flash`."""
+"""The `flash` command."""
 
 import dataclasses
 import sys
@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from motefuse_deploy.commands import flags
-from motefuse_deploy.commands.printing import print_rows, say
+from motefuse_deploy import flags
+from motefuse_deploy.printing import print_rows, say
 
 
 @click.command()

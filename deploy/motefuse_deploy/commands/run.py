@@ -1,16 +1,13 @@
-"""`run`, `feed` and `notify`."""
+"""The `run` command."""
 
 import functools
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from motefuse_deploy.commands import flags
-
-if TYPE_CHECKING:
-    from motefuse.mqtt.address import Address
+from motefuse_deploy import flags
 
 # Those of Home Assistant's binary sensors for which `on` can mean an alarm.
 DEVICE_CLASSES = [
@@ -116,57 +113,3 @@ def run(
         home_assistant=HomeAssistant(device_class, discovery_prefix) if device_class else None,
         **settings,
     )
-
-
-@click.command()
-@click.argument(
-    "log", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path), default="-"
-)
-@flags.broker_flags
-@flags.cluster_flag
-@click.option(
-    "--channel", metavar="NAME", help="Standard input has only this channel's readings, one a line."
-)
-@flags.declare_log_flags
-def feed(log: Path, address: "Address", cluster: str, channel: str | None, **log_flags: Any) -> None:
-    """Publish readings from standard input, or each row that is added to a log."""
-    from motefuse_deploy.feeding import lines, publishing
-
-    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
-    if str(log) == "-":
-        # Python aborts at exit if a thread is reading `sys.stdin` itself.
-        stream = open(0, "rb", closefd=False)  # noqa: SIM115
-        rows = lines.read_lines(stream, channel, log_flags["ignore"])
-    elif channel:
-        raise click.UsageError("--channel is for standard input. A log names its channels.")
-    else:
-        from motefuse_deploy.feeding.following import follow
-        from motefuse_trainer.logs.options import LogOptions
-
-        rows = follow(log, LogOptions(**log_flags))
-    publishing.publish(rows, address, cluster)
-
-
-@click.command()
-@click.argument("file", type=flags.INPUT)
-def notify(file: Path) -> None:
-    """Send a test notice to each webhook in a file for `run --notify`."""
-    from datetime import UTC, datetime
-
-    import msgspec
-
-    from motefuse.head.notify.config import Notice, Webhook, load_notifications
-    from motefuse.head.notify.webhooks import DeliveryError, deliver
-
-    settings, failed = load_notifications(file), False
-    notice = msgspec.json.encode(Notice("test", "", "", datetime.now(UTC), "This is a test from motefuse."))
-    pings = [(Webhook(url=settings.ping_url), None)] if settings.ping_url else []
-    for webhook, content in [*((hook, notice) for hook in settings.webhooks), *pings]:
-        try:
-            deliver(webhook, content)
-            click.echo(f"{webhook.host} took the {'notice' if content else 'ping'}.")
-        except DeliveryError as error:
-            click.echo(str(error), err=True)
-            failed = True
-    if failed:
-        raise click.ClickException(f"Check the URLs and headers in {file}.")

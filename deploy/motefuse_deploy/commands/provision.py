@@ -1,10 +1,10 @@
-"""`provision`."""
+"""The `provision` command."""
 
 from pathlib import Path
 
 import click
 
-from motefuse_deploy.commands import flags
+from motefuse_deploy import flags
 
 
 @click.command()

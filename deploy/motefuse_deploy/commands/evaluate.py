@@ -1,0 +1,30 @@
+"""The `evaluate` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from motefuse_deploy import flags
+from motefuse_deploy.printing import print_evaluation, print_json, say
+
+if TYPE_CHECKING:
+    from motefuse_trainer.logs.options import LogOptions
+
+
+@click.command()
+@flags.bundle_argument
+@flags.logs_argument
+@click.option("--report", type=flags.OUTPUT, help="An HTML page to write.")
+@flags.json_flag
+@flags.log_flags
+def evaluate(
+    bundle: Path, logs: tuple[Path, ...], report: Path | None, as_json: bool, options: "LogOptions"
+) -> None:
+    """Score a bundle on labelled logs."""
+    import motefuse_trainer as trainer
+
+    if report:
+        flags.check_output(report, [bundle, *logs, options.events, options.exclude])
+    evaluation = trainer.evaluate(bundle, logs, report=report, options=options, say=say)
+    (print_json if as_json else print_evaluation)(evaluation)

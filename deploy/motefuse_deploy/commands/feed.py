@@ -1,0 +1,41 @@
+"""The `feed` command."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from motefuse_deploy import flags
+
+if TYPE_CHECKING:
+    from motefuse.mqtt.address import Address
+
+
+@click.command()
+@click.argument(
+    "log", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path), default="-"
+)
+@flags.broker_flags
+@flags.cluster_flag
+@click.option(
+    "--channel", metavar="NAME", help="Standard input has only this channel's readings, one a line."
+)
+@flags.declare_log_flags
+def feed(log: Path, address: "Address", cluster: str, channel: str | None, **log_flags: Any) -> None:
+    """Publish readings from standard input, or each row that is added to a log."""
+    from motefuse_deploy.feeding import lines, publishing
+
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
+    if str(log) == "-":
+        # Python aborts at exit if a thread is reading `sys.stdin` itself.
+        stream = open(0, "rb", closefd=False)  # noqa: SIM115
+        rows = lines.read_lines(stream, channel, log_flags["ignore"])
+    elif channel:
+        raise click.UsageError("--channel is for standard input. A log names its channels.")
+    else:
+        from motefuse_deploy.feeding.following import follow
+        from motefuse_trainer.logs.options import LogOptions
+
+        rows = follow(log, LogOptions(**log_flags))
+    publishing.publish(rows, address, cluster)

@@ -1,0 +1,37 @@
+"""The `fetch` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from motefuse_deploy import flags
+
+if TYPE_CHECKING:
+    from motefuse.mqtt.address import Address
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    type=flags.OUTPUT,
+    default="recordings.db",
+    show_default=True,
+    help="The file to add to.",
+)
+@flags.broker_flags
+@flags.clusters_flag
+def fetch(output: Path, address: "Address", clusters: tuple[str, ...]) -> None:
+    """Bring a head's recordings and labels here, as a log."""
+    from motefuse_deploy.operating import fetching
+    from motefuse_deploy.operating.connection import Operator
+
+    flags.check_output(output, [])
+    with Operator(address, clusters) as operator:
+        for cluster in clusters:
+            added, damaged = fetching.fetch(operator, cluster, output)
+            click.echo(
+                f"Added {added:,} entries of {cluster} to {output}."
+                + f" Left out {damaged} damaged ones." * bool(damaged)
+            )

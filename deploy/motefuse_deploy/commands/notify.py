@@ -1,0 +1,32 @@
+"""The `notify` command."""
+
+from pathlib import Path
+
+import click
+
+from motefuse_deploy import flags
+
+
+@click.command()
+@click.argument("file", type=flags.INPUT)
+def notify(file: Path) -> None:
+    """Send a test notice to each webhook in a file for `run --notify`."""
+    from datetime import UTC, datetime
+
+    import msgspec
+
+    from motefuse.head.notify.config import Notice, Webhook, load_notifications
+    from motefuse.head.notify.webhooks import DeliveryError, deliver
+
+    settings, failed = load_notifications(file), False
+    notice = msgspec.json.encode(Notice("test", "", "", datetime.now(UTC), "This is a test from motefuse."))
+    pings = [(Webhook(url=settings.ping_url), None)] if settings.ping_url else []
+    for webhook, content in [*((hook, notice) for hook in settings.webhooks), *pings]:
+        try:
+            deliver(webhook, content)
+            click.echo(f"{webhook.host} took the {'notice' if content else 'ping'}.")
+        except DeliveryError as error:
+            click.echo(str(error), err=True)
+            failed = True
+    if failed:
+        raise click.ClickException(f"Check the URLs and headers in {file}.")

@@ -1,0 +1,33 @@
+"""The `predict` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from motefuse_deploy import flags
+from motefuse_deploy.printing import say
+
+if TYPE_CHECKING:
+    from motefuse_trainer.logs.options import LogOptions
+
+
+@click.command()
+@flags.bundle_argument
+@flags.logs_argument
+@click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The CSV file to write.")
+@flags.runtime_flag
+@flags.log_flags
+def predict(
+    bundle: Path,
+    logs: tuple[Path, ...],
+    output: Path,
+    runtime: Literal["native", "onnx"],
+    options: "LogOptions",
+) -> None:
+    """Write the decision for each time in a log."""
+    import motefuse_trainer as trainer
+    from motefuse_trainer.logs.writing import write_csv
+
+    flags.check_output(output, [bundle, *logs, options.events, options.exclude])
+    write_csv(trainer.predict(bundle, logs, runtime=runtime, options=options, say=say), output)

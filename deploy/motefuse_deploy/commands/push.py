@@ -1,0 +1,70 @@
+"""The `push` command."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from motefuse_deploy import flags
+from motefuse_deploy.printing import say
+
+if TYPE_CHECKING:
+    from motefuse.mqtt.address import Address
+
+_STILL_PUSHING = 3
+
+
+@click.command()
+@click.argument("bundle", type=flags.INPUT, required=False)
+@click.option("--rollback", is_flag=True, help="Return to the bundle before, or give up a push.")
+@click.option(
+    "--force", is_flag=True, help="Switch even if that drops a hard limit, ends an alarm, or is unknown."
+)
+@click.option(
+    "--wait",
+    type=flags.Duration(),
+    default="3h",
+    show_default=True,
+    help="For the nodes. The head goes on by itself.",
+)
+@flags.broker_flags
+@flags.clusters_flag
+def push(
+    bundle: Path | None,
+    rollback: bool,
+    force: bool,
+    wait: float,
+    address: "Address",
+    clusters: tuple[str, ...],
+) -> None:
+    """Send a bundle to the head, which changes over to it with no blind spell.
+
+    The exit status is 3 if the head is still waiting for a node when --wait is over.
+    """
+    from motefuse.head.requests import MOST_PUSH_BYTES
+    from motefuse.mqtt import topics
+    from motefuse_deploy.operating import pushing
+    from motefuse_deploy.operating.connection import Operator
+
+    if bool(bundle) == rollback:
+        raise click.UsageError("Give a bundle, or --rollback.")
+    if bundle and bundle.suffix == ".toml":
+        raise click.UsageError("A site file cannot be pushed. Make a bundle with `train --site`.")
+    if bundle and not 0 < bundle.stat().st_size <= MOST_PUSH_BYTES:
+        raise click.ClickException(
+            f"{bundle} is empty, or over the limit of {MOST_PUSH_BYTES >> 20} MB for a push."
+        )
+    with Operator(address, clusters, [topics.node_status(cluster, "+") for cluster in clusters]) as operator:
+        bundles = {}
+        for cluster in clusters:
+            bundles[cluster] = (
+                pushing.send(operator, cluster, bundle.read_bytes(), force)
+                if bundle
+                else pushing.send_back(operator, cluster, force)
+            )
+            say(f"{cluster}: the head has checked and saved bundle {bundles[cluster]}.")
+        late = pushing.follow(operator, bundles, wait, say)
+    for cluster, bundle_id in bundles.items():
+        click.echo(f"{cluster} {'is still changing to' if cluster in late else 'runs'} bundle {bundle_id}.")
+    sys.exit(_STILL_PUSHING if late else 0)
