@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STUBS := .venv/micropython-stubs
+FLOORS := build/floors
 
-.PHONY: demo test test-slow bench fuzz papers lint lock
+.PHONY: demo test test-slow test-floors bench fuzz papers lint lock
 
 demo: .venv/installed
 	$(BIN)/motefuse demo
@@ -10,16 +11,22 @@ demo: .venv/installed
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
 
-# Whole logs and long fault runs.
+# The tests that train on whole logs or inject faults for a long time.
 test-slow: .venv/installed
 	$(BIN)/pytest -q -m slow
+
+# The tests on the oldest Python, and the oldest version of each dependency, that pyproject.toml allows.
+# TESTS=tests/deploy runs a part of them.
+test-floors: $(FLOORS)/installed
+	OMP_NUM_THREADS=1 NUMBA_CACHE_DIR=$(abspath $(FLOORS))/kernels \
+		$(FLOORS)/bin/pytest -q -n auto --maxprocesses 4 $(TESTS)
 
 # Rewrites the tables of docs/measurements.md, in about half an hour. ONLY=head runs one script.
 bench: .venv/installed
 	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/python benchmarks/page.py $(ONLY)
 
-# A minute for each parser. What it finds goes in build/fuzz.
+# Fuzzes each parser for a minute, and saves the inputs that break one in build/fuzz.
 fuzz: .venv/installed
 	$(BIN)/pip install -q atheris
 	for parser in site log lines bundle members node head; do \
@@ -27,7 +34,7 @@ fuzz: .venv/installed
 		$(BIN)/python tests/fuzz.py $$parser build/fuzz -max_total_time=60 || exit 1; \
 	done
 
-# The papers' experiments, as plots and CSV in build/papers; and the README's picture.
+# Repeats the papers' experiments, as plots and CSV files in build/papers, and redraws the README's picture.
 papers: .venv/installed
 	$(BIN)/python benchmarks/papers.py build/papers
 	$(BIN)/python benchmarks/picture.py docs/day.svg
@@ -53,4 +60,12 @@ lock: .venv/installed
 
 $(STUBS): .venv/installed firmware/stubs.lock
 	$(BIN)/uv pip install -q -p .venv --target $@ -r firmware/stubs.lock
+	touch $@
+
+# The test tools declare no floors, so they are resolved in a second step, around the pinned floors.
+$(FLOORS)/installed: pyproject.toml | .venv/installed
+	$(BIN)/uv venv -q --clear --python 3.11 $(FLOORS)
+	$(BIN)/uv pip compile -q -p $(FLOORS) pyproject.toml --extra workstation --resolution lowest-direct \
+		-o $(FLOORS)/requirements.txt
+	$(BIN)/uv pip install -q -p $(FLOORS) --compile-bytecode -r $(FLOORS)/requirements.txt --group dev -e .
 	touch $@
