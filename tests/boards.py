@@ -15,8 +15,8 @@ from pathlib import Path
 from motefuse.mqtt.address import Address
 from motefuse.site.schema import Channel, Site
 from motefuse.site.sensors import File
-from motefuse_deploy.flashing.copying import write_folder
-from motefuse_deploy.flashing.image import Access, node_image
+from motefuse_deploy.flashing.copy_files import write_folder
+from motefuse_deploy.flashing.node_files import Access, node_image
 from motefuse_deploy.local import find_programs
 from motefuse_deploy.local.mosquitto import HOST
 

@@ -30,7 +30,7 @@ WATCHED += [
     f"motefuse.head.{name}"
     for name in ("inbox", "listeners", "payloads", "desk", "core", "cores", "pausing", "episodes")
 ]
-WATCHED += ["motefuse_deploy.feeding.lines", "tomllib._parser", "zipfile"]
+WATCHED += ["motefuse_deploy.feeding.parse_lines", "tomllib._parser", "zipfile"]
 
 
 def main(name, folder, *flags):

@@ -26,7 +26,7 @@ from motefuse.limits_bundle import limits_bundle
 from motefuse.rules import node_rules
 from motefuse.site.schema import load_site
 from motefuse.site.sources import Zigbee2Mqtt
-from motefuse_deploy.feeding.lines import read_lines
+from motefuse_deploy.feeding.parse_lines import read_lines
 from motefuse_node.config import Config
 from motefuse_node.mqtt import Client
 from motefuse_node.mqtt_packets import packet

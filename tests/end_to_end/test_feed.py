@@ -10,7 +10,7 @@ import pytest
 from guide import Guide
 from hand_network import hand_network
 from motefuse.errors import MotefuseError
-from motefuse_deploy.feeding.lines import read_lines
+from motefuse_deploy.feeding.parse_lines import read_lines
 from motefuse_deploy.local.mosquitto import HOST, free_port
 from subscriber import wait_until
 

@@ -14,7 +14,7 @@ from command import attempt, motefuse, refusal
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse_deploy.flashing import console, interpreter
+from motefuse_deploy.flashing import console, install_micropython
 from motefuse_deploy.local import find_programs
 from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
 from motefuse_deploy.local.processes import running
@@ -161,7 +161,7 @@ def test_a_mistake_is_found_before_anything_is_written(change, flags, message):
 def test_esptool_takes_the_command_for_each_chip_as_far_as_opening_the_port(tmp_path, chip_id, words):
     header = b"\xe9" + bytes(11) + bytes([chip_id, 0, 0, 0])
     Path("image.bin").write_bytes(header)
-    command = interpreter.esptool_command(Path("image.bin"), header, str(tmp_path / "absent"))
+    command = install_micropython.esptool_command(Path("image.bin"), header, str(tmp_path / "absent"))
     assert set(words) < set(command)
     done = subprocess.run(command, capture_output=True, text=True)
     assert "Could not open" in done.stdout + done.stderr
@@ -174,9 +174,9 @@ def test_erasing_a_board_is_asked_about_and_a_uf2_goes_only_to_a_pico(tmp_path):
     )
     Path("pico").mkdir()
     with pytest.raises(MotefuseError, match="BOOTSEL"):
-        interpreter.copy_uf2(Path("image.bin"), [Path("wiring"), Path("pico")])
+        install_micropython.copy_uf2(Path("image.bin"), [Path("wiring"), Path("pico")])
     Path("pico/INFO_UF2.TXT").write_text("UF2 Bootloader v3.0\nModel: Raspberry Pi RP2\nBoard-ID: RPI-RP2\n")
-    interpreter.copy_uf2(Path("image.bin"), [Path("wiring"), Path("pico")])
+    install_micropython.copy_uf2(Path("image.bin"), [Path("wiring"), Path("pico")])
     assert Path("pico/micropython.uf2").read_bytes() == Path("image.bin").read_bytes()
 
 

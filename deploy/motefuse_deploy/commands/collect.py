@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def collect(seconds: float, address: "Address", cluster: str) -> None:
     """Have the nodes upload their raw readings, while detection goes on."""
     from motefuse.head.requests import Collect
-    from motefuse_deploy.operating.views import local_time
+    from motefuse_deploy.operating.cluster_state import local_time
 
     until = ask(address, cluster, Collect(seconds)).collecting_until
     click.echo(

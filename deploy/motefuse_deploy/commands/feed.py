@@ -24,17 +24,17 @@ if TYPE_CHECKING:
 @flags.declare_log_flags
 def feed(log: Path, address: "Address", cluster: str, channel: str | None, **log_flags: Any) -> None:
     """Publish readings from standard input, or each row that is added to a log."""
-    from motefuse_deploy.feeding import lines, publishing
+    from motefuse_deploy.feeding import parse_lines, publishing
 
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     if str(log) == "-":
         # Python aborts at exit if a thread is reading `sys.stdin` itself.
         stream = open(0, "rb", closefd=False)  # noqa: SIM115
-        rows = lines.read_lines(stream, channel, log_flags["ignore"])
+        rows = parse_lines.read_lines(stream, channel, log_flags["ignore"])
     elif channel:
         raise click.UsageError("--channel is for standard input. A log names its channels.")
     else:
-        from motefuse_deploy.feeding.following import follow
+        from motefuse_deploy.feeding.follow_log import follow
         from motefuse_trainer.logs.options import LogOptions
 
         rows = follow(log, LogOptions(**log_flags))

@@ -48,7 +48,7 @@ def flash(
     from motefuse.bundle import Bundle
     from motefuse.mqtt.address import parse_address
     from motefuse.site.schema import load_site
-    from motefuse_deploy.flashing import console, copying, image, interpreter, passwords
+    from motefuse_deploy.flashing import console, copy_files, install_micropython, node_files, passwords
 
     network = Bundle.load(bundle).network if bundle else None
     if not (wiring := load_site(site) if site else network.site if network else None):
@@ -59,19 +59,19 @@ def flash(
     if address.host in ("localhost", "127.0.0.1", "::1"):
         say(f"On a board, {address.host} is the board itself. It needs the broker's address on your network.")
     wifi_password, password = passwords.find_passwords(secrets, wifi, address.user)
-    access = image.Access(dataclasses.replace(address, password=password), cluster, wifi, wifi_password)
-    files = image.node_image(node, wiring, site.parent if site else Path(), network, access)
+    access = node_files.Access(dataclasses.replace(address, password=password), cluster, wifi, wifi_password)
+    files = node_files.node_image(node, wiring, site.parent if site else Path(), network, access)
     if output:
-        copying.write_folder(files, output, force)
+        copy_files.write_folder(files, output, force)
         say(f"Wrote {len(files)} files in {output}. Copy them all to the board.")
         return
     if micropython:
-        interpreter.install_micropython(
+        install_micropython.install_micropython(
             micropython,
             port,
             force,
             lambda question: sys.stdin.isatty() and click.confirm(question, err=True),
         )
-    readings = copying.flash_board(files, port or console.find_port(), force, say)
+    readings = copy_files.flash_board(files, port or console.find_port(), force, say)
     print_rows([("channel", "first reading"), *sorted(readings.items())])
     say(f"Node {node} is restarting.")

@@ -86,8 +86,8 @@ def _list_alarms(address: "Address", cluster: str, last: int, as_json: bool) -> 
     from motefuse.durations import duration
     from motefuse.head.requests import Alarms
     from motefuse.head.storage.state_db import Alarm
+    from motefuse_deploy.operating.cluster_state import local_time
     from motefuse_deploy.operating.connection import Operator
-    from motefuse_deploy.operating.views import local_time
 
     with Operator(address, [cluster]) as operator:
         alarms = operator.ask(cluster, Alarms(last), dict[str, list[Alarm]])["alarms"]

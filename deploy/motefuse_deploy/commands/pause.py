@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def pause(channel: str, seconds: float, address: "Address", cluster: str) -> None:
     """Ignore a channel, or the whole cluster, for a time. Its baseline starts afresh afterwards."""
     from motefuse.head.requests import Pause
-    from motefuse_deploy.operating.views import local_time
+    from motefuse_deploy.operating.cluster_state import local_time
 
     until = ask(address, cluster, Pause(channel, seconds)).paused[channel or "*"]
     click.echo(printable(f"{channel or cluster} is paused until {local_time(until)}."))

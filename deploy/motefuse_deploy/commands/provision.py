@@ -37,13 +37,13 @@ def provision(
     """Write certificates, passwords and configuration for a secure broker and head."""
     from motefuse.bundle import Bundle, is_bundle
     from motefuse.site.schema import load_site
-    from motefuse_deploy.provisioning import writing
+    from motefuse_deploy.provisioning import config_folder
 
     described = Bundle.load(site).network.site if is_bundle(site) else load_site(site)
-    fresh = writing.provision(
+    fresh = config_folder.provision(
         output,
         described,
-        writing.Placement(hosts, port, bind, install_dir, not is_bundle(site)),
+        config_folder.Placement(hosts, port, bind, install_dir, not is_bundle(site)),
         **changes,
     )
     click.echo(f"Wrote {output}, with {len(fresh)} new password(s) in {output / 'secrets'}.")

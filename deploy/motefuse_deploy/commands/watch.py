@@ -24,7 +24,7 @@ def watch(address: "Address", clusters: tuple[str, ...], once: bool) -> None:
     """Show decisions, their reasons and the nodes, live."""
     from motefuse.mqtt import topics
     from motefuse_deploy.operating.connection import Connection
-    from motefuse_deploy.operating.watching import screen
+    from motefuse_deploy.operating.watch_screen import screen
 
     for cluster in clusters:
         topics.check_name("cluster", cluster)

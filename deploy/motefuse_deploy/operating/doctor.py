@@ -9,9 +9,9 @@ from motefuse.errors import MotefuseError
 from motefuse.mqtt import topics
 from motefuse.mqtt.address import Address
 from motefuse.site.schema import Site
+from motefuse_deploy.operating.check_permissions import ACCESS_LIST, Finding, permissions
+from motefuse_deploy.operating.cluster_state import NodeStatus, View
 from motefuse_deploy.operating.connection import Connection
-from motefuse_deploy.operating.permissions import ACCESS_LIST, Finding, permissions
-from motefuse_deploy.operating.views import NodeStatus, View
 from motefuse_node.config import OFFLINE
 
 

@@ -8,8 +8,8 @@ from motefuse.errors import MotefuseError
 from motefuse.head import requests
 from motefuse.head.requests import ClusterStatus, Receipt
 from motefuse.mqtt import topics
+from motefuse_deploy.operating.cluster_state import NodeStatus
 from motefuse_deploy.operating.connection import Operator
-from motefuse_deploy.operating.views import NodeStatus
 
 _POLL_SECONDS = 0.2
 _PROGRESS = {

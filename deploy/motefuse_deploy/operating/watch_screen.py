@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import click
 
 from motefuse.mqtt import topics
+from motefuse_deploy.operating.cluster_state import NodeStatus, View, local_time
 from motefuse_deploy.operating.connection import Connection
-from motefuse_deploy.operating.views import NodeStatus, View, local_time
 from motefuse_deploy.printing import printable
 
 _COLOURS = {"alarm": "red", "unknown": "yellow", "clear": "green"}  # the most urgent first

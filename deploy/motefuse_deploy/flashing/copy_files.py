@@ -11,7 +11,7 @@ from mpremote.transport import TransportError
 from motefuse.errors import MotefuseError
 from motefuse.files.atomic import write_atomically, write_secret
 from motefuse_deploy.flashing.console import Console
-from motefuse_deploy.flashing.image import MAIN, SIGNATURE
+from motefuse_deploy.flashing.node_files import MAIN, SIGNATURE
 from motefuse_node import flash_files
 
 OLDEST_MICROPYTHON = (1, 23)  # the first with `tls`

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from motefuse.mqtt import topics
+from motefuse_deploy.operating.cluster_state import View
 from motefuse_deploy.operating.connection import ANSWER_SECONDS, Connection
-from motefuse_deploy.operating.views import View
 from motefuse_node.config import OFFLINE
 
 _PROBE = "-doctor-"  # in place of a node's or a head's name

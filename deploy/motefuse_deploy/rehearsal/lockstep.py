@@ -20,9 +20,9 @@ from motefuse_deploy.local import find_programs
 from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_deploy.local.processes import Child, running
 from motefuse_deploy.rehearsal import head_process
-from motefuse_deploy.rehearsal.nodes import NodeProcess, allow_connections, running_nodes
 from motefuse_deploy.rehearsal.observer import observing
 from motefuse_deploy.rehearsal.result import Rehearsal, mismatched_ticks
+from motefuse_deploy.rehearsal.start_nodes import NodeProcess, allow_connections, running_nodes
 from motefuse_trainer.dataset.timeline import Timeline
 from motefuse_trainer.replay.network import replay
 from motefuse_trainer.replay.uploads import wanted_ticks
