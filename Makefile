@@ -24,7 +24,7 @@ test-floors: $(FLOORS)/installed
 # Rewrites the tables of docs/measurements.md, in about half an hour. ONLY=head runs one script.
 bench: .venv/installed
 	$(BIN)/pip install -q torch==2.13.0
-	$(BIN)/python benchmarks/page.py $(ONLY)
+	$(BIN)/python benchmarks/update_measurements.py $(ONLY)
 
 # Fuzzes each parser for a minute, and saves the inputs that break one in build/fuzz.
 fuzz: .venv/installed
@@ -36,8 +36,8 @@ fuzz: .venv/installed
 
 # Repeats the papers' experiments, as plots and CSV files in build/papers, and redraws the README's picture.
 papers: .venv/installed
-	$(BIN)/python benchmarks/papers.py build/papers
-	$(BIN)/python benchmarks/picture.py docs/day.svg
+	$(BIN)/python benchmarks/paper_experiments.py build/papers
+	$(BIN)/python benchmarks/readme_picture.py docs/day.svg
 
 lint: .venv/installed $(STUBS)
 	$(BIN)/ruff check .

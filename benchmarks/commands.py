@@ -14,7 +14,7 @@ from motefuse.mqtt.address import Address
 from motefuse_deploy.local.mosquitto import HOST, Broker, loopback_broker
 from motefuse_deploy.local.processes import running
 from motefuse_deploy.operating.connection import Connection
-from plant import plant, plant_files
+from simulated_plant import plant, plant_files
 
 SIZES = (10_000, 100_000)
 CHANNELS = 4

@@ -6,11 +6,11 @@ from itertools import pairwise
 from pathlib import Path
 
 from measuring import MODELS, Cost, figure, motefuse, process, show
-from plant import plant_files
+from simulated_plant import plant_files
 
 # Each pair is a small input and one that is ten times larger.
 PAIRS = (((1000, 3), (10_000, 3)), ((10_000, 30), (10_000, 300)), ((1_000_000, 6), (10_000_000, 6)))
-PEER = (sys.executable, Path(__file__).with_name("boosting.py"))
+PEER = (sys.executable, Path(__file__).parent / "peers" / "boosting.py")
 
 
 def measure(folder: Path, shape: tuple[int, int], model: str) -> dict[str, Cost]:

@@ -171,7 +171,7 @@ def main() -> None:
         peer_sessions(channels, 32, Path(folder))
         peer = [
             sys.executable,
-            Path(__file__).with_name("hand_daemon.py"),
+            Path(__file__).parent / "peers" / "hand_daemon.py",
             *map(str, (broker.port, f"{folder}/float", channels, 32)),
         ]
         with running("peer", peer, Path(folder, "log")) as child:

@@ -94,7 +94,7 @@ def main(earlier: str, later: str) -> None:
                 folder / "site.mfb",
             )
             ours = process(sys.executable, "-m", "motefuse_deploy", "train", earlier, *flags, repeats=2)
-            peer = Path(__file__).with_name("torch_lstm.py")
+            peer = Path(__file__).parent / "peers" / "torch_lstm.py"
             theirs = process(sys.executable, peer, earlier, later, hidden, folder / "f1", repeats=1)
             bundle = trainer.Bundle.load(folder / "site.mfb")
             trainings.append(

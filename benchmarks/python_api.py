@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from measuring import MODELS, show
-from plant import plant
+from simulated_plant import plant
 
 CHANNELS = 10
 
@@ -17,7 +17,7 @@ def calls(model: str, rows: int) -> dict[str, Callable[[object], object]]:
     """Each takes what `train` gave."""
     earlier, later = (plant(rows, CHANNELS, seed).to_pandas() for seed in (0, 1))
     if model == "boosting":
-        import boosting
+        from peers import boosting
 
         return {
             "train": lambda _: boosting.train(earlier),

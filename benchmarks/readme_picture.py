@@ -1,4 +1,4 @@
-"""The README's picture, from a network that is trained and replayed here: python picture.py FILE"""
+"""The README's picture, from a network that is trained and replayed here: python readme_picture.py FILE"""
 
 import sys
 

@@ -9,7 +9,7 @@ from unittest import mock
 from measuring import MODELS, MOTEFUSE, figure, motefuse, process, python, show
 from motefuse_deploy.local.mosquitto import Broker, loopback_broker
 from motefuse_deploy.local.processes import running
-from plant import plant_files
+from simulated_plant import plant_files
 
 
 def ready_seconds(bundle: Path, broker: Broker) -> float:
