@@ -1,6 +1,9 @@
-"""Run the benchmarks, and put their tables into docs/measurements.md: python benchmarks/update_measurements.py [NAME]...
+"""Run the benchmarks, and put their tables into docs/measurements.md.
 
-A comment that names a script starts its part of the page. Its tables replace those there, in order.
+    python benchmarks/update_measurements.py [NAME]...
+
+Each script's section of the page starts with an HTML comment that names the script. The tables that the
+script prints replace the tables in that section, in order.
 """
 
 import re
