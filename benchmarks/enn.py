@@ -15,9 +15,9 @@ from motefuse_trainer.dataset.classes import find_classes
 from motefuse_trainer.dataset.dataset import Study
 from motefuse_trainer.dataset.infer_site import settle_site
 from motefuse_trainer.fitting.goal import Goal
-from motefuse_trainer.fitting.job import Job, Settings
 from motefuse_trainer.logs.reading import read_logs
 from motefuse_trainer.models.enn.fit import recipes
+from motefuse_trainer.models.job import Job, Settings
 
 
 def one_fit_seconds(frames: list[pd.DataFrame]) -> float:

@@ -17,7 +17,7 @@ from motefuse.engine import Engine
 from motefuse.network import Network
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.dataset.timeline import lay_out
-from motefuse_trainer.models.slstm.gates import regated
+from motefuse_trainer.replay.gates import regated
 from motefuse_trainer.replay.network import Nodes
 
 STREAMED_TICKS = 20_000

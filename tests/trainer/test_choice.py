@@ -7,7 +7,7 @@ import pytest
 import motefuse_trainer as trainer
 from command import attempt, motefuse, refusal
 from motefuse_trainer.fitting.goal import Goal
-from motefuse_trainer.fitting.job import Recipe
+from motefuse_trainer.models.job import Recipe
 from motefuse_trainer.replay.metrics import EVENTS, FALSE_ALARMS, HITS, MESSAGES, MISSES, TALLY_SIZE, TICKS
 from motefuse_trainer.research import simulate
 from motefuse_trainer.selection.candidates import Candidate

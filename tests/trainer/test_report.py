@@ -11,7 +11,7 @@ from selenium.webdriver.common.by import By
 
 import motefuse_trainer as trainer
 from command import motefuse
-from motefuse_trainer.report.upkeep import slowest_ramp
+from motefuse_trainer.report.battery_and_ramps import slowest_ramp
 from motefuse_trainer.research import simulate
 from trained import water_bundle
 

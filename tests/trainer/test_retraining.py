@@ -13,7 +13,7 @@ from motefuse.bundle import Bundle
 from motefuse.rules import Rule
 from motefuse_node.rule import BIT, KNOWN
 from motefuse_trainer.logs.reading import read_logs
-from motefuse_trainer.retraining.comparing import compare
+from motefuse_trainer.retraining.comparison import compare
 
 
 def write_log(path, day, events=12, bump=0, size=10, reviewed=True):

@@ -13,7 +13,7 @@ from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.evaluation import Labelled, score
 from motefuse_trainer.exporting.bundling import make_bundle, trial_words
-from motefuse_trainer.models.slstm.gates import regated
+from motefuse_trainer.replay.gates import regated
 from motefuse_trainer.research import simulate
 from shared_data import shared
 from trained import water_bundle

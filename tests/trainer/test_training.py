@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import motefuse_trainer as trainer
-from motefuse_trainer.fitting.job import Recipe
+from motefuse_trainer.models.job import Recipe
 from motefuse_trainer.scenarios.water import water
 from motefuse_trainer.selection.cross_validation import validate
 from trained import job_for, water_bundle

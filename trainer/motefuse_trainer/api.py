@@ -31,7 +31,7 @@ from motefuse_trainer.progress import Say, hush, warn
 if TYPE_CHECKING:
     import pandas as pd
 
-    from motefuse_trainer.retraining.refitting import Retraining
+    from motefuse_trainer.retraining.refit import Retraining
     from motefuse_trainer.training_result import Training
 
 AnyPath: TypeAlias = str | PathLike[str]
@@ -88,7 +88,7 @@ def retrain(
     progress: Say = hush,
 ) -> "Retraining":
     """Fit again to a bundle's own logs and new ones. The result has a `bundle` and a `comparison`."""
-    from motefuse_trainer.retraining.refitting import retrain_bundle
+    from motefuse_trainer.retraining.refit import retrain_bundle
 
     loaded, folder = _bundle(bundle), Path() if isinstance(bundle, Bundle) else Path(bundle).parent
     given = None if site is None else _given_site(site, loaded.network.site.period_seconds)
@@ -176,7 +176,7 @@ def bundle_onnx(
     """Bundle a model of your own. The logs give its channels, classes and checks."""
     from motefuse_trainer.dataset.classes import find_classes
     from motefuse_trainer.dataset.dataset import Study
-    from motefuse_trainer.exporting.own_model import bundle_graph
+    from motefuse_trainer.exporting.custom_onnx import bundle_graph
 
     given = _given_site(site, None)
     read = _read(logs, _with(options, label), given.channels, say)

@@ -16,8 +16,8 @@ from motefuse_node.rule import FAILED
 from motefuse_trainer.dataset.classes import tick_classes
 from motefuse_trainer.dataset.timeline import Timeline, lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log
-from motefuse_trainer.models.slstm.gates import regated
 from motefuse_trainer.parallel import map_on_cores
+from motefuse_trainer.replay.gates import regated
 from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS, MESSAGES, Score, tally
 from motefuse_trainer.replay.network import Replay, replay
 

@@ -17,12 +17,12 @@ from motefuse_trainer.dataset.infer_site import settle_site, settle_without_logs
 from motefuse_trainer.exporting.bundling import make_bundle
 from motefuse_trainer.fitting.drift_profile import fit_habits
 from motefuse_trainer.fitting.goal import Goal, parse_rate
-from motefuse_trainer.fitting.job import Job, Recipe, Settings
 from motefuse_trainer.fitting.message_budget import site_within_budget
 from motefuse_trainer.fitting.safety_checks import require_readings
 from motefuse_trainer.fitting.site_policy import with_site_policy
 from motefuse_trainer.logs.log import Log
 from motefuse_trainer.models.enn import fit as enn
+from motefuse_trainer.models.job import Job, Recipe, Settings
 from motefuse_trainer.models.logistic import fit as logistic
 from motefuse_trainer.models.novelty import fit as novelty
 from motefuse_trainer.models.novelty.unlabelled import fit_unlabelled, unusual_episodes

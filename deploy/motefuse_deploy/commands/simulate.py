@@ -49,7 +49,7 @@ def _run_energy(output: Path, seed: int, bundle: Path | None = None, log: Path |
     from motefuse_trainer.api import read_recording
     from motefuse_trainer.dataset.timeline import lay_out
     from motefuse_trainer.logs.writing import write_csv
-    from motefuse_trainer.scenarios.energy import NODES, START_JOULES, energy_by_round, plot_energy
+    from motefuse_trainer.research.energy_experiment import NODES, START_JOULES, energy_by_round, plot_energy
     from motefuse_trainer.scenarios.water import water
 
     if bundle:

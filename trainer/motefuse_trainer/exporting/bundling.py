@@ -13,11 +13,11 @@ from motefuse.errors import MotefuseError
 from motefuse.files.atomic import write_atomically
 from motefuse.network import Network
 from motefuse_node.rule import BIT, FEATURE_LIMIT, FLAG_BITS, KNOWN
-from motefuse_trainer.exporting.graph import Graph
-from motefuse_trainer.models.enn import graph as enn
-from motefuse_trainer.models.logistic import graph as logistic
-from motefuse_trainer.models.slstm import graph as slstm
-from motefuse_trainer.models.vote import graph as vote
+from motefuse_trainer.models.enn import onnx_graph as enn
+from motefuse_trainer.models.logistic import onnx_graph as logistic
+from motefuse_trainer.models.onnx_builder import Graph
+from motefuse_trainer.models.slstm import onnx_graph as slstm
+from motefuse_trainer.models.vote import onnx_graph as vote
 
 GRAPHS: dict[str, Callable[[Graph, Tables], str]] = {
     "vote": vote.build,

@@ -14,7 +14,7 @@ from motefuse.durations import duration
 from motefuse.files.atomic import write_atomically
 from motefuse_trainer.evaluation import Labelled, score_results, trial_share
 from motefuse_trainer.replay.network import replay
-from motefuse_trainer.report import upkeep, what_if
+from motefuse_trainer.report import battery_and_ramps, trade_offs
 from motefuse_trainer.report.traces import traces
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def write_report(
     share = trial_share(labelled)
     ends = [one.latest(share) for one in labelled]
     overall = score_results(network, labelled, results)
-    keenness, quietness = what_if.by_keenness(network, ends), what_if.by_quietness(network, ends)
+    keenness, quietness = trade_offs.by_keenness(network, ends), trade_offs.by_quietness(network, ends)
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
@@ -49,14 +49,14 @@ def write_report(
         share=share,
         keenness=keenness,
         quietness=quietness,
-        losses=what_if.without_each_node(network, ends),
+        losses=trade_offs.without_each_node(network, ends),
         nodes={
-            node: upkeep.node_upkeep(network, node, rate)
+            node: battery_and_ramps.node_upkeep(network, node, rate)
             for node, rate in zip(site.node_channels(), rates, strict=True)
         },
-        assumptions=upkeep.ASSUMPTIONS,
+        assumptions=battery_and_ramps.ASSUMPTIONS,
         ramps={
-            name: upkeep.slowest_ramp(rule, channel, site.period_seconds)
+            name: battery_and_ramps.slowest_ramp(rule, channel, site.period_seconds)
             for (name, channel), rule in zip(site.channels.items(), network.rules, strict=True)
         },
         data={

@@ -11,9 +11,9 @@ from motefuse.alarm_policy import Policy
 from motefuse.codes import CERTAIN
 from motefuse.network import Network
 from motefuse_trainer.dataset.dataset import Study
-from motefuse_trainer.fitting.job import Job, Recipe
 from motefuse_trainer.fitting.message_budget import within_budget
 from motefuse_trainer.fitting.site_policy import with_site_policy
+from motefuse_trainer.models.job import Job, Recipe
 from motefuse_trainer.windows import runs
 
 _THRESHOLDS = (0.35, 0.65, 0.2, 0.8, 0.1, 0.9, 0.97, 0.99)

@@ -14,8 +14,8 @@ from motefuse.jit import kernel
 from motefuse.network import Network
 from motefuse_node.rule import KNOWN, TRIPPED
 from motefuse_trainer.dataset.dataset import Study
-from motefuse_trainer.fitting.job import Job, Recipe
 from motefuse_trainer.models.bits.links import Links
+from motefuse_trainer.models.job import Job, Recipe
 from motefuse_trainer.parallel import map_on_cores
 from motefuse_trainer.replay.metrics import MESSAGES, TALLY_SIZE, f1, tally
 from motefuse_trainer.replay.network import Nodes

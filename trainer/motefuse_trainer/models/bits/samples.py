@@ -13,8 +13,8 @@ from motefuse.jit import kernel
 from motefuse.rules import Rule
 from motefuse_trainer.dataset.dataset import Study
 from motefuse_trainer.fitting.features import feature, unseen_drift, with_baseline
-from motefuse_trainer.fitting.job import Job
 from motefuse_trainer.models.bits.sensor import Bins, Sensor, View, flanks
+from motefuse_trainer.models.job import Job
 from motefuse_trainer.parallel import map_on_cores
 from motefuse_trainer.windows import trailing_max, trailing_min
 

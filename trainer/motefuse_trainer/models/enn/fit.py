@@ -13,12 +13,12 @@ from motefuse.rules import given_checks
 from motefuse.site.schema import Site
 from motefuse_node.rule import FLAG_BITS, KNOWN
 from motefuse_trainer.dataset.dataset import Study
-from motefuse_trainer.fitting.job import Job, Recipe
 from motefuse_trainer.logs.columns.label_column import label_name
 from motefuse_trainer.logs.log import UNLABELLED
 from motefuse_trainer.models.enn.boxes import GIVEN, LOGS, TRIALS, Boxes, fit_boxes
 from motefuse_trainer.models.enn.tables import quantised
-from motefuse_trainer.models.value_channels import all_words, fit_values, value_policy
+from motefuse_trainer.models.job import Job, Recipe
+from motefuse_trainer.models.value_features import all_words, fit_values, value_policy
 
 _MOST_SAMPLES, _LEAST_CLASS_SAMPLES = 3000, 200
 _STEP_SHARES = (0.6, 0.4, 0.25, 0.15, 0.08, 0.04, 0.02)  # cheapest first

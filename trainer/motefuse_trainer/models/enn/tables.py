@@ -6,7 +6,7 @@ from motefuse.arrays import Floats, Ints, Tables
 from motefuse.models import enn
 from motefuse.network import Classes
 from motefuse_trainer.models.enn.boxes import Boxes
-from motefuse_trainer.models.value_channels import exp_table
+from motefuse_trainer.models.value_features import exp_table
 
 _EXP_BITS = 6
 

@@ -11,11 +11,11 @@ from motefuse.codes import CERTAIN
 from motefuse.models.bits import WEIGHT_LIMIT
 from motefuse.models.logistic import SCORE_SHIFT
 from motefuse.network import Network
-from motefuse_trainer.fitting.job import Job, Recipe
 from motefuse_trainer.models.bits.reliance import reliance
 from motefuse_trainer.models.bits.samples import Samples, study_samples
 from motefuse_trainer.models.bits.search import common_rate_cuts, own_best_cuts, sweep
 from motefuse_trainer.models.bits.sensor import Cut
+from motefuse_trainer.models.job import Job, Recipe
 from motefuse_trainer.models.logistic.fusion import CountLogistic, LogisticFusion, Penalty
 
 _SCORES_PER_NAT = 2048

@@ -13,7 +13,7 @@ from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.fitting.features import feature, with_baseline
-from motefuse_trainer.fitting.job import Job, Recipe
+from motefuse_trainer.models.job import Job, Recipe
 from motefuse_trainer.models.novelty.peaks import Peaks
 from motefuse_trainer.models.vote.fit import vote_network
 from motefuse_trainer.models.vote.rule import VoteRule

@@ -15,8 +15,8 @@ from motefuse_node.rule import BIT, TRIPPED
 from motefuse_trainer.dataset.dataset import Study
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.fitting.features import channel_words
-from motefuse_trainer.fitting.job import Job
 from motefuse_trainer.logs.log import Log
+from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.novelty.fit import LEAST_COUNTED, USUAL_RATE, USUAL_SHIFT, fit, strays
 from motefuse_trainer.progress import Say
 from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS

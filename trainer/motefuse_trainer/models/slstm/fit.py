@@ -1,8 +1,8 @@
 """From a study to a sparse LSTM network."""
 
 from motefuse.network import Network
-from motefuse_trainer.fitting.job import Job, Recipe
-from motefuse_trainer.models.value_channels import value_policy
+from motefuse_trainer.models.job import Job, Recipe
+from motefuse_trainer.models.value_features import value_policy
 
 
 def recipes(job: Job) -> list[Recipe]:
@@ -14,7 +14,7 @@ def recipes(job: Job) -> list[Recipe]:
 
 def _fit(job: Job) -> Network:
     # Importing JAX takes a second, which the other methods need not wait for.
-    from motefuse_trainer.models.slstm.learning import learn
+    from motefuse_trainer.models.slstm.training_loop import learn
 
     learnt, site = job.shared(learn), job.study.site
     rules = learnt.values.stepped(learnt.step_share)

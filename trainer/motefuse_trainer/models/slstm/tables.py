@@ -6,7 +6,7 @@ from scipy.special import expit
 from motefuse.arrays import Floats, Ints, Tables
 from motefuse.models import slstm
 from motefuse_node.rule import FLAG_BITS, KNOWN
-from motefuse_trainer.models.value_channels import Values, exp_table
+from motefuse_trainer.models.value_features import Values, exp_table
 
 _ROWS_A_UNIT = 32
 

@@ -11,10 +11,10 @@ from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse_node.rule import FAILED
 from motefuse_trainer.dataset.dataset import Study
-from motefuse_trainer.fitting.job import Job, Recipe
 from motefuse_trainer.models.bits.links import Links
 from motefuse_trainer.models.bits.reliance import reliance
 from motefuse_trainer.models.bits.samples import study_samples
+from motefuse_trainer.models.job import Job, Recipe
 from motefuse_trainer.models.vote.rule import VoteRule
 from motefuse_trainer.models.vote.search import Plan, Search, plans
 

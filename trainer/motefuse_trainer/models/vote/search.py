@@ -8,10 +8,10 @@ from motefuse_trainer.models.bits.links import Links
 from motefuse_trainer.models.bits.samples import Samples
 from motefuse_trainer.models.bits.search import common_rate_cuts, own_best_cuts, sweep
 from motefuse_trainer.models.bits.sensor import Cut
-from motefuse_trainer.models.vote.counting import COUNT_FAMILIES, CountFusion
+from motefuse_trainer.models.vote.count_fusion import COUNT_FAMILIES, CountFusion
 from motefuse_trainer.models.vote.rule import MOST_TABLE_SENSORS, VoteRule
-from motefuse_trainer.models.vote.tabling import TableFusion
-from motefuse_trainer.models.vote.weighing import WeightFusion
+from motefuse_trainer.models.vote.table_fusion import TableFusion
+from motefuse_trainer.models.vote.weight_fusion import WeightFusion
 
 FAMILIES = (*COUNT_FAMILIES, "weights", "table")
 _SWEEPS = 6

@@ -8,7 +8,7 @@ from motefuse.arrays import Floats
 from motefuse_node.rule import COUNT_LIMIT, FAILED
 from motefuse_trainer.dataset.dataset import Study
 from motefuse_trainer.fitting.features import unseen_drift
-from motefuse_trainer.models.value_channels import Values
+from motefuse_trainer.models.value_features import Values
 
 _EVENT_EVERY_TICKS = 200
 _EVENT_TICKS = (8, 40)  # longer ones would be absorbed by the baseline while still labelled

@@ -12,7 +12,7 @@ from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Study
 from motefuse_trainer.fitting.safety_checks import fit_checks
 from motefuse_trainer.fitting.site_policy import with_site_policy
-from motefuse_trainer.models.value_channels import value_policy
+from motefuse_trainer.models.value_features import value_policy
 
 
 def bundle_graph(path: Path, study: Study, steps: Mapping[str, float]) -> Bundle:

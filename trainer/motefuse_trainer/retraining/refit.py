@@ -16,8 +16,8 @@ from motefuse_trainer.logs.excerpts import between
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.progress import Say
 from motefuse_trainer.provenance import origin_of
-from motefuse_trainer.retraining.comparing import LEAST_EVENTS, Comparison, Conduct, compare
-from motefuse_trainer.retraining.gathering import gather
+from motefuse_trainer.retraining.comparison import LEAST_EVENTS, Comparison, Conduct, compare
+from motefuse_trainer.retraining.find_logs import gather
 from motefuse_trainer.training import Choices, train_on
 from motefuse_trainer.windows import runs
 

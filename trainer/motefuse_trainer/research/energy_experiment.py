@@ -20,7 +20,7 @@ from motefuse.models.slstm import SparseLstm
 from motefuse.network import Network
 from motefuse.rules import rule_table
 from motefuse_node.frame import frame_bytes
-from motefuse_trainer.models.slstm.gates import regated
+from motefuse_trainer.replay.gates import regated
 from motefuse_trainer.replay.network import Nodes
 
 NODES, SIDE_METRES, SINK_METRES = 100, 100, (50, 175)

@@ -8,12 +8,12 @@ import numpy as np
 from motefuse.arrays import Ints, Tables
 from motefuse.codes import CERTAIN
 from motefuse.models import slstm
-from motefuse_trainer.fitting.job import Job
 from motefuse_trainer.logs.log import UNLABELLED
+from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.slstm import cell
-from motefuse_trainer.models.slstm.lessons import LANES, Lessons, held_out_ticks
+from motefuse_trainer.models.slstm.batches import LANES, Lessons, held_out_ticks
 from motefuse_trainer.models.slstm.tables import quantised
-from motefuse_trainer.models.value_channels import Values, all_words, fit_values
+from motefuse_trainer.models.value_features import Values, all_words, fit_values
 
 # Cheapest first. Training sees them all, so that the network works with whichever is chosen.
 _STEP_SHARES = (0.6, 0.5, 0.4, 0.3, 0.15, 0.05)

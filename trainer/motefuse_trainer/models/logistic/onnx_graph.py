@@ -2,7 +2,7 @@
 
 from motefuse.arrays import Tables
 from motefuse.models.logistic import SCORE_SHIFT
-from motefuse_trainer.exporting.graph import Graph
+from motefuse_trainer.models.onnx_builder import Graph
 
 
 def build(graph: Graph, tables: Tables) -> str:

@@ -5,7 +5,7 @@ from onnx import TensorProto
 
 from motefuse.arrays import Tables
 from motefuse.models import enn
-from motefuse_trainer.exporting.graph import Graph
+from motefuse_trainer.models.onnx_builder import Graph
 
 
 def build(graph: Graph, tables: Tables) -> str:

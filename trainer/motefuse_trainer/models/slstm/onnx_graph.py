@@ -4,7 +4,7 @@ import numpy as np
 
 from motefuse.arrays import Tables
 from motefuse.models import slstm
-from motefuse_trainer.exporting.graph import Graph
+from motefuse_trainer.models.onnx_builder import Graph
 
 
 def build(graph: Graph, tables: Tables) -> str:

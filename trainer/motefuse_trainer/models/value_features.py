@@ -15,9 +15,9 @@ from motefuse.site.schema import Site
 from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Study
 from motefuse_trainer.fitting.features import channel_words, feature, unseen_drift
-from motefuse_trainer.fitting.job import Job
 from motefuse_trainer.models.bits.samples import instant_view
 from motefuse_trainer.models.bits.sensor import Sensor
+from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.novelty.fit import USUAL_SHIFT, strays
 
 _MARGIN = 0.25  # of separation, by which the less likely feature must win

@@ -6,10 +6,10 @@ from motefuse.arrays import Flags
 from motefuse_node.rule import KNOWN
 from motefuse_trainer.dataset.dataset import Study
 from motefuse_trainer.logs.log import UNLABELLED
-from motefuse_trainer.models.slstm.augmenting import augmented
+from motefuse_trainer.models.slstm.augmentation import augmented
 from motefuse_trainer.models.slstm.cell import WINDOW_TICKS, Batch
 from motefuse_trainer.models.slstm.tables import float_inputs
-from motefuse_trainer.models.value_channels import Values, all_words
+from motefuse_trainer.models.value_features import Values, all_words
 from motefuse_trainer.windows import runs
 
 LANES = 32
