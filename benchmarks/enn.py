@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 import motefuse_trainer as trainer
 from measuring import shared, show
 from motefuse_trainer.dataset.classes import find_classes
-from motefuse_trainer.dataset.dataset import Study
-from motefuse_trainer.dataset.infer_site import settle_site
+from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.dataset.infer_site import infer_site
 from motefuse_trainer.fitting.goal import Goal
 from motefuse_trainer.logs.reading import read_logs
 from motefuse_trainer.models.enn.fit import recipes
@@ -23,7 +23,7 @@ from motefuse_trainer.models.job import Job, Settings
 def one_fit_seconds(frames: list[pd.DataFrame]) -> float:
     """From counts to a gated network, without the validation that `train` adds. The MLP has none either."""
     logs = read_logs(frames, trainer.LogOptions(label="stage"))
-    job = Job(Study.of(logs, settle_site(logs), find_classes(logs, ["2"])), Goal(), Settings())
+    job = Job(Dataset.of(logs, infer_site(logs), find_classes(logs, ["2"])), Goal(), Settings())
     started = time.perf_counter()
     recipes(job)[0].fit(job)
     return time.perf_counter() - started

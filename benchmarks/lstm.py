@@ -17,7 +17,7 @@ from motefuse.engine import Engine
 from motefuse.network import Network
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.dataset.timeline import lay_out
-from motefuse_trainer.replay.gates import regated
+from motefuse_trainer.replay.gates import scale_gates
 from motefuse_trainer.replay.network import Nodes
 
 STREAMED_TICKS = 20_000
@@ -106,7 +106,7 @@ def main(earlier: str, later: str) -> None:
                 | {"PyTorch s": theirs.seconds, "its F1": float((folder / "f1").read_text())}
                 | {"times faster": theirs.seconds / ours.seconds}
             )
-            network, ungated = bundle.network, regated(bundle.network, 0, 0)
+            network, ungated = bundle.network, scale_gates(bundle.network, 0, 0)
             words = held_words(network, later)
             sessions = peer_sessions(words.shape[2], hidden, folder)
         call, whole = kernel_microseconds(network, words)

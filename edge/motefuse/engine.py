@@ -101,7 +101,7 @@ class Engine:
 
     def _find_reasons(self, held: bytes) -> list[str]:
         words = np.frombuffer(held, np.int32)
-        weights = np.where(words & TRIPPED, np.inf, self._model.weigh(words, self._alarm_classes))
+        weights = np.where(words & TRIPPED, np.inf, self._model.contributions(words, self._alarm_classes))
         heaviest = np.argsort(-weights, kind="stable")[:_MOST_REASONS]
         return [self._names[channel] for channel in heaviest if weights[channel] > 0]
 

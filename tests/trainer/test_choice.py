@@ -18,30 +18,30 @@ from shared_data import shared
 
 def trials(*rows, events=5):
     """Each row is a family, the hits out of 100 in each of four days, and any of the other fields."""
-    tallies, bereft = np.zeros((2, len(rows), 4, TALLY_SIZE))
+    tallies, without_channel = np.zeros((2, len(rows), 4, TALLY_SIZE))
     candidates = []
-    for own, alone, (family, hits, more) in zip(tallies, bereft, rows, strict=True):
+    for own, alone, (family, hits, more) in zip(tallies, without_channel, rows, strict=True):
         own[:, HITS], own[:, TICKS], own[:, EVENTS] = hits, 1440, events
         own[:, FALSE_ALARMS], own[:, MESSAGES] = more.get("false_alarms", 0), more.get("messages", 0)
-        alone[:, HITS] = more.get("bereft", 0)
+        alone[:, HITS] = more.get("without_channel", 0)
         for each in (own, alone):
             each[:, MISSES] = 100 - each[:, HITS]
         candidates.append(
-            Candidate(Recipe("vote", family, None, sturdy=more.get("sturdy", False)), more.get("threshold"))
+            Candidate(Recipe("vote", family, None, robust=more.get("robust", False)), more.get("threshold"))
         )
-    return Trials(candidates, tallies, bereft, np.arange(4), 60)
+    return Trials(candidates, tallies, without_channel, np.arange(4), 60)
 
 
 def test_a_tie_goes_to_the_quieter_or_with_few_events_to_the_survivor():
-    rows = ("a", 90, {"messages": 9, "bereft": 80}), ("b", 89.5, {"messages": 5})
+    rows = ("a", 90, {"messages": 9, "without_channel": 80}), ("b", 89.5, {"messages": 5})
     assert choose(trials(*rows), Goal()) == 1
     assert choose(trials(*rows, events=1), Goal()) == 0
 
 
-def test_a_sturdy_network_loses_to_a_steady_gain_and_not_to_one_lucky_stretch():
-    sturdy = ("a", [80, 80, 80, 0], {"sturdy": True})
-    assert choose(trials(sturdy, ("b", [80, 80, 80, 100], {})), Goal()) == 0
-    assert choose(trials(sturdy, ("b", [98, 98, 98, 18], {})), Goal()) == 1
+def test_a_robust_network_loses_to_a_steady_gain_and_not_to_one_lucky_stretch():
+    robust = ("a", [80, 80, 80, 0], {"robust": True})
+    assert choose(trials(robust, ("b", [80, 80, 80, 100], {})), Goal()) == 0
+    assert choose(trials(robust, ("b", [98, 98, 98, 18], {})), Goal()) == 1
 
 
 def test_the_operating_point_follows_the_goal():

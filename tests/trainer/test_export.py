@@ -10,7 +10,7 @@ import pytest
 
 import motefuse_trainer as trainer
 from command import motefuse, refusal
-from motefuse_trainer.exporting.bundling import make_bundle, trial_words
+from motefuse_trainer.exporting.bundling import make_bundle, random_words
 from motefuse_trainer.research import VoteRule, simulate
 from trained import water_bundle
 
@@ -49,7 +49,7 @@ def test_a_model_exports_and_predicts_alike_under_onnxruntime(tmp_path, monkeypa
 )
 def test_every_kind_of_vote_exports(rule):
     network = make_bundle(replace(water_bundle("vote").network, tables=rule.tables())).network
-    words = trial_words(network, 300, 20, seed=1)
+    words = random_words(network, 300, 20, seed=1)
     alarm = network.on_runtime("onnx").build_model().infer(words, {})[..., 1] > 0
     assert np.array_equal(alarm.ravel(), rule.decide_words(words.reshape(-1, 6)))
     assert 0 < alarm.mean() < 1

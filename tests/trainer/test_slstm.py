@@ -11,9 +11,9 @@ from motefuse.engine import Engine
 from motefuse.models.base import Model
 from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.api import read_recording
-from motefuse_trainer.evaluation import Labelled, score
-from motefuse_trainer.exporting.bundling import make_bundle, trial_words
-from motefuse_trainer.replay.gates import regated
+from motefuse_trainer.evaluation import LabelledLog, score
+from motefuse_trainer.exporting.bundling import make_bundle, random_words
+from motefuse_trainer.replay.gates import scale_gates
 from motefuse_trainer.research import simulate
 from shared_data import shared
 from trained import water_bundle
@@ -35,8 +35,8 @@ def at_its_limits(network):
 
 @pytest.mark.parametrize("change", [lambda network: network, at_its_limits])
 def test_with_no_thresholds_the_kernel_is_the_dense_network(change):
-    network = regated(change(water_bundle("slstm").network), 1, 0)
-    words = trial_words(network, ticks=1000, clusters=1000)
+    network = scale_gates(change(water_bundle("slstm").network), 1, 0)
+    words = random_words(network, ticks=1000, clusters=1000)
     assert (words >> 4).max() == FEATURE_LIMIT
     assert np.array_equal(run(network, words), dense_probabilities(network.tables, words))
 
@@ -46,7 +46,7 @@ def test_onnxruntime_equals_the_kernel_at_any_thresholds(change):
     network = change(water_bundle("slstm").network)
     thresholds = np.random.default_rng(1).integers(0, 40, len(network.tables["weights"]), dtype=np.int32)
     network = make_bundle(replace(network, tables=network.tables | {"thresholds": thresholds})).network
-    words = trial_words(network, ticks=1000, clusters=1000)
+    words = random_words(network, ticks=1000, clusters=1000)
     expected = run(network, words)
     assert len(np.unique(expected)) > 100 or change is at_its_limits
     assert np.array_equal(run(network.on_runtime("onnx"), words), expected)
@@ -95,7 +95,7 @@ class FloatLstm(Model):
         self._held.append(held)
         return dense_probabilities(self._tables, np.concatenate(self._held), exact=False)[-len(held) :]
 
-    def weigh(self, held, alarm_classes):
+    def contributions(self, held, alarm_classes):
         raise NotImplementedError
 
 
@@ -107,7 +107,7 @@ def test_water():
             shared("water/train.csv.gz"), "event", model="slstm", seed=seed
         ).bundle.network
         log = read_recording(shared("water/test.csv.gz"), trainer.LogOptions(label="event"), (), print)
-        labelled = [Labelled.of(log, network)]
+        labelled = [LabelledLog.of(log, network)]
         gated, floating = score(network, labelled), score(network, labelled, FloatLstm(network.tables))
         results.append((gated.f1, floating.f1, gated.fewer_messages))
     print(results)

@@ -43,21 +43,21 @@ def test_validation_fits_only_to_the_past_and_splits_no_event():
     job, seen = job_for(water(rows=10 * 1440, seed=4)), []
 
     def fit(earlier):
-        seen.append(earlier.study.ticks)
+        seen.append(earlier.dataset.ticks)
         return water_bundle().network
 
     trials = validate(job, [Recipe("logistic", "spy", fit)])
     assert len(seen) == 4
-    assert not job.study.event[seen].any()
+    assert not job.dataset.event[seen].any()
     ticks = [trials.tallies[0, trials.blocks == block, 3].sum() for block in range(4)]
-    assert ticks == np.diff([*seen, job.study.ticks]).tolist()
+    assert ticks == np.diff([*seen, job.dataset.ticks]).tolist()
 
 
-def test_a_long_study_is_thinned_to_stretches_that_stand_for_it():
-    study = job_for(water(rows=700_000, seed=5)).study
-    assert study.thinned.ticks < 320_000
-    assert study.thinned.weights.sum() == pytest.approx(study.ticks)
-    assert study.thinned.weights @ study.thinned.event == pytest.approx(study.event.sum(), rel=0.1)
+def test_a_long_dataset_is_thinned_to_stretches_that_stand_for_it():
+    dataset = job_for(water(rows=700_000, seed=5)).dataset
+    assert dataset.thinned.ticks < 320_000
+    assert dataset.thinned.weights.sum() == pytest.approx(dataset.ticks)
+    assert dataset.thinned.weights @ dataset.thinned.event == pytest.approx(dataset.event.sum(), rel=0.1)
 
 
 def test_a_hard_limit_alarms_from_the_first_reading_past_it():

@@ -16,8 +16,8 @@ import polars as pl
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.site.schema import Site, load_site
-from motefuse_trainer.dataset.infer_site import settle_site
-from motefuse_trainer.evaluation import Evaluation, Labelled, evaluate_on_logs
+from motefuse_trainer.dataset.infer_site import infer_site
+from motefuse_trainer.evaluation import Evaluation, LabelledLog, evaluate_on_logs
 from motefuse_trainer.inspection import LogSummary, summarise
 from motefuse_trainer.logs.excerpts import separate
 from motefuse_trainer.logs.label_leaks import giveaway_notes, without_labels
@@ -108,8 +108,8 @@ def evaluate(
     loaded = _bundle(bundle)
     read = separate(_read(logs, _with(options, label), loaded.network.site.channels, say))
     read = [log for log in read if log.labels] or read
-    _check_pace(read, loaded.network.site, say)
-    labelled = [Labelled.of(log, loaded.network) for log in read]
+    _check_period(read, loaded.network.site, say)
+    labelled = [LabelledLog.of(log, loaded.network) for log in read]
     evaluation = evaluate_on_logs(loaded.network, labelled)
     if report is not None:
         from motefuse_trainer.report.page import write_report
@@ -129,7 +129,7 @@ def predict(
     """A row for each distinct time: `time`, `decision`, `probability` and `messages`."""
     network = _bundle(bundle).network.on_runtime(runtime)
     read = read_recording(log, options, network.site.channels, say)
-    _check_pace([read], network.site, say)
+    _check_period([read], network.site, say)
     return predict_on_log(network, read)
 
 
@@ -152,7 +152,7 @@ def init(
 ) -> Site:
     """The site that `train` would work out from these logs."""
     read = _read_to_fit(logs, _with(options, label, ignore), Site(), say)
-    return settle_site(read, _given_site(read[0].site, period_seconds))
+    return infer_site(read, _given_site(read[0].site, period_seconds))
 
 
 def export(bundle: Bundle | AnyPath, folder: AnyPath) -> None:
@@ -175,13 +175,13 @@ def bundle_onnx(
 ) -> Bundle:
     """Bundle a model of your own. The logs give its channels, classes and checks."""
     from motefuse_trainer.dataset.classes import find_classes
-    from motefuse_trainer.dataset.dataset import Study
+    from motefuse_trainer.dataset.dataset import Dataset
     from motefuse_trainer.exporting.custom_onnx import bundle_graph
 
     given = _given_site(site, None)
     read = _read(logs, _with(options, label), given.channels, say)
     return bundle_graph(
-        Path(model), Study.of(read, settle_site(read, given), find_classes(read, alarms, given)), steps or {}
+        Path(model), Dataset.of(read, infer_site(read, given), find_classes(read, alarms, given)), steps or {}
     )
 
 
@@ -214,7 +214,7 @@ def _read(logs: Sources, options: LogOptions, wanted: Collection[str], say: Say)
     return read_logs(_listed(logs), options, wanted, say)
 
 
-def _check_pace(logs: Sequence[Log], site: Site, say: Say) -> None:
+def _check_period(logs: Sequence[Log], site: Site, say: Say) -> None:
     for log in () if any(one.on_change for one in site.channels.values()) else logs:
         period = shortest_period([log], site.channels)
         if period and not 1 / 3 < period / site.period_seconds < 3:

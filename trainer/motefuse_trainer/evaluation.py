@@ -17,7 +17,7 @@ from motefuse_trainer.dataset.classes import tick_classes
 from motefuse_trainer.dataset.timeline import Timeline, lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.parallel import map_on_cores
-from motefuse_trainer.replay.gates import regated
+from motefuse_trainer.replay.gates import scale_gates
 from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS, MESSAGES, Score, tally
 from motefuse_trainer.replay.network import Replay, replay
 
@@ -48,7 +48,7 @@ class Evaluation(Score):
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class LabelledLog:
     """A log, ready to score a network's decisions on."""
 
     log: Log
@@ -58,7 +58,7 @@ class Labelled:
     scored: Flags
 
     @classmethod
-    def of(cls, log: Log, network: Network) -> "Labelled":
+    def of(cls, log: Log, network: Network) -> "LabelledLog":
         timeline = lay_out(log, network.site)
         labels = tick_classes(log, timeline, network.classes, network.horizon_ticks)
         # Where rows are written only on change, each tick counts; otherwise each row does.
@@ -70,10 +70,10 @@ class Labelled:
     def readings(self) -> int:
         return sum(int(np.count_nonzero((counts > FAILED) & self.scored)) for counts in self.timeline.counts)
 
-    def latest(self, share: float) -> "Labelled":
+    def latest(self, share: float) -> "LabelledLog":
         ticks = slice(int(self.timeline.ticks * (1 - share)), None)
         timeline = replace(self.timeline, counts=self.timeline.counts[:, ticks])
-        return Labelled(self.log, timeline, self.labels[ticks], self.event[ticks], self.scored[ticks])
+        return LabelledLog(self.log, timeline, self.labels[ticks], self.event[ticks], self.scored[ticks])
 
     def tally(self, result: Replay) -> Floats:
         whole = np.array([0, self.timeline.ticks])
@@ -82,12 +82,12 @@ class Labelled:
         return total
 
 
-def trial_share(labelled: Sequence[Labelled]) -> float:
+def trial_share(labelled: Sequence[LabelledLog]) -> float:
     """Of each log, the latest part on which other settings are tried."""
     return min(1, _MOST_TRIAL_CELLS / sum(one.timeline.counts.size for one in labelled))
 
 
-def evaluate_on_logs(network: Network, labelled: Sequence[Labelled]) -> Evaluation:
+def evaluate_on_logs(network: Network, labelled: Sequence[LabelledLog]) -> Evaluation:
     if any(one.log.labels is None for one in labelled):
         raise MotefuseError("There is nothing to score against. Mark the events with --label or --events.")
     results = [replay(network, one.timeline.counts) for one in labelled]
@@ -104,11 +104,11 @@ def evaluate_on_logs(network: Network, labelled: Sequence[Labelled]) -> Evaluati
     )
 
 
-def score(network: Network, labelled: Sequence[Labelled], model: Model | None = None) -> Evaluation:
+def score(network: Network, labelled: Sequence[LabelledLog], model: Model | None = None) -> Evaluation:
     return score_results(network, labelled, [replay(network, one.timeline.counts, model) for one in labelled])
 
 
-def score_results(network: Network, labelled: Sequence[Labelled], results: Sequence[Replay]) -> Evaluation:
+def score_results(network: Network, labelled: Sequence[LabelledLog], results: Sequence[Replay]) -> Evaluation:
     site = network.site
     total = np.sum([one.tally(result) for one, result in zip(labelled, results, strict=True)], axis=0)
     readings = sum(one.readings for one in labelled)
@@ -122,7 +122,7 @@ def score_results(network: Network, labelled: Sequence[Labelled], results: Seque
 
 
 def _confusion(
-    network: Network, labelled: Sequence[Labelled], results: Sequence[Replay]
+    network: Network, labelled: Sequence[LabelledLog], results: Sequence[Replay]
 ) -> dict[str, dict[str, int]]:
     """Over the rows that have both a label and a decision."""
     names = network.graded_classes
@@ -139,8 +139,8 @@ def _confusion(
     }
 
 
-def _gating(network: Network, labelled: Sequence[Labelled], steps: float, thresholds: float) -> Gating:
-    network = regated(network, steps, thresholds)
+def _gating(network: Network, labelled: Sequence[LabelledLog], steps: float, thresholds: float) -> Gating:
+    network = scale_gates(network, steps, thresholds)
     model = network.build_model()
     assert isinstance(model, SparseLstm)
     result, ticks = score(network, labelled, model), sum(one.timeline.ticks for one in labelled)

@@ -12,10 +12,10 @@ from motefuse.network import Classes
 from motefuse.origin import Origin
 from motefuse.site.schema import Site
 from motefuse_trainer.dataset.classes import find_classes
-from motefuse_trainer.dataset.dataset import Study
-from motefuse_trainer.dataset.infer_site import settle_site, settle_without_logs
+from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.dataset.infer_site import infer_site, infer_site_without_logs
 from motefuse_trainer.exporting.bundling import make_bundle
-from motefuse_trainer.fitting.drift_profile import fit_habits
+from motefuse_trainer.fitting.drift_profile import fit_drift_profile
 from motefuse_trainer.fitting.goal import Goal, parse_rate
 from motefuse_trainer.fitting.message_budget import site_within_budget
 from motefuse_trainer.fitting.safety_checks import require_readings
@@ -30,7 +30,7 @@ from motefuse_trainer.models.slstm import fit as slstm
 from motefuse_trainer.models.vote import fit as vote
 from motefuse_trainer.progress import Say
 from motefuse_trainer.replay.metrics import Score
-from motefuse_trainer.selection.candidates import as_asked
+from motefuse_trainer.selection.candidates import apply_policy_and_budget
 from motefuse_trainer.selection.cross_validation import Trials, validate
 from motefuse_trainer.selection.select import choose, f1_error, held_out_tallies, operating_points
 from motefuse_trainer.training_result import Contender, Training
@@ -92,9 +92,9 @@ def _train_with_labels(
             raise MotefuseError(f"A fusion rule is for the vote model, not {model}.")
         model = "vote"
     classes = find_classes(logs, choices.alarms, site)
-    site = site_within_budget(settle_site(logs, site), goal.messages_per_day, say)
-    job = Job(Study.of(logs, site, classes, settings.horizon_ticks), goal, settings, progress)
-    if not (job.study.event.any() and job.study.normal.any()):
+    site = site_within_budget(infer_site(logs, site), goal.messages_per_day, say)
+    job = Job(Dataset.of(logs, site, classes, settings.horizon_ticks), goal, settings, progress)
+    if not (job.dataset.event.any() and job.dataset.normal.any()):
         raise MotefuseError(
             "The recordings need both events and normal time. Mark events with `motefuse label real` or "
             "`missed`, and the time around them with `motefuse label quiet START END`. `--ignore label` "
@@ -102,7 +102,7 @@ def _train_with_labels(
             if logs[0].site
             else "The label has one class once rows are excluded and put on ticks. Training needs two."
         )
-    _check_channels(job.study, say)
+    _check_channels(job.dataset, say)
     # Bits tell neither graded classes apart nor a confirming channel's level.
     needs_values = len(site.classes) > 2 or bool(site.level_channels())
     names = (
@@ -111,13 +111,13 @@ def _train_with_labels(
         else [model]
     )
     recipes = [recipe for name in names for recipe in METHODS[name](job)]
-    trials = validate(job, sorted(recipes, key=lambda recipe: not recipe.sturdy))
+    trials = validate(job, sorted(recipes, key=lambda recipe: not recipe.robust))
     position = choose(trials, goal)
     chosen = trials.candidates[position]
     progress(f"Fitting {chosen.recipe.model} to the whole log")
     network = chosen.fit(job)
     bundle = make_bundle(
-        replace(network, horizon_ticks=settings.horizon_ticks, habits=fit_habits(network, job.study))
+        replace(network, horizon_ticks=settings.horizon_ticks, habits=fit_drift_profile(network, job.dataset))
     )
     if not trials.blocks.size:
         return Training(bundle, chosen.recipe.family, logs)
@@ -128,12 +128,12 @@ def _train_with_labels(
     )
 
 
-def _check_channels(study: Study, say: Say) -> None:
-    require_readings(study)
-    if held := [name for name, channel in study.site.channels.items() if channel.on_change]:
+def _check_channels(dataset: Dataset, say: Say) -> None:
+    require_readings(dataset)
+    if held := [name for name, channel in dataset.site.channels.items() if channel.on_change]:
         say(
             f"Taking {', '.join(held)} as logged only on change, so silence counts as no change for up to "
-            f"{duration(study.site.dead_node_seconds())}. A site file's on_change and timeout_seconds say "
+            f"{duration(dataset.site.dead_node_seconds())}. A site file's on_change and timeout_seconds say "
             "otherwise."
         )
 
@@ -165,18 +165,18 @@ def _train_without_labels(logs: Sequence[Log], site: Site, choices: Choices, say
             else f"The {model} model"
         )
         raise MotefuseError(f"{wanted} needs labelled events. Add --label or --events.")
-    site = site_within_budget(settle_site(logs, site), goal.messages_per_day, say)
-    job = Job(Study.of(logs, site, Classes()), goal, settings)
-    _check_channels(job.study, say)
-    network = as_asked(fit_unlabelled(job, say), job)
-    network = replace(network, habits=fit_habits(network, job.study))
+    site = site_within_budget(infer_site(logs, site), goal.messages_per_day, say)
+    job = Job(Dataset.of(logs, site, Classes()), goal, settings)
+    _check_channels(job.dataset, say)
+    network = apply_policy_and_budget(fit_unlabelled(job, say), job)
+    network = replace(network, habits=fit_drift_profile(network, job.dataset))
     rate = 7 * (goal.false_alarms_per_day or novelty.USUAL_RATE)
     family = f"no labels, {rate:.3g} false alarm(s) a week"
-    return Training(make_bundle(network), family, logs, episodes=unusual_episodes(network, job.study, logs))
+    return Training(make_bundle(network), family, logs, episodes=unusual_episodes(network, job.dataset, logs))
 
 
 def train_without_logs(site: Site, model: str, alarms: Sequence[str]) -> Training:
     if model not in ("auto", "enn") or not any(one.intervals for one in site.classes.values()):
         raise MotefuseError("Give a log to train on. Only enn can do without, from intervals in a site file.")
-    network = enn.from_intervals(settle_without_logs(site), find_classes([], alarms, site))
+    network = enn.from_intervals(infer_site_without_logs(site), find_classes([], alarms, site))
     return Training(make_bundle(with_site_policy(network)), "the site's intervals")

@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse_trainer.evaluation import Labelled
+from motefuse_trainer.evaluation import LabelledLog
 from motefuse_trainer.logs.log import Log
 from motefuse_trainer.replay.metrics import Score
 from motefuse_trainer.selection.select import FEW_EVENTS
@@ -42,7 +42,7 @@ class Training:
         if not self.logs:
             raise MotefuseError("A report needs a log. Give one to `evaluate --report`.")
         write_report(
-            Path(path), self.bundle, [Labelled.of(log, self.bundle.network) for log in self.logs], self
+            Path(path), self.bundle, [LabelledLog.of(log, self.bundle.network) for log in self.logs], self
         )
 
     @property

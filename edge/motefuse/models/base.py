@@ -24,7 +24,7 @@ class Model(ABC):
         """From `[ticks, clusters, channels]` to `[ticks, clusters, classes]`, advancing `state`."""
 
     @abstractmethod
-    def weigh(self, held: Ints, alarm_classes: list[int]) -> Floats:
+    def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
         """How far each of one cluster's words pushes towards an alarm."""
 
 

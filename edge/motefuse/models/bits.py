@@ -24,7 +24,7 @@ class BitModel(Model):
         _sum_weights(held, self._weights, scores)
         return scores
 
-    def weigh(self, held: Ints, alarm_classes: list[int]) -> Floats:
+    def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
         return np.where(held & BIT, self._weights[:, 1] - self._weights[:, 0], 0).astype(float)
 
 

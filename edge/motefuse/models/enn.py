@@ -47,7 +47,7 @@ class ExtensionNetwork(Model):
         _classify(held, *boxes, self._sharpness, self._exp, probabilities)
         return probabilities
 
-    def weigh(self, held: Ints, alarm_classes: list[int]) -> Floats:
+    def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
         position, known = held & ~FLAG_MASK, held & KNOWN
         terms = np.abs(position - self._centres) / self._half_widths * known
         quiet, alarm = (

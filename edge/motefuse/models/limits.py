@@ -16,5 +16,5 @@ class LimitsOnly(Model):
     def infer(self, held: Ints, state: Tables) -> Ints:
         return np.full((*held.shape[:2], 2), (CERTAIN, 0), np.int32)
 
-    def weigh(self, held: Ints, alarm_classes: list[int]) -> Floats:
+    def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
         return np.zeros(len(held))

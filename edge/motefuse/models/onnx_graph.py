@@ -41,7 +41,7 @@ class GraphOnly(Model):
     def infer(self, held: Ints, state: Tables) -> Ints:
         raise NotImplementedError("this model runs only through OnnxGraph")
 
-    def weigh(self, held: Ints, alarm_classes: list[int]) -> Floats:
+    def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
         return np.zeros(len(held))
 
 
@@ -116,5 +116,5 @@ class OnnxGraph(Model):
             found = np.rint(np.nan_to_num(found, nan=1).clip(0, 1) * CERTAIN)
         return np.asarray(found.reshape(*held.shape[:2], -1), np.int32)
 
-    def weigh(self, held: Ints, alarm_classes: list[int]) -> Floats:
-        return self._explainer.weigh(held, alarm_classes)
+    def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
+        return self._explainer.contributions(held, alarm_classes)

@@ -31,12 +31,12 @@ SUM_SHIFT = VALUE_BITS + WEIGHT_BITS - TABLE_BITS
 
 _INPUT_ROWS = 2 * INPUT_REACH + 2
 _TABLE_SIZE = 2 * TABLE_REACH + 1
-_WEIGHING_TICKS, _MOST_WEIGHED, _NOTABLE = 8, 8, 0.1
+_PROBE_TICKS, _MAX_PROBED_CHANNELS, _MIN_SHARE = 8, 8, 0.1
 
 # The first entry of a cluster's state says how much of the next step is needed if no input moves.
 _FRESH = 0  # all of it
-_STIRRED = 1  # the sums changed, so the gates have to be looked up again
-_COASTING = 2  # the gates stand, and the cells are still moving
+_SUMS_CHANGED = 1  # the sums changed, so the gates have to be looked up again
+_CELLS_MOVING = 2  # the gates stand, and the cells are still moving
 _SETTLED = 3  # none
 
 
@@ -87,18 +87,18 @@ class SparseLstm(Model):
         """`infer`, into the caller's array. Returns the steps run, above 32 bits of the rows touched."""
         return _advance(held, self._constants, self._weights, state, probabilities)
 
-    def weigh(self, held: Ints, alarm_classes: list[int]) -> Floats:
+    def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
         """What each channel's word would add to the probability if all the others were at their centres."""
         calm = self._centres << FLAG_BITS | KNOWN
         # Only the channels that are furthest out can matter, and there may be thousands.
         distance = np.abs((held >> FLAG_BITS) - self._centres) * self._gains.astype(float) * (held & KNOWN)
-        suspects = np.argsort(-distance)[:_MOST_WEIGHED]
-        trials = np.tile(calm, (_WEIGHING_TICKS, len(suspects) + 1, 1))
+        suspects = np.argsort(-distance)[:_MAX_PROBED_CHANNELS]
+        trials = np.tile(calm, (_PROBE_TICKS, len(suspects) + 1, 1))
         trials[:, np.arange(len(suspects)), suspects] = held[suspects]
         chance = self.infer(trials, self.new_state(len(suspects) + 1))[-1][:, alarm_classes].sum(axis=1)
         weights = np.zeros(len(held))
         weights[suspects] = (chance[:-1] - chance[-1]) * (held[suspects] & KNOWN)
-        return np.where(weights >= _NOTABLE * weights.max(), weights, 0)
+        return np.where(weights >= _MIN_SHARE * weights.max(), weights, 0)
 
 
 @kernel
@@ -116,7 +116,7 @@ def _advance(held: Ints, constants: Ints, weights: NDArray[np.int8], state: Ints
         own = state[cluster]
         words, rest = own[1 : 1 + channels], own[1 + channels :]
         passed, sums, rest = rest[:rows], rest[rows : rows + columns], rest[rows + columns :]
-        cells, keeps, adds, values = (
+        cells, forget_gates, cell_inputs, values = (
             rest[:hidden],
             rest[hidden : 2 * hidden],
             rest[2 * hidden : 3 * hidden],
@@ -141,12 +141,12 @@ def _advance(held: Ints, constants: Ints, weights: NDArray[np.int8], state: Ints
                         _pass_on(value, row, passed, weights, sums)
                         touched += 1
             if known and (touched > before or own[0] != _SETTLED):
-                if touched > before or own[0] != _COASTING:
-                    _open_gates(sums, bias, sigmoid, tanh, keeps, adds)
-                moved = _step_cells(keeps, adds, tanh, cells, values)
-                stirred = _pass_hidden(values, first_hidden, thresholds, passed, weights, sums)
-                touched += stirred
-                own[0] = _STIRRED if stirred else _COASTING if moved else _SETTLED
+                if touched > before or own[0] != _CELLS_MOVING:
+                    _compute_gates(sums, bias, sigmoid, tanh, forget_gates, cell_inputs)
+                moved = _step_cells(forget_gates, cell_inputs, tanh, cells, values)
+                hidden_rows = _pass_hidden(values, first_hidden, thresholds, passed, weights, sums)
+                touched += hidden_rows
+                own[0] = _SUMS_CHANGED if hidden_rows else _CELLS_MOVING if moved else _SETTLED
                 steps += 1
             scores = probabilities[tick, cluster]
             for label in range(len(scores)):
@@ -171,22 +171,26 @@ def _pass_on(value: int, row: int, passed: Ints, weights: NDArray[np.int8], sums
 
 
 @inlined
-def _open_gates(sums: Ints, bias: Ints, sigmoid: Ints, tanh: Ints, keeps: Ints, adds: Ints) -> None:
-    hidden = len(keeps)
+def _compute_gates(
+    sums: Ints, bias: Ints, sigmoid: Ints, tanh: Ints, forget_gates: Ints, cell_inputs: Ints
+) -> None:
+    hidden = len(forget_gates)
     for unit in range(hidden):
-        keeps[unit] = _look_up(sigmoid, sums[unit] + bias[unit], SUM_SHIFT)
-    admit_sums, admit_bias = sums[hidden:], bias[hidden:]
-    offer_sums, offer_bias = sums[2 * hidden :], bias[2 * hidden :]
+        forget_gates[unit] = _look_up(sigmoid, sums[unit] + bias[unit], SUM_SHIFT)
+    input_sums, input_bias = sums[hidden:], bias[hidden:]
+    candidate_sums, candidate_bias = sums[2 * hidden :], bias[2 * hidden :]
     for unit in range(hidden):
-        admit = _look_up(sigmoid, admit_sums[unit] + admit_bias[unit], SUM_SHIFT)
-        adds[unit] = admit * _look_up(tanh, offer_sums[unit] + offer_bias[unit], SUM_SHIFT)
+        input_gate = _look_up(sigmoid, input_sums[unit] + input_bias[unit], SUM_SHIFT)
+        cell_inputs[unit] = input_gate * _look_up(
+            tanh, candidate_sums[unit] + candidate_bias[unit], SUM_SHIFT
+        )
 
 
 @inlined
-def _step_cells(keeps: Ints, adds: Ints, tanh: Ints, cells: Ints, values: Ints) -> bool:
+def _step_cells(forget_gates: Ints, cell_inputs: Ints, tanh: Ints, cells: Ints, values: Ints) -> bool:
     moved = np.int32(0)
     for unit in range(len(cells)):
-        cell = _within(_rounded(keeps[unit] * cells[unit] + adds[unit], GATE_BITS), CELL_LIMIT)
+        cell = _within(_rounded(forget_gates[unit] * cells[unit] + cell_inputs[unit], GATE_BITS), CELL_LIMIT)
         moved |= np.int32(cell - cells[unit])
         cells[unit] = cell
     for unit in range(len(cells)):

@@ -22,7 +22,7 @@ _FIT_CELLS = 3_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Dataset:
     site: Site
     classes: Classes
     counts: Ints  # [channels, ticks]
@@ -31,7 +31,7 @@ class Study:
     recording_weights: Floats  # how many ticks of the whole log each of a recording's stands for
 
     @classmethod
-    def of(cls, logs: Sequence[Log], site: Site, classes: Classes, horizon_ticks: int = 0) -> "Study":
+    def of(cls, logs: Sequence[Log], site: Site, classes: Classes, horizon_ticks: int = 0) -> "Dataset":
         timelines = [lay_out(log, site) for log in logs]
         labels = [
             tick_classes(log, timeline, classes, horizon_ticks)
@@ -84,7 +84,7 @@ class Study:
         """Whether events take so little of the time that a baseline can follow normal readings."""
         return self.persistent and bool(self.weights @ self.event < _RARE * self.weights.sum())
 
-    def before(self, tick: int) -> "Study":
+    def before(self, tick: int) -> "Dataset":
         kept = self.starts < tick
         return replace(
             self,
@@ -95,8 +95,8 @@ class Study:
         )
 
     @cached_property
-    def thinned(self) -> "Study":
-        """Evenly spaced stretches of a long study, with and without events, weighted to stand for it all."""
+    def thinned(self) -> "Dataset":
+        """Evenly spaced stretches of a long dataset, weighted so that they represent all of it."""
         most_ticks = min(300_000, max(40_000, _FIT_CELLS // len(self.counts)))
         if self.ticks <= most_ticks:
             return self
@@ -115,6 +115,6 @@ class Study:
         kept = weights > 0
         ticks = np.repeat(kept, lengths)
         starts = np.cumsum(lengths[kept]) - lengths[kept]
-        return Study(
+        return Dataset(
             self.site, self.classes, self.counts[:, ticks], self.labels[ticks], starts, weights[kept]
         )

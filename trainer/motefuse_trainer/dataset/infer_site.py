@@ -22,10 +22,10 @@ _FINEST_STEPS = 4000  # across a channel's usual range: finer counts would only 
 _MOST_SAMPLES = 100_000
 _MISSED_READINGS = 3
 _LEAST_LEVELS = 5
-_STAND_INS = 98  # across an interval; with a prime number of steps, they are not round
+_POINTS_PER_INTERVAL = 98  # across an interval; with a prime number of steps, they are not round
 
 
-def settle_site(logs: Sequence[Log], site: Site | None = None) -> Site:
+def infer_site(logs: Sequence[Log], site: Site | None = None) -> Site:
     """A site that names channels limits the network to them. Otherwise every channel is used."""
     site = site or Site()
     given = site.channels or _all_channels(logs)
@@ -63,7 +63,7 @@ def settle_site(logs: Sequence[Log], site: Site | None = None) -> Site:
     return replace(site, channels={name: _with_timeout(logs, site, name) for name in channels})
 
 
-def settle_without_logs(site: Site) -> Site:
+def infer_site_without_logs(site: Site) -> Site:
     """The classes' intervals stand in for readings."""
     if not site.period_seconds:
         raise MotefuseError(
@@ -72,11 +72,11 @@ def settle_without_logs(site: Site) -> Site:
     edges: dict[str, list[float]] = {name: [] for name in site.channels}
     for one in site.classes.values():
         for name, interval in one.intervals.items():
-            edges.setdefault(name, []).extend(np.linspace(*interval, _STAND_INS))
+            edges.setdefault(name, []).extend(np.linspace(*interval, _POINTS_PER_INTERVAL))
     rows = max(map(len, edges.values()), default=0)
     channels = {name: Series(np.resize(np.array(own, float), rows)) for name, own in edges.items()}
     times = np.arange(rows) * round(site.period_seconds * MICROSECONDS)
-    return settle_site([Log("the site's intervals", times, channels)], site)
+    return infer_site([Log("the site's intervals", times, channels)], site)
 
 
 def _all_channels(logs: Sequence[Log]) -> dict[str, Channel]:

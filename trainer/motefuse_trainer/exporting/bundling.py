@@ -32,12 +32,12 @@ def make_bundle(network: Network) -> Bundle:
     probabilities = GRAPHS[network.model](graph, network.tables)
     network = replace(network, graph=graph.finish(probabilities, len(network.outputs.names)))
     verify_graph(network)
-    return Bundle.of(network, trial_words(network, ticks=32, clusters=2, seed=1))
+    return Bundle.of(network, random_words(network, ticks=32, clusters=2, seed=1))
 
 
 def verify_graph(network: Network) -> None:
     """onnxruntime must give exactly what the head's own kernel does."""
-    words = trial_words(network, ticks=100, clusters=8)
+    words = random_words(network, ticks=100, clusters=8)
     kernel, runtime = (network.on_runtime(name).build_model() for name in ("native", "onnx"))
     ours, theirs = (model.infer(words, model.new_state(words.shape[1])) for model in (kernel, runtime))
     if not np.array_equal(ours, theirs):
@@ -47,7 +47,7 @@ def verify_graph(network: Network) -> None:
         )
 
 
-def trial_words(network: Network, ticks: int, clusters: int, seed: int = 0) -> Ints:
+def random_words(network: Network, ticks: int, clusters: int, seed: int = 0) -> Ints:
     """Words that mostly hold, as a network's do, with values of every size and spells of none at all."""
     random, shape = np.random.default_rng(seed), (ticks, clusters, len(network.rules))
     if network.rules[0].sends_value:

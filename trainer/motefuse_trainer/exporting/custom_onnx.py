@@ -9,15 +9,15 @@ from motefuse.bundle import MAX_MEMBER_BYTES, Bundle
 from motefuse.errors import MotefuseError, suggest
 from motefuse.network import Network
 from motefuse_node.rule import FEATURE_LIMIT
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.safety_checks import fit_checks
 from motefuse_trainer.fitting.site_policy import with_site_policy
 from motefuse_trainer.models.value_features import value_policy
 
 
-def bundle_graph(path: Path, study: Study, steps: Mapping[str, float]) -> Bundle:
+def bundle_graph(path: Path, dataset: Dataset, steps: Mapping[str, float]) -> Bundle:
     """The model sees each level, sent when it moves by more than its step, in the channel's unit."""
-    channels = study.site.channels
+    channels = dataset.site.channels
     if path.stat().st_size > MAX_MEMBER_BYTES:
         raise MotefuseError(f"{path} is over the limit of {MAX_MEMBER_BYTES >> 20} MB.")
     for name, step in steps.items():
@@ -29,10 +29,16 @@ def bundle_graph(path: Path, study: Study, steps: Mapping[str, float]) -> Bundle
         replace(
             checks, sends_value=True, step=round(min(FEATURE_LIMIT, steps.get(name, 0) / channel.resolution))
         )
-        for checks, (name, channel) in zip(fit_checks(study), channels.items(), strict=True)
+        for checks, (name, channel) in zip(fit_checks(dataset), channels.items(), strict=True)
     )
     network = Network(
-        study.site, rules, "onnx", {}, value_policy(study.site, rules), study.classes, graph=path.read_bytes()
+        dataset.site,
+        rules,
+        "onnx",
+        {},
+        value_policy(dataset.site, rules),
+        dataset.classes,
+        graph=path.read_bytes(),
     )
     network.build_model()
     return Bundle.of(with_site_policy(network))

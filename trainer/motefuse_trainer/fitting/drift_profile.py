@@ -7,19 +7,21 @@ from motefuse.drift import CHANGES, RAISED, Habit, Habits, count_activity
 from motefuse.network import Network
 from motefuse.site.schema import MAX_TICKS
 from motefuse_node.rule import FLAG_BITS, KNOWN
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import channel_words
 
 _LEAST_WINDOW_TICKS, _LEAST_WINDOWS = 60, 4
 _MARGIN = 0.25  # of a range, on each side
 
 
-def fit_habits(network: Network, study: Study) -> Habits:
-    study = study.thinned
-    window = max(_LEAST_WINDOW_TICKS, min(study.site.ticks(86_400), study.ticks // _LEAST_WINDOWS))
+def fit_drift_profile(network: Network, dataset: Dataset) -> Habits:
+    dataset = dataset.thinned
+    window = max(_LEAST_WINDOW_TICKS, min(dataset.site.ticks(86_400), dataset.ticks // _LEAST_WINDOWS))
     habits = []
-    for position, (channel, rule) in enumerate(zip(study.site.channels.values(), network.rules, strict=True)):
-        counts, words = study.counts[position], channel_words(study, position, rule)
+    for position, (channel, rule) in enumerate(
+        zip(dataset.site.channels.values(), network.rules, strict=True)
+    ):
+        counts, words = dataset.counts[position], channel_words(dataset, position, rule)
         low, high = _usual(counts[(counts >= rule.valid_low) & (counts <= rule.valid_high)])
         values = _usual(words[words & KNOWN > 0] >> FLAG_BITS)
         # Each window is a cluster to the kernel.

@@ -1,4 +1,4 @@
-"""A channel's feature in every tick of a study, as the firmware works it out."""
+"""A channel's feature in every tick of a dataset, as the firmware works it out."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -8,7 +8,7 @@ from motefuse.codes import OFF
 from motefuse.jit import kernel
 from motefuse.rules import Rule, rule_table
 from motefuse_node.rule import COUNT_LIMIT, FLAG_BITS, KNOWN, STATE_SIZE, WORD, step_channel
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 
 _CLIP_FACTOR = 4  # times the usual distance from the baseline
 _DRIFT_FACTOR = 2  # times the spread of the usual level between parts of the log
@@ -16,25 +16,25 @@ _DRIFT_PARTS = 6
 _DRIFT_TICKS = 50  # for which each offset lasts
 
 
-def channel_words(study: Study, channel: int, rule: Rule) -> Ints:
-    words = np.zeros(study.ticks, np.int32)
+def channel_words(dataset: Dataset, channel: int, rule: Rule) -> Ints:
+    words = np.zeros(dataset.ticks, np.int32)
     row = rule_table([rule])[0]
-    for part in study.recordings:
-        _run_channel(row, study.counts[channel, part], words[part])
+    for part in dataset.recordings:
+        _run_channel(row, dataset.counts[channel, part], words[part])
     return words
 
 
-def feature(study: Study, channel: int, rule: Rule) -> tuple[Ints, Flags]:
+def feature(dataset: Dataset, channel: int, rule: Rule) -> tuple[Ints, Flags]:
     """The feature, which is 0 where unknown, and where it is known."""
-    words = channel_words(study, channel, replace(rule, sends_value=True, step=0))
+    words = channel_words(dataset, channel, replace(rule, sends_value=True, step=0))
     return words >> FLAG_BITS, (words & KNOWN) != 0
 
 
-def with_baseline(study: Study, channel: int, rule: Rule, shift: int) -> Rule:
+def with_baseline(dataset: Dataset, channel: int, rule: Rule, shift: int) -> Rule:
     """The rule on a baseline whose steps are clipped, so that an event drags it no faster than noise does."""
     rule = replace(rule, from_baseline=True, baseline_shift=shift, baseline_clip=COUNT_LIMIT)
-    distance, known = feature(study, channel, rule)
-    usual = np.abs(distance[known & ~study.event])
+    distance, known = feature(dataset, channel, rule)
+    usual = np.abs(distance[known & ~dataset.event])
     clip = _CLIP_FACTOR * np.quantile(usual, 0.9) if usual.size else 0
     return replace(rule, baseline_clip=int(np.clip(clip, 2, COUNT_LIMIT)))
 

@@ -13,7 +13,7 @@ from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import MAX_TICKS, Site
 from motefuse_node.rule import FEATURE_LIMIT
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.progress import Say
 from motefuse_trainer.replay.network import replay
 
@@ -42,13 +42,13 @@ def site_within_budget(site: Site, per_day: float | None, say: Say) -> Site:
     return site
 
 
-def within_budget(network: Network, study: Study, per_day: float | None) -> Network:
-    """Widen the steps, or lengthen the hold times, of each node that sends too much on the study."""
+def within_budget(network: Network, dataset: Dataset, per_day: float | None) -> Network:
+    """Widen the steps, or lengthen the hold times, of each node that sends too much on the dataset."""
     if per_day is None:
         return network
     rules, nodes = list(network.rules), network.site.node_channels()
     for _ in range(_MOST_ROUNDS):
-        rates = _messages_a_day(dataclasses.replace(network, rules=tuple(rules)), study)
+        rates = _messages_a_day(dataclasses.replace(network, rules=tuple(rules)), dataset)
         if rates.max() <= per_day:
             return dataclasses.replace(network, rules=tuple(rules))
         for channels, rate in zip(nodes.values(), rates, strict=True):
@@ -66,10 +66,15 @@ def _quieter(rule: Rule) -> Rule:
     return replace(rule, hold_ticks=min(MAX_TICKS, rule.hold_ticks * 3 // 2 + 2))
 
 
-def _messages_a_day(network: Network, study: Study) -> Floats:
+def _messages_a_day(network: Network, dataset: Dataset) -> Floats:
     site = network.site
-    totals = study.recording_weights @ [
-        replay(network, study.counts[:, part]).node_messages for part in study.recordings
+    totals = dataset.recording_weights @ [
+        replay(network, dataset.counts[:, part]).node_messages for part in dataset.recordings
     ]
-    days = np.diff(study.starts, append=study.ticks) @ study.recording_weights * site.period_seconds / 86_400
+    days = (
+        np.diff(dataset.starts, append=dataset.ticks)
+        @ dataset.recording_weights
+        * site.period_seconds
+        / 86_400
+    )
     return np.asarray(totals / days)

@@ -10,7 +10,7 @@ from motefuse.errors import MotefuseError
 from motefuse.rules import Rule, given_checks
 from motefuse.site.schema import MAX_TICKS, Channel, Site
 from motefuse_node.rule import FEATURE_LIMIT
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.windows import runs, trailing_min
 
 GUARD_TICKS = 15
@@ -22,11 +22,11 @@ _DRIFT_DAYS = 30  # the anchor moves by at most the guard's width in this time
 _DAY = 86_400
 
 
-def fit_checks(study: Study) -> tuple[Rule, ...]:
+def fit_checks(dataset: Dataset) -> tuple[Rule, ...]:
     """A rule for each channel that has its checks and nothing else."""
     return tuple(
-        _fit_channel(study.site, channel, counts, study.calm)
-        for channel, counts in zip(study.site.channels.values(), study.counts, strict=True)
+        _fit_channel(dataset.site, channel, counts, dataset.calm)
+        for channel, counts in zip(dataset.site.channels.values(), dataset.counts, strict=True)
     )
 
 
@@ -47,11 +47,11 @@ def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rul
     )
 
 
-def require_readings(study: Study) -> None:
+def require_readings(dataset: Dataset) -> None:
     """A channel that training never saw would have no guard, and would read as safe at any level."""
-    for (name, channel), counts in zip(study.site.channels.items(), study.counts, strict=True):
+    for (name, channel), counts in zip(dataset.site.channels.items(), dataset.counts, strict=True):
         given = given_checks(channel)
-        if not ((counts >= given.valid_low) & (counts <= given.valid_high) & study.normal).any():
+        if not ((counts >= given.valid_low) & (counts <= given.valid_high) & dataset.normal).any():
             raise MotefuseError(
                 f"Channel {name!r} has no valid reading in normal time. Check its valid range and any "
                 "excluded spans, or leave it out with --ignore."

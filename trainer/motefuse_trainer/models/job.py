@@ -11,7 +11,7 @@ from motefuse.errors import MotefuseError
 from motefuse.models.slstm import MAX_HIDDEN
 from motefuse.network import Network
 from motefuse.rules import Rule
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.goal import Goal
 from motefuse_trainer.fitting.safety_checks import fit_checks
 from motefuse_trainer.progress import Say, hush
@@ -36,16 +36,16 @@ class Settings:
 
 
 class Job:
-    """One study to fit to, with the work that its recipes share."""
+    """One dataset to fit to, with the work that its recipes share."""
 
     def __init__(
         self,
-        study: Study,
+        dataset: Dataset,
         goal: Goal,
         settings: Settings,
         progress: Say = hush,
     ) -> None:
-        self.study = study
+        self.dataset = dataset
         self.goal = goal
         self.settings = settings
         self.progress = progress
@@ -57,11 +57,11 @@ class Job:
     def checks(self) -> tuple[Rule, ...]:
         return self.shared(_checks)
 
-    def on(self, study: Study) -> "Job":
-        return Job(study, self.goal, self.settings, self.progress)
+    def on(self, dataset: Dataset) -> "Job":
+        return Job(dataset, self.goal, self.settings, self.progress)
 
     def follow(self, earlier: "Job") -> None:
-        """Let work carry on from what it made of an earlier part of the same study."""
+        """Let work carry on from what it made of an earlier part of the same dataset."""
         self._inherited = {
             key[0]: result for key, result in earlier._done.items() if key[0] in earlier._inherited
         }
@@ -83,7 +83,7 @@ class Job:
 
 
 def _checks(job: Job) -> tuple[Rule, ...]:
-    return fit_checks(job.study)
+    return fit_checks(job.dataset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,5 +91,5 @@ class Recipe:
     model: str
     family: str  # recipes of one family differ only in how readily they alarm
     fit: Callable[[Job], Network]
-    graded: bool = True  # its probability is worth trying other thresholds on
-    sturdy: bool = False  # it rests on every channel and on few fitted numbers, so it wins a tie
+    tune_threshold: bool = True  # its probability is worth trying other thresholds on
+    robust: bool = False  # it rests on every channel and on few fitted numbers, so it wins a tie

@@ -13,12 +13,12 @@ from motefuse.models.softmax import EXP_ONE
 from motefuse.rules import Rule
 from motefuse.site.schema import Site
 from motefuse_node.rule import FEATURE_LIMIT
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import channel_words, feature, unseen_drift
 from motefuse_trainer.models.bits.samples import instant_view
 from motefuse_trainer.models.bits.sensor import Sensor
 from motefuse_trainer.models.job import Job
-from motefuse_trainer.models.novelty.fit import USUAL_SHIFT, strays
+from motefuse_trainer.models.novelty.fit import USUAL_SHIFT, fit_deviations
 
 _MARGIN = 0.25  # of separation, by which the less likely feature must win
 _NOISE_SHARE = 0.4  # of a unit: beyond it, what moves from tick to tick may be the signal
@@ -26,7 +26,7 @@ _CHANNELS_A_LOSS = 8  # one channel in this many may be missing, less one
 
 
 @dataclass(frozen=True, eq=False)
-class Values:
+class ValueFeatures:
     rules: list[Rule]  # that send every change
     centres: Ints
     units: Floats  # counts that make a notable move: an unusual one from a baseline, or a level's spread
@@ -39,43 +39,44 @@ class Values:
         return tuple(replace(rule, step=step) for rule, step in zip(self.rules, steps, strict=True))
 
 
-def fit_values(job: Job) -> Values:
-    study = job.study.thinned
+def fit_value_features(job: Job) -> ValueFeatures:
+    dataset = job.dataset.thinned
     rules, centres, units, noises = [], [], [], []
-    names, levels = list(study.site.channels), study.site.level_channels()
+    names, levels = list(dataset.site.channels), dataset.site.level_channels()
     for channel, checks in enumerate(job.checks):
-        level, known = feature(study, channel, checks)
-        usual = level[known & study.normal] if (known & study.normal).any() else level
+        level, known = feature(dataset, channel, checks)
+        usual = level[known & dataset.normal] if (known & dataset.normal).any() else level
         # Events may be too few to widen the quantiles, and a channel that rests has no spread without them.
         spread = np.ptp(np.quantile(level[known], [0.02, 0.98])) / 2 if known.any() else 0
         rule, centre, unit = checks, int(np.median(usual)), spread or np.ptp(level) / 2
-        if job.study.persistent and names[channel] not in levels:
-            found = job.shared(strays, USUAL_SHIFT)
-            drifting = level + unseen_drift(level, study.normal & known, job.random(channel))
-            lead = _separation(study, drifting, known) - _separation(
-                study, *feature(study, channel, found.rules[channel])
+        if job.dataset.persistent and names[channel] not in levels:
+            found = job.shared(fit_deviations, USUAL_SHIFT)
+            drifting = level + unseen_drift(level, dataset.normal & known, job.random(channel))
+            lead = _separation(dataset, drifting, known) - _separation(
+                dataset, *feature(dataset, channel, found.rules[channel])
             )
-            if lead < (_MARGIN if job.study.rare_events else -_MARGIN):
+            if lead < (_MARGIN if job.dataset.rare_events else -_MARGIN):
                 rule, centre, unit = found.rules[channel], 0, found.peaks.threshold(1)[channel]
         rules.append(replace(rule, sends_value=True))
-        noises.append(np.quantile(np.abs(np.diff(usual, prepend=usual[0])), 0.99) * job.study.persistent)
+        noises.append(np.quantile(np.abs(np.diff(usual, prepend=usual[0])), 0.99) * job.dataset.persistent)
         centres.append(centre)
         units.append(max(unit, 0.5))
-    return Values(rules, np.array(centres, np.int32), np.array(units), np.array(noises))
+    return ValueFeatures(rules, np.array(centres, np.int32), np.array(units), np.array(noises))
 
 
-def _separation(study: Study, values: Ints, known: Flags) -> float:
+def _separation(dataset: Dataset, values: Ints, known: Flags) -> float:
     """The best one-bit rule's detection rate less its false-alarm rate."""
     normal, event = (
-        study.weights * part / max(1, float(study.weights @ part)) for part in (study.normal, study.event)
+        dataset.weights * part / max(1, float(dataset.weights @ part))
+        for part in (dataset.normal, dataset.event)
     )
     sensor = Sensor([instant_view(Rule(), values, normal * known, event * known)], known)
     return float((event - normal) @ sensor.bits(sensor.best_cut(event - normal)))
 
 
-def all_words(study: Study, rules: Sequence[Rule]) -> Ints:
+def all_words(dataset: Dataset, rules: Sequence[Rule]) -> Ints:
     """`[ticks, channels]`, as a head would hold them."""
-    return np.stack([channel_words(study, channel, rule) for channel, rule in enumerate(rules)], axis=1)
+    return np.stack([channel_words(dataset, channel, rule) for channel, rule in enumerate(rules)], axis=1)
 
 
 def value_policy(site: Site, rules: Sequence[Rule]) -> Policy:

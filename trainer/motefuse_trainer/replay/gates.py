@@ -10,7 +10,7 @@ from motefuse.network import Network
 from motefuse_node.rule import FEATURE_LIMIT
 
 
-def regated(network: Network, steps: float, thresholds: float) -> Network:
+def scale_gates(network: Network, steps: float, thresholds: float) -> Network:
     """With the nodes' steps and the head's thresholds multiplied by these. 0 opens a gate wholly."""
     rules = tuple(
         structs.replace(rule, step=min(int(rule.step * steps), FEATURE_LIMIT - 1)) for rule in network.rules

@@ -24,14 +24,14 @@ ASSUMPTIONS = (
 
 
 @dataclass(frozen=True)
-class NodeUpkeep:
+class NodeCosts:
     messages_a_day: float
     noticed_within: str
     battery: str
     battery_sending_all: str
 
 
-def node_upkeep(network: Network, node: str, messages_a_day: float) -> NodeUpkeep:
+def node_costs(network: Network, node: str, messages_a_day: float) -> NodeCosts:
     site = network.site
     samples = _DAY / site.period_seconds
 
@@ -41,7 +41,7 @@ def node_upkeep(network: Network, node: str, messages_a_day: float) -> NodeUpkee
         return duration(BATTERY_MAH * 3600 / milliamp_seconds * _DAY)
 
     noticed = (site.node_heartbeat_ticks(node) + site.grace_ticks) * site.period_seconds
-    return NodeUpkeep(messages_a_day, duration(noticed), life(messages_a_day), life(samples))
+    return NodeCosts(messages_a_day, duration(noticed), life(messages_a_day), life(samples))
 
 
 def slowest_ramp(rule: Rule, channel: Channel, period_seconds: float) -> str:

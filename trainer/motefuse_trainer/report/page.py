@@ -12,7 +12,7 @@ from motefuse.codes import OFF
 from motefuse.description import describe
 from motefuse.durations import duration
 from motefuse.files.atomic import write_atomically
-from motefuse_trainer.evaluation import Labelled, score_results, trial_share
+from motefuse_trainer.evaluation import LabelledLog, score_results, trial_share
 from motefuse_trainer.replay.network import replay
 from motefuse_trainer.report import battery_and_ramps, trade_offs
 from motefuse_trainer.report.traces import traces
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def write_report(
-    path: Path, bundle: Bundle, labelled: Sequence[Labelled], training: "Training | None" = None
+    path: Path, bundle: Bundle, labelled: Sequence[LabelledLog], training: "Training | None" = None
 ) -> None:
     """With `training`, the logs are those that the bundle was fitted to, and the page says so."""
     network, site = bundle.network, bundle.network.site
@@ -34,7 +34,10 @@ def write_report(
     share = trial_share(labelled)
     ends = [one.latest(share) for one in labelled]
     overall = score_results(network, labelled, results)
-    keenness, quietness = trade_offs.by_keenness(network, ends), trade_offs.by_quietness(network, ends)
+    sensitivity, message_rate = (
+        trade_offs.by_sensitivity(network, ends),
+        trade_offs.by_message_rate(network, ends),
+    )
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
@@ -47,11 +50,11 @@ def write_report(
         score=overall,
         has_events=overall.events > 0,
         share=share,
-        keenness=keenness,
-        quietness=quietness,
+        sensitivity=sensitivity,
+        message_rate=message_rate,
         losses=trade_offs.without_each_node(network, ends),
         nodes={
-            node: battery_and_ramps.node_upkeep(network, node, rate)
+            node: battery_and_ramps.node_costs(network, node, rate)
             for node, rate in zip(site.node_channels(), rates, strict=True)
         },
         assumptions=battery_and_ramps.ASSUMPTIONS,
@@ -62,10 +65,10 @@ def write_report(
         data={
             "recordings": traces(network, labelled, results),
             "curves": {
-                "keenness": [(p.result.false_alarms_per_day, p.result.recall, p.own) for p in keenness],
-                "quietness": [
+                "sensitivity": [(p.result.false_alarms_per_day, p.result.recall, p.own) for p in sensitivity],
+                "message_rate": [
                     (p.result.messages / max(p.result.days, 1e-9) / len(rates), p.result.recall, p.own)
-                    for p in quietness
+                    for p in message_rate
                 ],
             },
         },

@@ -9,7 +9,7 @@ from motefuse.arrays import Flags, Ints
 from motefuse.codes import ALARM, UNKNOWN
 from motefuse.network import Network
 from motefuse_node.rule import COUNT_LIMIT, FAILED
-from motefuse_trainer.evaluation import Labelled
+from motefuse_trainer.evaluation import LabelledLog
 from motefuse_trainer.replay.network import Replay
 from motefuse_trainer.windows import joined, runs
 
@@ -18,7 +18,9 @@ _MOST_POINTS = 300_000  # over all channels and recordings
 _MOST_SPANS = 5000
 
 
-def traces(network: Network, labelled: Sequence[Labelled], results: Sequence[Replay]) -> list[dict[str, Any]]:
+def traces(
+    network: Network, labelled: Sequence[LabelledLog], results: Sequence[Replay]
+) -> list[dict[str, Any]]:
     """Positions are in ticks. A bucket keeps its lowest and highest count, so no spike is lost."""
     channels = list(network.site.channels.items())
     shown = sorted(
@@ -51,7 +53,7 @@ def traces(network: Network, labelled: Sequence[Labelled], results: Sequence[Rep
     ]
 
 
-def _clock(one: Labelled, period_seconds: float) -> list[tuple[int, float]]:
+def _clock(one: LabelledLog, period_seconds: float) -> list[tuple[int, float]]:
     """The time in seconds at the first tick, and again after each outage that the timeline has shortened."""
     ticks, seconds = one.timeline.row_ticks, one.log.times / 1e6
     rows = np.append(0, np.flatnonzero(np.diff(seconds - ticks * period_seconds) > 2 * period_seconds) + 1)

@@ -12,12 +12,12 @@ from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import MAX_TICKS, Node
 from motefuse_node.rule import FEATURE_LIMIT
-from motefuse_trainer.evaluation import Evaluation, Labelled, score
+from motefuse_trainer.evaluation import Evaluation, LabelledLog, score
 from motefuse_trainer.parallel import map_on_cores
 
 _THRESHOLDS = (0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
-_REACHES = (0.6, 0.75, 0.9, 1, 1.15, 1.4, 2)
-_QUIETNESSES = (0.25, 0.5, 1, 2, 4)
+_THRESHOLD_FACTORS = (0.6, 0.75, 0.9, 1, 1.15, 1.4, 2)
+_MESSAGE_FACTORS = (0.25, 0.5, 1, 2, 4)
 MOST_LOST_NODES = 24
 
 
@@ -28,13 +28,13 @@ class Point:
     own: bool  # the network as it is
 
 
-def by_keenness(network: Network, labelled: Sequence[Labelled]) -> list[Point]:
+def by_sensitivity(network: Network, labelled: Sequence[LabelledLog]) -> list[Point]:
     """A vote has no threshold of its own to move, so its sensors' are moved."""
     own = network.policy.low
     if network.model == "vote":
         settings = [
-            (f"thresholds {reach:g} times as far", _reaching(network, reach), reach == 1)
-            for reach in _REACHES
+            (f"thresholds {reach:g} times as far", _with_scaled_thresholds(network, reach), reach == 1)
+            for reach in _THRESHOLD_FACTORS
         ]
     else:
         lows = sorted({own, *(round(threshold * CERTAIN) - 1 for threshold in _THRESHOLDS)})
@@ -45,22 +45,22 @@ def by_keenness(network: Network, labelled: Sequence[Labelled]) -> list[Point]:
     return _points(settings, labelled)
 
 
-def by_quietness(network: Network, labelled: Sequence[Labelled]) -> list[Point]:
+def by_message_rate(network: Network, labelled: Sequence[LabelledLog]) -> list[Point]:
     what = "heartbeat and steps" if network.rules[0].sends_value else "heartbeat"
     return _points(
         [
-            (f"{factor:g} times the {what}", _quietened(network, factor), factor == 1)
-            for factor in _QUIETNESSES
+            (f"{factor:g} times the {what}", _with_fewer_messages(network, factor), factor == 1)
+            for factor in _MESSAGE_FACTORS
         ],
         labelled,
     )
 
 
-def without_each_node(network: Network, labelled: Sequence[Labelled]) -> dict[str, Evaluation]:
+def without_each_node(network: Network, labelled: Sequence[LabelledLog]) -> dict[str, Evaluation]:
     """For the nodes that the network relies on most."""
     nodes, reliance = network.site.node_channels(), np.array(network.policy.reliance)
 
-    def without(one: Labelled, channels: list[int]) -> Labelled:
+    def without(one: LabelledLog, channels: list[int]) -> LabelledLog:
         counts = one.timeline.counts.copy()
         counts[channels] = OFF
         return dataclasses.replace(one, timeline=dataclasses.replace(one.timeline, counts=counts))
@@ -72,7 +72,7 @@ def without_each_node(network: Network, labelled: Sequence[Labelled]) -> dict[st
     return dict(zip(relied, scores, strict=True))
 
 
-def _points(settings: list[tuple[str, Network, bool]], labelled: Sequence[Labelled]) -> list[Point]:
+def _points(settings: list[tuple[str, Network, bool]], labelled: Sequence[LabelledLog]) -> list[Point]:
     return map_on_cores(lambda each: Point(each[0], score(each[1], labelled), each[2]), settings)
 
 
@@ -83,7 +83,7 @@ def _alarming_above(network: Network, low: int) -> Network:
     )
 
 
-def _reaching(network: Network, reach: float) -> Network:
+def _with_scaled_thresholds(network: Network, reach: float) -> Network:
     def moved(rule: Rule, bound: int) -> int:
         home = 0 if rule.from_baseline else rule.guard_home
         far = round(home + (bound - home) * reach)
@@ -95,7 +95,7 @@ def _reaching(network: Network, reach: float) -> Network:
     return dataclasses.replace(network, rules=rules)
 
 
-def _quietened(network: Network, factor: float) -> Network:
+def _with_fewer_messages(network: Network, factor: float) -> Network:
     site = network.site
     nodes = {
         node: replace(

@@ -20,7 +20,7 @@ from motefuse.models.slstm import SparseLstm
 from motefuse.network import Network
 from motefuse.rules import rule_table
 from motefuse_node.frame import frame_bytes
-from motefuse_trainer.replay.gates import regated
+from motefuse_trainer.replay.gates import scale_gates
 from motefuse_trainer.replay.network import Nodes
 
 NODES, SIDE_METRES, SINK_METRES = 100, 100, (50, 175)
@@ -83,7 +83,7 @@ def _load(scheme: str, network: Network, counts: Ints) -> _Load:
     heartbeat_ticks = network.site.heartbeat_ticks
     if scheme != "motefuse":
         every_tick = structs.replace(network.site, heartbeat_ticks=1, nodes={})
-        network = replace(regated(network, 0, 1), site=every_tick)
+        network = replace(scale_gates(network, 0, 1), site=every_tick)
     model = network.build_model()
     assert isinstance(model, SparseLstm)
     engine = Engine(network, model=model)

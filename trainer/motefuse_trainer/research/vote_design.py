@@ -84,10 +84,10 @@ def design(
         trial = _Designer(readings[other], weights[:, other], network)
         for option, plan in enumerate(options):
             held_costs[option, held] = _costs(
-                *trial.carry_out(plan), readings[held], weights[:, held], network, seed
+                *trial.run(plan), readings[held], weights[:, held], network, seed
             )
     best = simplest_of_cheapest(held_costs)
-    intervals, rule = _Designer(readings, weights, network).carry_out(options[best])
+    intervals, rule = _Designer(readings, weights, network).run(options[best])
     return Design(intervals, rule, str(options[best]), float(held_costs[best].sum()))
 
 
@@ -122,8 +122,8 @@ class _Designer:
             self._sensors.append(Sensor([instant_view(Rule(), counts, normal * known, event * known)], known))
         self._search = Search(Samples(self._sensors, normal, event), links, 1.0)
 
-    def carry_out(self, plan: Plan) -> tuple[list[Interval], VoteRule]:
-        cuts, fusion = self._search.carry_out(plan)
+    def run(self, plan: Plan) -> tuple[list[Interval], VoteRule]:
+        cuts, fusion = self._search.run(plan)
         rules = [sensor.rule(cut) for sensor, cut in zip(self._sensors, cuts, strict=True)]
         return [
             Interval(_edge(rule.low - 0.5, resolution), _edge(rule.high + 0.5, resolution), rule.inside)

@@ -15,7 +15,7 @@ from motefuse.arrays import Flags, Floats, Longs
 from motefuse.codes import ALARM, UNKNOWN
 from motefuse.durations import duration
 from motefuse.network import Network
-from motefuse_trainer.evaluation import Labelled
+from motefuse_trainer.evaluation import LabelledLog
 from motefuse_trainer.logs.log import MICROSECONDS, UNLABELLED, Log
 from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS
 from motefuse_trainer.replay.network import replay
@@ -30,7 +30,7 @@ Verdict = Literal["better", "not better", "too few events"]
 
 
 @dataclass(frozen=True, eq=False)
-class Conduct:
+class AlarmSpans:
     """What a network did on one log. Each is an array of starts and ends in microseconds, `[spans, 2]`."""
 
     alarms: Longs
@@ -40,9 +40,9 @@ class Conduct:
     slack: int  # an alarm this near to an event belongs to it
 
     @classmethod
-    def of(cls, network: Network, log: Log, start: int) -> "Conduct":
+    def of(cls, network: Network, log: Log, start: int) -> "AlarmSpans":
         """What comes before `start` only settles the baselines."""
-        one, period = Labelled.of(log, network), network.site.period_seconds * MICROSECONDS
+        one, period = LabelledLog.of(log, network), network.site.period_seconds * MICROSECONDS
         decisions, row_ticks = replay(network, one.timeline.counts).decisions, one.timeline.row_ticks
 
         def spans(flags: Flags, gap_ticks: int = 0) -> Longs:
@@ -67,19 +67,19 @@ class Conduct:
             np.searchsorted(self.alarms[:, 1], starts - self.slack, "right")
         ]
         delays = np.maximum(0, first - starts - self.slack) / np.maximum(ends - starts, 1)
-        return np.where(_meets(self.events, self.alarms, self.slack), delays, np.inf)
+        return np.where(_overlaps(self.events, self.alarms, self.slack), delays, np.inf)
 
     @property
-    def strays(self) -> Longs:
-        return self.alarms[~_meets(self.alarms, self.events, self.slack)]
+    def outside_events(self) -> Longs:
+        return self.alarms[~_overlaps(self.alarms, self.events, self.slack)]
 
     @property
     def false_alarms(self) -> Longs:
-        return self.strays[_meets(self.strays, self.normal)]
+        return self.outside_events[_overlaps(self.outside_events, self.normal)]
 
     @property
     def unreviewed(self) -> Longs:
-        return self.strays[~_meets(self.strays, self.normal)]
+        return self.outside_events[~_overlaps(self.outside_events, self.normal)]
 
 
 @dataclass
@@ -90,12 +90,12 @@ class Tally:
     alarm_seconds: float = 0.0
     unknown_seconds: float = 0.0
 
-    def add(self, conduct: Conduct) -> None:
-        self.caught += int(np.isfinite(conduct.delays).sum())
-        self.false_alarms += len(conduct.false_alarms)
-        self.unreviewed_alarms += len(conduct.unreviewed)
-        self.alarm_seconds += _seconds(conduct.alarms)
-        self.unknown_seconds += _seconds(conduct.unknown)
+    def add(self, spans_found: AlarmSpans) -> None:
+        self.caught += int(np.isfinite(spans_found.delays).sum())
+        self.false_alarms += len(spans_found.false_alarms)
+        self.unreviewed_alarms += len(spans_found.unreviewed)
+        self.alarm_seconds += _seconds(spans_found.alarms)
+        self.unknown_seconds += _seconds(spans_found.unknown)
 
 
 @dataclass(frozen=True)
@@ -123,15 +123,15 @@ def compare(running: Network, new: Network, held_out: Sequence[tuple[Log, int]])
     tallies, events, lost, wins, losses = (Tally(), Tally()), 0, 0, 0, 0
     seconds = event_seconds = 0.0
     for log, start in held_out:
-        old, young = Conduct.of(running, log, start), Conduct.of(new, log, start)
+        old, fresh = AlarmSpans.of(running, log, start), AlarmSpans.of(new, log, start)
         tallies[0].add(old)
-        tallies[1].add(young)
-        own_lost = (young.delays > old.delays + _LATE_SHARE).sum()
+        tallies[1].add(fresh)
+        own_lost = (fresh.delays > old.delays + _LATE_SHARE).sum()
         lost += int(own_lost)
-        wins += (old.delays > young.delays + _LATE_SHARE).sum() + (
-            ~_meets(old.false_alarms, young.alarms, old.slack)
+        wins += (old.delays > fresh.delays + _LATE_SHARE).sum() + (
+            ~_overlaps(old.false_alarms, fresh.alarms, old.slack)
         ).sum()
-        losses += own_lost + (~_meets(young.strays, old.strays, old.slack)).sum()
+        losses += own_lost + (~_overlaps(fresh.outside_events, old.outside_events, old.slack)).sum()
         events += len(old.events)
         event_seconds += _seconds(old.events)
         seconds += (log.times[-1] - max(start, log.times[0])) / MICROSECONDS
@@ -176,7 +176,7 @@ def _judge(
     return "better", f"The new bundle is better: {score}."
 
 
-def _meets(spans: Longs, others: Longs, slack: int = 0) -> Flags:
+def _overlaps(spans: Longs, others: Longs, slack: int = 0) -> Flags:
     """Whether each span overlaps any of the others, which are in order."""
     begun = np.searchsorted(others[:, 0], spans[:, 1] + slack)
     return np.asarray(begun > np.searchsorted(others[:, 1], spans[:, 0] - slack, "right"))

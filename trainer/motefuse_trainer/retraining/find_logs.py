@@ -24,14 +24,14 @@ from motefuse_trainer.provenance import is_file, used_log
 
 
 @dataclass(frozen=True)
-class Gathered:
+class FoundLogs:
     sources: list[Any]
     options: LogOptions
     logs: list[Log]
     new_from: list[int | None]  # in each log, the first time that the running bundle was not fitted to
 
 
-def gather(bundle: Bundle, folder: Path, given: Sequence[Any], site: Site, say: Say) -> Gathered:
+def find_logs(bundle: Bundle, folder: Path, given: Sequence[Any], site: Site, say: Say) -> FoundLogs:
     """`folder` is the bundle's."""
     origin = bundle.origin
     options = msgspec.convert(origin.options, LogOptions, dec_hook=lambda _, path: _find(path, folder, given))
@@ -57,7 +57,7 @@ def gather(bundle: Bundle, folder: Path, given: Sequence[Any], site: Site, say: 
             ends = [end + 1 for start, end in origin.fitted if part.dated and start <= last and first <= end]
             logs.append(part)
             new_from.append(max(ends, default=None if was_used and not part.dated else first))
-    return Gathered([*old, *new], options, logs, new_from)
+    return FoundLogs([*old, *new], options, logs, new_from)
 
 
 def _find(path: str, folder: Path, given: Sequence[Any], digest: str = "") -> Path:

@@ -16,8 +16,8 @@ from motefuse_trainer.logs.excerpts import between
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.progress import Say
 from motefuse_trainer.provenance import origin_of
-from motefuse_trainer.retraining.comparison import LEAST_EVENTS, Comparison, Conduct, compare
-from motefuse_trainer.retraining.find_logs import gather
+from motefuse_trainer.retraining.comparison import LEAST_EVENTS, AlarmSpans, Comparison, compare
+from motefuse_trainer.retraining.find_logs import find_logs
 from motefuse_trainer.training import Choices, train_on
 from motefuse_trainer.windows import runs
 
@@ -35,14 +35,14 @@ def retrain_bundle(
     if running.model in ("onnx", "limits"):
         raise MotefuseError("This bundle was not made by `train`, so it cannot be retrained.")
     site = site or running.site
-    gathered = gather(bundle, folder, given, site, say)
-    if not gathered.logs:
+    found = find_logs(bundle, folder, given, site, say)
+    if not found.logs:
         raise MotefuseError("The bundle names no log. Give one, such as the file that `fetch` writes.")
-    cuts = _cuts(running, gathered.logs, gathered.new_from)
-    held_out = [(log, cut) for log, cut in zip(gathered.logs, cuts, strict=True) if cut <= log.times[-1]]
+    cuts = _cuts(running, found.logs, found.new_from)
+    held_out = [(log, cut) for log, cut in zip(found.logs, cuts, strict=True) if cut <= log.times[-1]]
     fitted = [
         part
-        for log, cut in zip(gathered.logs, cuts, strict=True)
+        for log, cut in zip(found.logs, cuts, strict=True)
         if (part := between(log, int(log.times[0]), cut))
     ]
     if not held_out or not fitted:
@@ -63,7 +63,7 @@ def retrain_bundle(
         )
         fitted = [_without_events(log, running) for log in fitted]
     new = train_on(fitted, site, choices, say, progress).bundle
-    origin = origin_of(gathered.sources, fitted, gathered.options, new.origin.choices)
+    origin = origin_of(found.sources, fitted, found.options, new.origin.choices)
     spans = tuple(dict.fromkeys((*bundle.origin.fitted, *origin.fitted)))
     origin = msgspec.structs.replace(origin, fitted=spans, events_until=bundle.origin.events_until)
     return Retraining(new.with_origin(origin), compare(running, new.network, held_out))
@@ -80,8 +80,8 @@ def _cuts(running: Network, logs: Sequence[Log], new_from: Sequence[int | None])
     cases, moments = [], []
     for log, start, shift in zip(logs, new_from, shifts, strict=True):
         if start is not None and start <= log.times[-1]:
-            conduct = Conduct.of(running, log, start)
-            cases += (np.concatenate([conduct.events, conduct.false_alarms]) + shift).tolist()
+            spans_found = AlarmSpans.of(running, log, start)
+            cases += (np.concatenate([spans_found.events, spans_found.false_alarms]) + shift).tolist()
             moments.append(log.times[log.times >= start] + shift)
     cases.sort()
     if len(cases) > 1:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from motefuse.alarm_policy import Policy
 from motefuse.codes import CERTAIN
 from motefuse.network import Network
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.message_budget import within_budget
 from motefuse_trainer.fitting.site_policy import with_site_policy
 from motefuse_trainer.models.job import Job, Recipe
@@ -38,23 +38,25 @@ class Candidate:
 
     def fit(self, job: Job) -> Network:
         network = self.recipe.fit(job)
-        return as_asked(dataclasses.replace(network, policy=self.policy(network.policy)), job)
+        return apply_policy_and_budget(dataclasses.replace(network, policy=self.policy(network.policy)), job)
 
 
-def as_asked(network: Network, job: Job) -> Network:
+def apply_policy_and_budget(network: Network, job: Job) -> Network:
     """Under the site's own policy and the radio budget, where there are any."""
-    return within_budget(with_site_policy(network), job.study.thinned, job.goal.messages_per_day)
+    return within_budget(with_site_policy(network), job.dataset.thinned, job.goal.messages_per_day)
 
 
-def candidates(recipe: Recipe, study: Study) -> Iterator[Candidate]:
-    if study.site.policy:
+def candidates(recipe: Recipe, dataset: Dataset) -> Iterator[Candidate]:
+    if dataset.site.policy:
         yield Candidate(recipe)
         return
     # A wait that is a large part of a usual event would suit only the log's longest ones. An outage is
     # shortened to a few heartbeats, which must be long enough for an alarm to end.
-    longest_wait = min(np.median(np.diff(runs(study.event))) / _WAITS_AN_EVENT, study.site.heartbeat_ticks)
-    timings = [timing for timing in _TIMINGS if max(timing) <= max(1, longest_wait * study.persistent)]
-    for threshold in (None, *(_THRESHOLDS if recipe.graded else ())):
+    longest_wait = min(
+        np.median(np.diff(runs(dataset.event))) / _WAITS_AN_EVENT, dataset.site.heartbeat_ticks
+    )
+    timings = [timing for timing in _TIMINGS if max(timing) <= max(1, longest_wait * dataset.persistent)]
+    for threshold in (None, *(_THRESHOLDS if recipe.tune_threshold else ())):
         # A vote's probability is always 0 or 1, so it has no middle band to confirm.
         for confirm_ticks, clear_ticks in timings:
             if confirm_ticks == 1 or recipe.model != "vote":

@@ -37,8 +37,8 @@ def choose(trials: Trials, goal: Goal) -> int:
     tied = f1(totals) >= f1(totals[best]) - np.maximum(
         _LEAST_GAIN, _CLEAR_ERRORS * _paired_error(tallies, tallies[best])
     )
-    fragile = np.array([not trials.candidates[point].recipe.sturdy for point in points])
-    survival = (f1(trials.bereft[points].sum(axis=1)) / _SURVIVAL_STEP).round() * (
+    fragile = np.array([not trials.candidates[point].recipe.robust for point in points])
+    survival = (f1(trials.without_channel[points].sum(axis=1)) / _SURVIVAL_STEP).round() * (
         totals[0, EVENTS] < FEW_EVENTS
     )
     return int(points[np.lexsort((totals[:, MESSAGES], -survival, fragile, ~tied))[0]])

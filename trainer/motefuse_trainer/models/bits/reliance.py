@@ -7,14 +7,14 @@ from motefuse.arrays import Floats
 from motefuse.site.schema import Site
 
 
-def reliance(site: Site, sways: Floats, margin: float) -> list[int]:
+def reliance(site: Site, influences: Floats, margin: float) -> list[int]:
     """Missing channels forbid `clear` once they could have alarmed alone, or the rest no longer can.
 
-    `sways` is how far each channel's bit moves the score, and `margin` how far it must move to alarm.
+    `influences` is how far each channel's bit moves the score, and `margin` how far it must move to alarm.
     A channel with a hard limit can always alarm alone.
     """
-    tolerated = max(1e-9, min(margin, sways.sum() - margin + 1e-9))
-    shares = np.minimum(1, sways / tolerated)
+    tolerated = max(1e-9, min(margin, influences.sum() - margin + 1e-9))
+    shares = np.minimum(1, influences / tolerated)
     return [
         ESSENTIAL if channel.has_limits else int(np.ceil(share * ESSENTIAL))
         for channel, share in zip(site.channels.values(), shares, strict=True)

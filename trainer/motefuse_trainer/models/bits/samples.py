@@ -1,4 +1,4 @@
-"""A study as the one-bit searches see it: weighted samples, and each channel's views of them."""
+"""A dataset as the one-bit searches see it: weighted samples, and each channel's views of them."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.jit import kernel
 from motefuse.rules import Rule
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import feature, unseen_drift, with_baseline
 from motefuse_trainer.models.bits.sensor import Bins, Sensor, View, flanks
 from motefuse_trainer.models.job import Job
@@ -40,22 +40,22 @@ class Samples:
         return miss_cost * self.event - self.normal
 
 
-def study_samples(job: Job, drifting: bool) -> Samples:
+def bit_samples(job: Job, drifting: bool) -> Samples:
     """With `drifting`, levels are made to wander further than they did, and baselines are on offer."""
-    study = job.study.thinned
-    weights = study.weights / study.weights.sum()
-    normal, event = weights * study.normal, weights * study.event
+    dataset = job.dataset.thinned
+    weights = dataset.weights / dataset.weights.sum()
+    normal, event = weights * dataset.normal, weights * dataset.event
 
     def sensor(channel: int) -> Sensor:
-        level, known = feature(study, channel, checks := all_checks[channel])
+        level, known = feature(dataset, channel, checks := all_checks[channel])
         if drifting:
-            level = level + unseen_drift(level, study.normal & known, job.random(channel))
+            level = level + unseen_drift(level, dataset.normal & known, job.random(channel))
         views = [instant_view(checks, level, normal * known, event * known)]
-        if job.study.persistent:
+        if job.dataset.persistent:
             views = [dataclasses.replace(views[0], hysteresis=_noise(level[known]))]
             views += _timed_views(views[0], known)
             for shift in _BASELINE_SHIFTS if drifting else ():
-                views += _baseline_views(study, channel, checks, shift, normal, event)
+                views += _baseline_views(dataset, channel, checks, shift, normal, event)
         return Sensor(views, known)
 
     all_checks = job.checks
@@ -116,10 +116,10 @@ def _timed_views(instant: View, known: Flags, signs: tuple[int, ...] = (1, -1)) 
 
 
 def _baseline_views(
-    study: Study, channel: int, checks: Rule, shift: int, normal: Floats, event: Floats
+    dataset: Dataset, channel: int, checks: Rule, shift: int, normal: Floats, event: Floats
 ) -> Iterator[View]:
-    rule = with_baseline(study, channel, checks, shift)
-    distance, known = feature(study, channel, rule)
+    rule = with_baseline(dataset, channel, checks, shift)
+    distance, known = feature(dataset, channel, rule)
     # Both sides at once is the plainer rule here: the next event need not move the way the last one did.
     for values, signs, handicap in ((np.abs(distance), (0,), _HANDICAP), (distance, (1, -1), _HANDICAP**3)):
         view = instant_view(rule, values, normal * known, event * known)

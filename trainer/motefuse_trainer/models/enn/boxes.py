@@ -23,16 +23,20 @@ _BLOCKS = 5 * _FOLDS
 _TEMPERATURES = np.geomspace(0.07, 30, 24)
 
 
-class Manner(NamedTuple):
+class Hyperparameters(NamedTuple):
     least_share: float  # of all the classes' spread on a channel; no box is narrower
     rate: float
     decay: float
     epochs: int
 
 
-TRIALS = Manner(0.15, 0.05, 0.85, 20)
-LOGS = Manner(0.35, 0.02, 0.85, 20)  # neighbouring rows say much the same, so they show less and move less
-GIVEN = Manner(0.15, 0.1, 1.0, 300)  # a person's intervals start further from the data than its quantiles
+FOR_TRIALS = Hyperparameters(0.15, 0.05, 0.85, 20)
+FOR_LOGS = Hyperparameters(
+    0.35, 0.02, 0.85, 20
+)  # neighbouring rows say much the same, so they show less and move less
+FOR_GIVEN_BOXES = Hyperparameters(
+    0.15, 0.1, 1.0, 300
+)  # a person's intervals start further from the data than its quantiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +59,13 @@ def fit_boxes(
     samples: Floats,
     labels: Ints,
     classes: int,
-    manner: Manner,
+    hyperparameters: Hyperparameters,
     random: np.random.Generator,
     start: Boxes | None = None,
 ) -> Boxes:
     """The number of boxes and the temperature are chosen on held-out blocks."""
     spread = np.nan_to_num(np.diff(_quantiles(samples), axis=0)[0] / 2)
-    least = np.maximum(0.5, manner.least_share * spread)
+    least = np.maximum(0.5, hyperparameters.least_share * spread)
 
     def learn(rows: Longs, count: int) -> Boxes:
         boxes = _first_boxes(
@@ -73,8 +77,8 @@ def fit_boxes(
                 np.where(given, start.centres, boxes.centres),
                 np.where(given, start.half_widths, boxes.half_widths),
             )
-        orders = (random.permutation(rows) for _ in range(manner.epochs))
-        return refine(boxes, samples, labels, orders, manner.rate, manner.decay)
+        orders = (random.permutation(rows) for _ in range(hyperparameters.epochs))
+        return refine(boxes, samples, labels, orders, hyperparameters.rate, hyperparameters.decay)
 
     folds = np.empty(len(labels), np.int64)
     for label in np.unique(labels):

@@ -1,4 +1,4 @@
-"""From a study, from the site's intervals, or from both, to an extension network."""
+"""From a dataset, from the site's intervals, or from both, to an extension network."""
 
 from functools import cache
 
@@ -12,13 +12,13 @@ from motefuse.network import Classes, Network
 from motefuse.rules import given_checks
 from motefuse.site.schema import Site
 from motefuse_node.rule import FLAG_BITS, KNOWN
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.logs.columns.label_column import label_name
 from motefuse_trainer.logs.log import UNLABELLED
-from motefuse_trainer.models.enn.boxes import GIVEN, LOGS, TRIALS, Boxes, fit_boxes
+from motefuse_trainer.models.enn.boxes import FOR_GIVEN_BOXES, FOR_LOGS, FOR_TRIALS, Boxes, fit_boxes
 from motefuse_trainer.models.enn.tables import quantised
 from motefuse_trainer.models.job import Job, Recipe
-from motefuse_trainer.models.value_features import all_words, fit_values, value_policy
+from motefuse_trainer.models.value_features import all_words, fit_value_features, value_policy
 
 _MOST_SAMPLES, _LEAST_CLASS_SAMPLES = 3000, 200
 _STEP_SHARES = (0.6, 0.4, 0.25, 0.15, 0.08, 0.04, 0.02)  # cheapest first
@@ -31,20 +31,22 @@ def recipes(job: Job) -> list[Recipe]:
 
 
 def _fit(job: Job) -> Network:
-    study, values, random = job.study.thinned, job.shared(fit_values), job.random()
-    words, rows = all_words(study, values.rules), _sample_rows(study)
+    dataset, values, random = job.dataset.thinned, job.shared(fit_value_features), job.random()
+    words, rows = all_words(dataset, values.rules), _sample_rows(dataset)
     features = np.where(words & KNOWN, words >> FLAG_BITS, np.nan)
-    start = given_boxes(study.site, study.classes)
-    manner = GIVEN if start else LOGS if study.persistent else TRIALS
-    boxes = fit_boxes(features[rows], study.labels[rows], len(study.classes.names), manner, random, start)
-    tables = quantised(boxes, study.classes, _quiet_range(features[study.normal]))
+    start = given_boxes(dataset.site, dataset.classes)
+    hyperparameters = FOR_GIVEN_BOXES if start else FOR_LOGS if dataset.persistent else FOR_TRIALS
+    boxes = fit_boxes(
+        features[rows], dataset.labels[rows], len(dataset.classes.names), hyperparameters, random, start
+    )
+    tables = quantised(boxes, dataset.classes, _quiet_range(features[dataset.normal]))
 
-    model = ExtensionNetwork(tables, len(values.rules), len(study.classes.names))
+    model = ExtensionNetwork(tables, len(values.rules), len(dataset.classes.names))
 
     @cache
     def error(share: float) -> float:
-        sent = all_words(study, values.stepped(share))[rows]
-        return float(np.mean(model.infer(sent[:, None], {})[:, 0].argmax(axis=1) != study.labels[rows]))
+        sent = all_words(dataset, values.stepped(share))[rows]
+        return float(np.mean(model.infer(sent[:, None], {})[:, 0].argmax(axis=1) != dataset.labels[rows]))
 
     # Sending every change is the last resort, and must buy more than a wider step does.
     unstepped = error(0)
@@ -52,18 +54,18 @@ def _fit(job: Job) -> Network:
         share
         for tolerance in _ERROR_TOLERANCES
         for share in _STEP_SHARES
-        if job.study.persistent and error(share) <= unstepped * _ERROR_FACTOR + tolerance
+        if job.dataset.persistent and error(share) <= unstepped * _ERROR_FACTOR + tolerance
     )
     rules = values.stepped(next(shares, 0))
-    return Network(study.site, rules, "enn", tables, value_policy(study.site, rules), study.classes)
+    return Network(dataset.site, rules, "enn", tables, value_policy(dataset.site, rules), dataset.classes)
 
 
-def _sample_rows(study: Study) -> Longs:
+def _sample_rows(dataset: Dataset) -> Longs:
     """Evenly spaced ticks of each class, in proportion, but with enough of a rare one to place its box."""
-    labelled = int(np.count_nonzero(study.labels != UNLABELLED))
+    labelled = int(np.count_nonzero(dataset.labels != UNLABELLED))
     rows = []
-    for label in range(len(study.classes.names)):
-        own = np.flatnonzero(study.labels == label)
+    for label in range(len(dataset.classes.names)):
+        own = np.flatnonzero(dataset.labels == label)
         wanted = min(len(own), max(_LEAST_CLASS_SAMPLES, len(own) * _MOST_SAMPLES // labelled))
         rows.append(own[np.linspace(0, len(own) - 1, wanted).astype(int)])
     return np.concatenate(rows)

@@ -1,4 +1,4 @@
-"""From a study to a logistic network."""
+"""From a dataset to a logistic network."""
 
 from functools import partial
 
@@ -12,7 +12,7 @@ from motefuse.models.bits import WEIGHT_LIMIT
 from motefuse.models.logistic import SCORE_SHIFT
 from motefuse.network import Network
 from motefuse_trainer.models.bits.reliance import reliance
-from motefuse_trainer.models.bits.samples import Samples, study_samples
+from motefuse_trainer.models.bits.samples import Samples, bit_samples
 from motefuse_trainer.models.bits.search import common_rate_cuts, own_best_cuts, sweep
 from motefuse_trainer.models.bits.sensor import Cut
 from motefuse_trainer.models.job import Job, Recipe
@@ -34,47 +34,47 @@ def recipes(job: Job) -> list[Recipe]:
             f"{'drifting' if drifting else 'steady'} levels, {sweeps} sweeps, {penalty}",
             partial(_fit_channels, drifting=drifting, sweeps=sweeps, penalty=penalty),
         )
-        for drifting in ((True, False) if job.study.persistent else (False,))
+        for drifting in ((True, False) if job.dataset.persistent else (False,))
         for sweeps in (0, _SWEEPS)
         for penalty in _PENALTIES
     ]
-    if len(job.study.counts) < _LEAST_COUNTED_CHANNELS:
+    if len(job.dataset.counts) < _LEAST_COUNTED_CHANNELS:
         return by_channel
     by_count = [
         Recipe("logistic", f"counts, {each}", partial(_fit_counts, penalty=each)) for each in _PENALTIES
     ]
-    return by_channel + by_count if job.study.persistent else by_count + by_channel
+    return by_channel + by_count if job.dataset.persistent else by_count + by_channel
 
 
 def _fit_channels(job: Job, drifting: bool, sweeps: int, penalty: Penalty) -> Network:
-    samples = job.shared(study_samples, drifting)
+    samples = job.shared(bit_samples, drifting)
     fusion = LogisticFusion(samples, penalty, _STRENGTH)
     return _network(job, samples, sweep(samples, job.shared(_own_cuts, drifting), fusion, sweeps), fusion)
 
 
 def _own_cuts(job: Job, drifting: bool) -> list[Cut]:
-    return own_best_cuts(job.shared(study_samples, drifting))
+    return own_best_cuts(job.shared(bit_samples, drifting))
 
 
 def _fit_counts(job: Job, penalty: Penalty) -> Network:
-    samples = job.shared(study_samples, job.study.persistent)
+    samples = job.shared(bit_samples, job.dataset.persistent)
     fusion = CountLogistic(samples, penalty, _COUNT_STRENGTH)
     return _network(job, samples, sweep(samples, common_rate_cuts(samples, fusion), fusion, 0), fusion)
 
 
 def _network(job: Job, samples: Samples, cuts: list[Cut], fusion: LogisticFusion) -> Network:
-    sways = fusion.weights[:, 1] - fusion.weights[:, 0]
+    influences = fusion.weights[:, 1] - fusion.weights[:, 0]
     # A channel that the head would ignore keeps its checks and sends nothing else.
     rules = tuple(
-        sensor.rule(cut) if sway != 0 else checks
-        for sensor, cut, sway, checks in zip(samples.sensors, cuts, sways, job.checks, strict=True)
+        sensor.rule(cut) if influence != 0 else checks
+        for sensor, cut, influence, checks in zip(samples.sensors, cuts, influences, job.checks, strict=True)
     )
     threshold = 1 / (1 + (job.goal.miss_cost or 1))
     margin = logit(threshold) - fusion.bias - fusion.weights[:, 0].sum()
     high = int(np.clip(round(threshold * CERTAIN), 1, CERTAIN))
-    policy = Policy(high=high, low=high - 1, reliance=reliance(job.study.site, np.abs(sways), margin))
+    policy = Policy(high=high, low=high - 1, reliance=reliance(job.dataset.site, np.abs(influences), margin))
     return Network(
-        job.study.site, rules, "logistic", tables(fusion.weights, fusion.bias), policy, job.study.classes
+        job.dataset.site, rules, "logistic", tables(fusion.weights, fusion.bias), policy, job.dataset.classes
     )
 
 

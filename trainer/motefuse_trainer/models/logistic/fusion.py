@@ -32,8 +32,10 @@ class LogisticFusion:
         rates = np.array([self._mass @ ones for ones in bits]) / self._known_mass
         first, members = _distinct(np.packbits(np.vstack([bits, self._known]), axis=0))
         # Centred bits make an unknown channel, which is left out of the sum, count as its average.
-        sways = self._fit((bits[:, first] - rates[:, None]) * self._known[:, first], members)
-        self.weights = np.stack([-rates * sways, (1 - rates) * sways], axis=1)  # for a 0 and for a 1
+        influences = self._fit((bits[:, first] - rates[:, None]) * self._known[:, first], members)
+        self.weights = np.stack(
+            [-rates * influences, (1 - rates) * influences], axis=1
+        )  # for a 0 and for a 1
 
     def _fit(self, inputs: Floats, members: Longs) -> Floats:
         """The weights for `inputs[:, members]`."""
@@ -41,13 +43,13 @@ class LogisticFusion:
         if self._signed:
             # Each weight is the difference of two that are not negative, which keeps L1 smooth.
             both, self.bias = self._solve(np.vstack([inputs, -inputs]), normal, event)
-            sways = np.subtract(*np.split(both, 2))
+            influences = np.subtract(*np.split(both, 2))
         else:
-            sways, self.bias = self._solve(inputs, normal, event)
-        scores = sways @ inputs + self.bias
+            influences, self.bias = self._solve(inputs, normal, event)
+        scores = influences @ inputs + self.bias
         self.benefit = -float(_log_loss(scores, normal, event).sum())
         self._scores = scores[members]
-        return sways
+        return influences
 
     def withdraw(self, sensor: int, bits: Flags) -> Floats:
         zero, one = self.weights[sensor]
@@ -66,13 +68,15 @@ class LogisticFusion:
         scale = 1 / min(normal.sum(), event.sum())  # keeps the solver's tolerances meaningful for rare events
 
         def objective(parameters: Floats) -> tuple[float, Floats]:
-            sways = parameters[:-1]
-            scores = sways @ inputs + parameters[-1]
-            slopes = (normal + event) * expit(scores) - event
-            size, size_slope = (sways.sum(), 1) if self._penalty == "L1" else (sways @ sways / 2, sways)
+            influences = parameters[:-1]
+            scores = influences @ inputs + parameters[-1]
+            gradients = (normal + event) * expit(scores) - event
+            size, penalty_gradient = (
+                (influences.sum(), 1) if self._penalty == "L1" else (influences @ influences / 2, influences)
+            )
             loss = _log_loss(scores, normal, event).sum() + self._strength * size
             return scale * loss, scale * np.append(
-                inputs @ slopes + self._strength * size_slope, slopes.sum()
+                inputs @ gradients + self._strength * penalty_gradient, gradients.sum()
             )
 
         start = np.append(np.zeros(len(inputs)), np.log(event.sum() / normal.sum()))

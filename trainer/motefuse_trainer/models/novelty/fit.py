@@ -31,7 +31,7 @@ _FADE = 0.25  # and to fade as this power of a channel's rank
 
 
 @dataclass(frozen=True, eq=False)
-class Strays:
+class Deviations:
     rules: list[Rule]  # with their baselines
     sizes: Ints  # [channels, ticks]: the distance from the baseline that has lasted for the rise time
     ordinary: Flags  # normal ticks, less those that look like events that nobody marked
@@ -49,29 +49,29 @@ def recipes(job: Job) -> list[Recipe]:
             f"straying from baselines of {2**shift} ticks",
             partial(fit, shift=shift, rate=each),
             False,
-            job.study.rare_events and shift == USUAL_SHIFT,
+            job.dataset.rare_events and shift == USUAL_SHIFT,
         )
-        for shift in ((USUAL_SHIFT, 8, 10) if job.study.rare_events else (8,))
+        for shift in ((USUAL_SHIFT, 8, 10) if job.dataset.rare_events else (8,))
         for each in ([rate, rate / 3] if rate else [USUAL_RATE, USUAL_RATE / 4, USUAL_RATE * 5])
     ]
 
 
-def strays(job: Job, shift: int) -> Strays:
-    study = job.study
-    rules = [with_baseline(study, channel, checks, shift) for channel, checks in enumerate(job.checks)]
-    sizes = np.empty_like(study.counts)
+def fit_deviations(job: Job, shift: int) -> Deviations:
+    dataset = job.dataset
+    rules = [with_baseline(dataset, channel, checks, shift) for channel, checks in enumerate(job.checks)]
+    sizes = np.empty_like(dataset.counts)
     for channel, rule in enumerate(rules):
-        sizes[channel] = trailing_min(np.abs(feature(study, channel, rule)[0]), _RISE_TICKS)
-    usable = study.calm
+        sizes[channel] = trailing_min(np.abs(feature(dataset, channel, rule)[0]), _RISE_TICKS)
+    usable = dataset.calm
     ordinary = usable & ~Peaks(sizes, usable).outliers()
     if 2 * ordinary.sum() < usable.sum():
         ordinary = usable
-    return Strays(rules, sizes, ordinary, Peaks(sizes, ordinary))
+    return Deviations(rules, sizes, ordinary, Peaks(sizes, ordinary))
 
 
 def fit(job: Job, shift: int, rate: float) -> Network:
-    found = job.shared(strays, shift)
-    allowed = _MARGIN * rate * found.ordinary.sum() * job.study.site.period_seconds / 86_400
+    found = job.shared(fit_deviations, shift)
+    allowed = _MARGIN * rate * found.ordinary.sum() * job.dataset.site.period_seconds / 86_400
     thresholds = {count: _calibrate(found, count, allowed) for count in _counts(job, allowed)}
     count = min(thresholds, key=lambda count: np.log(thresholds[count]).mean() + _FADE * math.log(count))
     # Hysteresis makes one bit last longer and no more often, but would bring several together more often.
@@ -81,11 +81,11 @@ def fit(job: Job, shift: int, rate: float) -> Network:
             found.rules, np.minimum(thresholds[count], FEATURE_LIMIT).astype(int).tolist(), strict=True
         )
     ]
-    return vote_network(job.study, rules, VoteRule.at_least(count, len(rules)))
+    return vote_network(job.dataset, rules, VoteRule.at_least(count, len(rules)))
 
 
 def _counts(job: Job, allowed: float) -> list[int]:
-    channels = len(job.study.counts)
+    channels = len(job.dataset.counts)
     if job.settings.fusion in ("auto", "k-of-l"):
         most = channels // _CHANNELS_A_VOTE if allowed >= LEAST_COUNTED else 1
         return [1 << power for power in range(max(1, most).bit_length())]
@@ -95,7 +95,7 @@ def _counts(job: Job, allowed: float) -> list[int]:
     return [rule.high + 1]
 
 
-def _calibrate(found: Strays, count: int, allowed: float) -> Floats:
+def _calibrate(found: Deviations, count: int, allowed: float) -> Floats:
     """Thresholds that every channel passes equally often, and that alarm at most `allowed` times on the log.
 
     Sensors stray together and for long stretches, so the alarms are counted, not worked out from a binomial.

@@ -12,12 +12,12 @@ from motefuse.codes import ALARM
 from motefuse.durations import duration
 from motefuse.network import Network
 from motefuse_node.rule import BIT, TRIPPED
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.fitting.features import channel_words
 from motefuse_trainer.logs.log import Log
 from motefuse_trainer.models.job import Job
-from motefuse_trainer.models.novelty.fit import LEAST_COUNTED, USUAL_RATE, USUAL_SHIFT, fit, strays
+from motefuse_trainer.models.novelty.fit import LEAST_COUNTED, USUAL_RATE, USUAL_SHIFT, fit, fit_deviations
 from motefuse_trainer.progress import Say
 from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS
 from motefuse_trainer.replay.network import replay
@@ -27,9 +27,9 @@ _CLEAR_TICKS = 2
 
 
 def fit_unlabelled(job: Job, say: Say) -> Network:
-    study = job.study
+    dataset = job.dataset
     rate = job.goal.false_alarms_per_day or USUAL_RATE
-    days = study.normal.sum() * study.site.period_seconds / 86_400
+    days = dataset.normal.sum() * dataset.site.period_seconds / 86_400
     if rate * days < LEAST_COUNTED:
         say(
             f"The log is too short to support {7 * rate:.2g} false alarms a week: it has "
@@ -37,25 +37,25 @@ def fit_unlabelled(job: Job, say: Say) -> Network:
             "thresholds are extrapolated, so expect more."
         )
     # What looks like an event is taken for one, so that it widens neither the guards nor the thresholds.
-    suspect = study.normal & ~job.shared(strays, USUAL_SHIFT).ordinary
-    marked = dataclasses.replace(study, labels=np.where(suspect, np.int32(1), study.labels))
+    suspect = dataset.normal & ~job.shared(fit_deviations, USUAL_SHIFT).ordinary
+    marked = dataclasses.replace(dataset, labels=np.where(suspect, np.int32(1), dataset.labels))
     network = fit(job.on(marked), USUAL_SHIFT, rate)
-    clear_ticks = min(_CLEAR_TICKS, study.site.heartbeat_ticks)
+    clear_ticks = min(_CLEAR_TICKS, dataset.site.heartbeat_ticks)
     return dataclasses.replace(network, policy=replace(network.policy, clear_ticks=clear_ticks))
 
 
-def unusual_episodes(network: Network, study: Study, logs: Sequence[Log]) -> pl.DataFrame:
+def unusual_episodes(network: Network, dataset: Dataset, logs: Sequence[Log]) -> pl.DataFrame:
     """The network's alarms on its own training logs, as spans that `--events` reads."""
     fired = np.array(
         [
-            channel_words(study, channel, rule) & (BIT | TRIPPED) != 0
+            channel_words(dataset, channel, rule) & (BIT | TRIPPED) != 0
             for channel, rule in enumerate(network.rules)
         ]
     )
     names = np.array(list(network.site.channels))
     frames = []
-    for log, part in zip(logs, study.recordings, strict=True):
-        alarm = replay(network, study.counts[:, part]).decisions == ALARM
+    for log, part in zip(logs, dataset.recordings, strict=True):
+        alarm = replay(network, dataset.counts[:, part]).decisions == ALARM
         spans = runs(trailing_max(np.append(alarm, [False] * EPISODE_GAP_TICKS), EPISODE_GAP_TICKS + 1))
         # An episode began before its bit rose, and ended before the alarm did.
         spans -= [network.rules[0].rise_ticks - 1, EPISODE_GAP_TICKS + network.policy.clear_ticks]

@@ -1,4 +1,4 @@
-"""Copies of a study with more to learn from: synthetic events, drift, and sensors that drop out."""
+"""Copies of a dataset with more to learn from: synthetic events, drift, and sensors that drop out."""
 
 from dataclasses import replace
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from motefuse.arrays import Floats
 from motefuse_node.rule import COUNT_LIMIT, FAILED
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import unseen_drift
-from motefuse_trainer.models.value_features import Values
+from motefuse_trainer.models.value_features import ValueFeatures
 
 _EVENT_EVERY_TICKS = 200
 _EVENT_TICKS = (8, 40)  # longer ones would be absorbed by the baseline while still labelled
@@ -18,33 +18,33 @@ _DROPOUT_EVERY_TICKS = 400
 _DROPOUT_TICKS = 100
 
 
-def augmented(study: Study, values: Values, random: np.random.Generator) -> Study:
-    valid = study.counts > FAILED
-    counts, labels = study.counts.astype(np.float32), study.labels.copy()
+def augmented(dataset: Dataset, values: ValueFeatures, random: np.random.Generator) -> Dataset:
+    valid = dataset.counts > FAILED
+    counts, labels = dataset.counts.astype(np.float32), dataset.labels.copy()
     tracked = [channel for channel, rule in enumerate(values.rules) if rule.from_baseline]
-    if study.persistent:
+    if dataset.persistent:
         for channel in sorted(set(range(len(counts))) - set(tracked)):
-            counts[channel] += unseen_drift(study.counts[channel], study.normal & valid[channel], random)
+            counts[channel] += unseen_drift(dataset.counts[channel], dataset.normal & valid[channel], random)
     # A few real events teach only their own shapes, and the next will have another.
-    if tracked and study.rare_events:
-        for slot in range(0, study.ticks - _EVENT_EVERY_TICKS, _EVENT_EVERY_TICKS):
+    if tracked and dataset.rare_events:
+        for slot in range(0, dataset.ticks - _EVENT_EVERY_TICKS, _EVENT_EVERY_TICKS):
             start = slot + int(random.integers(_EVENT_EVERY_TICKS // 4, _EVENT_EVERY_TICKS // 2))
             span = slice(start, start + int(_log_uniform(random, *_EVENT_TICKS)))
             chosen = random.choice(tracked, min(len(tracked), int(random.integers(1, 4))), replace=False)
-            if study.calm[span].all() and valid[chosen, span].all():
+            if dataset.calm[span].all() and valid[chosen, span].all():
                 for channel in chosen:
                     size = (
                         random.choice([-1, 1]) * _log_uniform(random, *_EVENT_UNITS) * values.units[channel]
                     )
                     counts[channel, span] += size * _shape(random, span.stop - start)
-                labels[span] = study.classes.alarms[0]
-        for tick in random.integers(0, study.ticks, study.ticks // _SPIKE_EVERY_TICKS):
+                labels[span] = dataset.classes.alarms[0]
+        for tick in random.integers(0, dataset.ticks, dataset.ticks // _SPIKE_EVERY_TICKS):
             channel = random.choice(tracked)
             counts[channel, tick] += random.normal(0, 4) * values.units[channel]
-    noisy = np.where(valid, np.rint(counts).clip(-COUNT_LIMIT, COUNT_LIMIT).astype(np.int32), study.counts)
-    for start in random.integers(0, study.ticks, study.ticks // _DROPOUT_EVERY_TICKS * (len(counts) > 1)):
+    noisy = np.where(valid, np.rint(counts).clip(-COUNT_LIMIT, COUNT_LIMIT).astype(np.int32), dataset.counts)
+    for start in random.integers(0, dataset.ticks, dataset.ticks // _DROPOUT_EVERY_TICKS * (len(counts) > 1)):
         noisy[random.integers(len(counts)), start : start + random.integers(1, _DROPOUT_TICKS)] = FAILED
-    return replace(study, counts=noisy, labels=labels)
+    return replace(dataset, counts=noisy, labels=labels)
 
 
 def _log_uniform(random: np.random.Generator, low: float, high: float) -> float:

@@ -1,55 +1,57 @@
-"""Drawing batches from a study: stretches of its augmented copies, as the head would hear them."""
+"""Drawing batches from a dataset: stretches of its augmented copies, as the head would hear them."""
 
 import numpy as np
 
 from motefuse.arrays import Flags
 from motefuse_node.rule import KNOWN
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.logs.log import UNLABELLED
 from motefuse_trainer.models.slstm.augmentation import augmented
 from motefuse_trainer.models.slstm.cell import WINDOW_TICKS, Batch
 from motefuse_trainer.models.slstm.tables import float_inputs
-from motefuse_trainer.models.value_features import Values, all_words
+from motefuse_trainer.models.value_features import ValueFeatures, all_words
 from motefuse_trainer.windows import runs
 
-LANES = 32
+BATCH_SIZE = 32
 WINDOWS = 4
 STRETCH_TICKS = WINDOWS * WINDOW_TICKS
 _SPLICE_TICKS = 4  # at the start of a stretch, while the state still belongs to the last one
 _BLOCK_TICKS = 2 * STRETCH_TICKS
 _HELD_OUT = 6  # one block in this many
-_AT_EVENTS = LANES // 8  # lanes that start near a real event, however rare those are
+_AT_EVENTS = BATCH_SIZE // 8  # lanes that start near a real event, however rare those are
 
 
-def held_out_ticks(study: Study) -> Flags:
-    """By position alone, so that a block held out of a study's first part stays held out of the whole."""
-    return np.asarray(np.arange(study.ticks) // _BLOCK_TICKS % _HELD_OUT == _HELD_OUT - 1)
+def held_out_ticks(dataset: Dataset) -> Flags:
+    """By position alone, so that a block held out of a dataset's first part stays held out of the whole."""
+    return np.asarray(np.arange(dataset.ticks) // _BLOCK_TICKS % _HELD_OUT == _HELD_OUT - 1)
 
 
-class Lessons:
+class BatchSampler:
     """One augmented copy, sent with one step."""
 
-    def __init__(self, study: Study, values: Values, step_share: float, random: np.random.Generator) -> None:
-        self._real_events = runs(study.event)[:, 0]
+    def __init__(
+        self, dataset: Dataset, values: ValueFeatures, step_share: float, random: np.random.Generator
+    ) -> None:
+        self._real_events = runs(dataset.event)[:, 0]
         self._values, self._random = values, random
-        self.study = augmented(study, values, random)
-        self.words = all_words(self.study, values.stepped(step_share))
-        self._counted = (self.study.labels != UNLABELLED) & ~held_out_ticks(study)
+        self.dataset = augmented(dataset, values, random)
+        self.words = all_words(self.dataset, values.stepped(step_share))
+        self._counted = (self.dataset.labels != UNLABELLED) & ~held_out_ticks(dataset)
 
     def batch(self) -> Batch:
         random = self._random
-        starts = random.integers(-STRETCH_TICKS // 2, self.study.ticks - STRETCH_TICKS // 2, LANES)
+        starts = random.integers(-STRETCH_TICKS // 2, self.dataset.ticks - STRETCH_TICKS // 2, BATCH_SIZE)
         if self._real_events.size:
             before = random.integers(_SPLICE_TICKS, STRETCH_TICKS // 2, _AT_EVENTS)
             starts[:_AT_EVENTS] = random.choice(self._real_events, _AT_EVENTS) - before
-        ticks = (np.arange(STRETCH_TICKS)[:, None] + starts) % self.study.ticks
+        ticks = (np.arange(STRETCH_TICKS)[:, None] + starts) % self.dataset.ticks
         words = self.words[ticks]
         running = (words & KNOWN).any(axis=-1)
         counted = self._counted[ticks] & running & (np.arange(STRETCH_TICKS) >= _SPLICE_TICKS)[:, None]
         parts = (
             float_inputs(words, self._values),
             running.astype(np.float32),
-            self.study.labels[ticks].clip(0),
+            self.dataset.labels[ticks].clip(0),
             counted.astype(np.float32),
         )
         return Batch(*(part.reshape(WINDOWS, WINDOW_TICKS, *part.shape[1:]) for part in parts))

@@ -12,7 +12,7 @@ WINDOW_TICKS = 32  # through which gradients flow; the state itself is carried o
 
 _LARGEST_WEIGHT = slstm.WEIGHT_LIMIT / 2**slstm.WEIGHT_BITS
 _LARGEST_CELL = slstm.CELL_LIMIT / 2**slstm.GATE_BITS
-_RESTLESSNESS = 0.02  # the cost of hidden values that move, each of which will cost the head a row
+_CHANGE_PENALTY = 0.02  # the cost of hidden values that move, each of which will cost the head a row
 _AVERAGING = 0.1  # of each update, into the weights that are kept
 
 
@@ -30,7 +30,7 @@ class Batch(NamedTuple):
     counted: jax.typing.ArrayLike  # each tick's weight in the loss
 
 
-class Learner(NamedTuple):
+class TrainState(NamedTuple):
     weights: Weights
     averaged: Weights
     optimiser: optax.OptState
@@ -41,8 +41,8 @@ State = tuple[jax.Array, jax.Array]  # the hidden values last passed on, and the
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
 
 
-def new_learner(weights: Weights) -> Learner:
-    return Learner(weights, weights, _OPTIMISER.init(weights))
+def new_train_state(weights: Weights) -> TrainState:
+    return TrainState(weights, weights, _OPTIMISER.init(weights))
 
 
 def _rounded(value: jax.Array, bits: int) -> jax.Array:
@@ -58,8 +58,8 @@ def _window(weights: Weights, state: State, batch: Batch, threshold: float) -> t
 
     def step(state: State, now: tuple[jax.Array, jax.Array]) -> tuple[State, tuple[jax.Array, jax.Array]]:
         (passed, cells), (drive, running) = state, now
-        keep, admit, offer = jnp.split(drive + passed @ recurrent, 3, axis=-1)
-        cells = jax.nn.sigmoid(keep) * cells + jax.nn.sigmoid(admit) * jnp.tanh(offer)
+        forget_gate, input_gate, candidate = jnp.split(drive + passed @ recurrent, 3, axis=-1)
+        cells = jax.nn.sigmoid(forget_gate) * cells + jax.nn.sigmoid(input_gate) * jnp.tanh(candidate)
         cells = _rounded(jnp.clip(cells, -_LARGEST_CELL, _LARGEST_CELL), slstm.GATE_BITS) * running
         values = _rounded(jnp.tanh(cells), slstm.VALUE_BITS)
         held_back = jnp.where(jnp.abs(values - passed) > threshold, 0, passed - values)
@@ -72,25 +72,31 @@ def _window(weights: Weights, state: State, batch: Batch, threshold: float) -> t
     passed, values = outputs
     scores = driven[..., 3 * hidden :] + passed @ matrix[inputs:, 3 * hidden :]
     losses = optax.softmax_cross_entropy_with_integer_labels(scores, batch.labels)
-    return jnp.mean(losses * batch.counted) + _RESTLESSNESS * jnp.abs(jnp.diff(values, axis=0)).mean(), state
+    return jnp.mean(losses * batch.counted) + _CHANGE_PENALTY * jnp.abs(
+        jnp.diff(values, axis=0)
+    ).mean(), state
 
 
 @jax.jit
 def learn(
-    learner: Learner, state: State, batch: Batch, threshold: float, rate: float
-) -> tuple[Learner, State]:
+    train_state: TrainState, state: State, batch: Batch, threshold: float, rate: float
+) -> tuple[TrainState, State]:
     """One update for each window."""
 
-    def update(carried: tuple[Learner, State], window: Batch) -> tuple[tuple[Learner, State], None]:
-        learner, state = carried
-        slopes, state = jax.grad(_window, has_aux=True)(learner.weights, state, window, threshold)
-        moves, optimiser = _OPTIMISER.update(slopes, learner.optimiser)
-        matrix, bias = jax.tree.map(lambda weight, move: weight - rate * move, learner.weights, moves)
+    def update(carried: tuple[TrainState, State], window: Batch) -> tuple[tuple[TrainState, State], None]:
+        train_state, state = carried
+        gradients, state = jax.grad(_window, has_aux=True)(train_state.weights, state, window, threshold)
+        updates, optimiser = _OPTIMISER.update(gradients, train_state.optimiser)
+        matrix, bias = jax.tree.map(
+            lambda weight, change: weight - rate * change, train_state.weights, updates
+        )
         weights = Weights(jnp.clip(matrix, -_LARGEST_WEIGHT, _LARGEST_WEIGHT), bias)
         return (
-            Learner(weights, optax.incremental_update(weights, learner.averaged, _AVERAGING), optimiser),
+            TrainState(
+                weights, optax.incremental_update(weights, train_state.averaged, _AVERAGING), optimiser
+            ),
             state,
         ), None
 
-    carried: tuple[Learner, State] = jax.lax.scan(update, (learner, state), batch)[0]
+    carried: tuple[TrainState, State] = jax.lax.scan(update, (train_state, state), batch)[0]
     return carried

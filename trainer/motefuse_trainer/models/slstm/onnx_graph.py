@@ -42,12 +42,13 @@ def build(graph: Graph, tables: Tables) -> str:
     passed_inputs = op("Mul", gated(now, graph.state("inputs", inputs), slice(inputs)), running)
     before = graph.state("hidden", hidden)
     gates = sums(passed_inputs, before, slice(3 * hidden))
-    keep, admit, offer = (
+    forget_gate, input_gate, candidate = (
         look_up(table, graph.columns(gates, gate * hidden, (gate + 1) * hidden), slstm.SUM_SHIFT)
         for gate, table in enumerate(("sigmoid", "sigmoid", "tanh"))
     )
     cells = rounded(
-        op("Add", op("Mul", keep, graph.state("cells", hidden)), op("Mul", admit, offer)), slstm.GATE_BITS
+        op("Add", op("Mul", forget_gate, graph.state("cells", hidden)), op("Mul", input_gate, candidate)),
+        slstm.GATE_BITS,
     )
     cells = op("Mul", op("Clip", cells, -slstm.CELL_LIMIT, slstm.CELL_LIMIT), running)
     values = graph.shift(

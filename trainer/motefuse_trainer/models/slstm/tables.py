@@ -6,7 +6,7 @@ from scipy.special import expit
 from motefuse.arrays import Floats, Ints, Tables
 from motefuse.models import slstm
 from motefuse_node.rule import FLAG_BITS, KNOWN
-from motefuse_trainer.models.value_features import Values, exp_table
+from motefuse_trainer.models.value_features import ValueFeatures, exp_table
 
 _ROWS_A_UNIT = 32
 
@@ -18,7 +18,7 @@ def _input_table() -> Ints:
     return _fixed(rows, slstm.VALUE_BITS)
 
 
-def _gains(values: Values) -> Ints:
+def _gains(values: ValueFeatures) -> Ints:
     return _fixed(np.maximum(_ROWS_A_UNIT / values.units, 0.5**slstm.GAIN_SHIFT), slstm.GAIN_SHIFT)
 
 
@@ -26,7 +26,7 @@ def _fixed(numbers: Floats, bits: int) -> Ints:
     return np.round(numbers * (1 << bits)).astype(np.int32)
 
 
-def float_inputs(words: Ints, values: Values) -> np.ndarray:
+def float_inputs(words: Ints, values: ValueFeatures) -> np.ndarray:
     """What the head's tables make of words `[..., channels]`, as `[..., channels * INPUTS]`."""
     places = ((words >> FLAG_BITS) - values.centres) * _gains(values).astype(np.int64) >> slstm.GAIN_SHIFT
     rows = np.where(words & KNOWN, places.clip(-slstm.INPUT_REACH, slstm.INPUT_REACH) + slstm.INPUT_REACH, -1)
@@ -34,7 +34,7 @@ def float_inputs(words: Ints, values: Values) -> np.ndarray:
     return np.asarray(table.take(rows, axis=0).reshape(*words.shape[:-1], -1))
 
 
-def quantised(matrix: Floats, bias: Floats, values: Values, threshold: int) -> Tables:
+def quantised(matrix: Floats, bias: Floats, values: ValueFeatures, threshold: int) -> Tables:
     """The nodes have already gated the inputs, so `threshold` is for the hidden values alone."""
     positions = np.arange(-slstm.TABLE_REACH, slstm.TABLE_REACH + 1) / 2**slstm.TABLE_BITS
     return {

@@ -11,9 +11,9 @@ from motefuse.models import slstm
 from motefuse_trainer.logs.log import UNLABELLED
 from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.slstm import cell
-from motefuse_trainer.models.slstm.batches import LANES, Lessons, held_out_ticks
+from motefuse_trainer.models.slstm.batches import BATCH_SIZE, BatchSampler, held_out_ticks
 from motefuse_trainer.models.slstm.tables import quantised
-from motefuse_trainer.models.value_features import Values, all_words, fit_values
+from motefuse_trainer.models.value_features import ValueFeatures, all_words, fit_value_features
 
 # Cheapest first. Training sees them all, so that the network works with whichever is chosen.
 _STEP_SHARES = (0.6, 0.5, 0.4, 0.3, 0.15, 0.05)
@@ -21,112 +21,114 @@ _THRESHOLDS = (8, 4, 2)  # wider ones hide events near the boundary, of which th
 _TRAINED_THRESHOLDS, _USUAL_THRESHOLD = (0, 32, 24, 16, 8, 4), 16
 # Of F1. The head's gate saves only the head's time, so it may cost less than the nodes' does.
 _STEP_TOLERANCE, _THRESHOLD_TOLERANCE = 0.015, 0.003
-_RATE = 0.2  # over the root of the number of hidden units
+_LEARNING_RATE = 0.2  # over the root of the number of hidden units
 _DECAY = 0.8  # of the rate, each epoch
-_HEAD_START = 3  # epochs of decay for a network that is carrying on
+_WARM_START_EPOCHS = 3  # epochs of decay for a network that is carrying on
 _BATCHES_AN_EPOCH = 12
 _MOST_EPOCHS, _MOST_FURTHER_EPOCHS = 8, 3
 _PATIENCE = 2
 _LEAST_GAIN = 0.03  # of the held-out loss
-_MOST_JUDGED_TICKS = 12_000
+_MAX_VALIDATION_TICKS = 12_000
 
 
 @dataclass(frozen=True, eq=False)
-class Learnt:
-    learner: cell.Learner
-    values: Values
+class TrainedLstm:
+    train_state: cell.TrainState
+    values: ValueFeatures
     step_share: float
     tables: Tables
 
 
-def learn(job: Job) -> Learnt:
+def learn(job: Job) -> TrainedLstm:
     """Carries on from the network fitted to an earlier part of the same log, if there is one."""
-    study, random = job.study.thinned, job.random(job.study.ticks)
+    dataset, random = job.dataset.thinned, job.random(job.dataset.ticks)
     earlier = job.inherited(learn)
-    values = job.shared(fit_values)
+    values = job.shared(fit_value_features)
     hidden = job.settings.hidden
     same_features = earlier and all(
         old.from_baseline == new.from_baseline
         for old, new in zip(earlier.values.rules, values.rules, strict=True)
     )
-    learner = earlier.learner if earlier and same_features else _fresh(job, random)
-    exam = _Exam(Lessons(study, values, _STEP_SHARES[3], random), values)
-    state = (np.zeros((LANES, hidden), np.float32),) * 2
-    best, least_loss, waited = learner, exam.loss(learner), 0
+    train_state = earlier.train_state if earlier and same_features else _initial_state(job, random)
+    validation = _ValidationSet(BatchSampler(dataset, values, _STEP_SHARES[3], random), values)
+    state = (np.zeros((BATCH_SIZE, hidden), np.float32),) * 2
+    best, least_loss, waited = train_state, validation.loss(train_state), 0
     for epoch in range(_MOST_FURTHER_EPOCHS if same_features else _MOST_EPOCHS):
-        lessons = Lessons(study, values, _STEP_SHARES[(3, 2, 4, 1)[epoch % 4]], random)
+        sampler = BatchSampler(dataset, values, _STEP_SHARES[(3, 2, 4, 1)[epoch % 4]], random)
         for _ in range(_BATCHES_AN_EPOCH):
             threshold = float(random.choice(_TRAINED_THRESHOLDS)) / 2**slstm.VALUE_BITS
-            learner, state = cell.learn(
-                learner,
+            train_state, state = cell.learn(
+                train_state,
                 state,
-                lessons.batch(),
+                sampler.batch(),
                 threshold,
-                _RATE * _DECAY ** (epoch + _HEAD_START * bool(same_features)) / hidden**0.5,
+                _LEARNING_RATE * _DECAY ** (epoch + _WARM_START_EPOCHS * bool(same_features)) / hidden**0.5,
             )
-        loss = exam.loss(learner)
+        loss = validation.loss(train_state)
         job.progress(f"  LSTM epoch {epoch + 1}: held-out loss {loss:.4f}")
         waited = 0 if loss < least_loss * (1 - _LEAST_GAIN) else waited + 1
         if loss < least_loss:
-            best, least_loss = learner, loss
+            best, least_loss = train_state, loss
         if waited >= _PATIENCE:
             break
-    step_share, threshold = exam.cheapest_gates(best)
-    return Learnt(best, values, step_share, _tables(best, values, threshold))
+    step_share, threshold = validation.cheapest_gates(best)
+    return TrainedLstm(best, values, step_share, _tables(best, values, threshold))
 
 
-def _fresh(job: Job, random: np.random.Generator) -> cell.Learner:
+def _initial_state(job: Job, random: np.random.Generator) -> cell.TrainState:
     hidden, inputs = job.settings.hidden, slstm.INPUTS * len(job.checks)
-    columns = 3 * hidden + len(job.study.classes.names)
+    columns = 3 * hidden + len(job.dataset.classes.names)
     spreads = np.repeat([len(job.checks) ** -0.5, 0.3 * hidden**-0.5], [inputs, hidden])[:, None]
     matrix = (random.normal(size=(inputs + hidden, columns)) * spreads).clip(-1.9, 1.9)
     matrix[:, 3 * hidden :] = 0
     # A reading that goes missing should at first change nothing.
     matrix[slstm.INPUTS - 1 : inputs : slstm.INPUTS] = 0
-    return cell.new_learner(
+    return cell.new_train_state(
         cell.Weights(jax.device_put(matrix.astype(np.float32)), jax.device_put(np.zeros(columns, np.float32)))
     )
 
 
-def _tables(learner: cell.Learner, values: Values, threshold: int) -> Tables:
-    matrix, bias = (np.asarray(part, float) for part in learner.averaged)
+def _tables(train_state: cell.TrainState, values: ValueFeatures, threshold: int) -> Tables:
+    matrix, bias = (np.asarray(part, float) for part in train_state.averaged)
     return quantised(matrix, bias, values, threshold)
 
 
-class _Exam:
+class _ValidationSet:
     """The held-out blocks of one augmented copy, end to end. A log too short to spare any is used whole."""
 
-    def __init__(self, lessons: Lessons, values: Values) -> None:
-        self._study, self._values = lessons.study, values
-        held = held_out_ticks(self._study)
-        self._ticks = np.flatnonzero(held | (not self._study.event[held].any()))
-        self._ticks = self._ticks[self._study.labels[self._ticks] != UNLABELLED][-_MOST_JUDGED_TICKS:]
-        self._words = lessons.words[self._ticks]
+    def __init__(self, sampler: BatchSampler, values: ValueFeatures) -> None:
+        self._dataset, self._values = sampler.dataset, values
+        held = held_out_ticks(self._dataset)
+        self._ticks = np.flatnonzero(held | (not self._dataset.event[held].any()))
+        self._ticks = self._ticks[self._dataset.labels[self._ticks] != UNLABELLED][-_MAX_VALIDATION_TICKS:]
+        self._words = sampler.words[self._ticks]
 
-    def loss(self, learner: cell.Learner) -> float:
-        probabilities = self._run(learner, self._words, _USUAL_THRESHOLD)
-        right = probabilities[np.arange(len(self._ticks)), self._study.labels[self._ticks]]
+    def loss(self, train_state: cell.TrainState) -> float:
+        probabilities = self._run(train_state, self._words, _USUAL_THRESHOLD)
+        right = probabilities[np.arange(len(self._ticks)), self._dataset.labels[self._ticks]]
         return float(-np.log((right + 1) / CERTAIN).mean())
 
-    def cheapest_gates(self, learner: cell.Learner) -> tuple[float, int]:
+    def cheapest_gates(self, train_state: cell.TrainState) -> tuple[float, int]:
         """The largest step, and then the largest threshold, that cost next to no F1."""
 
         def sent(share: float) -> Ints:
-            return all_words(self._study, self._values.stepped(share))[self._ticks]
+            return all_words(self._dataset, self._values.stepped(share))[self._ticks]
 
-        needed = self._f1(learner, sent(0), 0) - _STEP_TOLERANCE
-        share = next((s for s in _STEP_SHARES if self._f1(learner, sent(s), 0) >= needed), _STEP_SHARES[-1])
+        needed = self._f1(train_state, sent(0), 0) - _STEP_TOLERANCE
+        share = next(
+            (s for s in _STEP_SHARES if self._f1(train_state, sent(s), 0) >= needed), _STEP_SHARES[-1]
+        )
         words = sent(share)
-        needed = self._f1(learner, words, 0) - _THRESHOLD_TOLERANCE
-        return share, next((t for t in _THRESHOLDS if self._f1(learner, words, t) >= needed), 0)
+        needed = self._f1(train_state, words, 0) - _THRESHOLD_TOLERANCE
+        return share, next((t for t in _THRESHOLDS if self._f1(train_state, words, t) >= needed), 0)
 
-    def _f1(self, learner: cell.Learner, words: Ints, threshold: int) -> float:
-        chance = self._run(learner, words, threshold)[:, list(self._study.classes.alarms)].sum(axis=1)
-        alarm, event = chance >= CERTAIN // 2, self._study.event[self._ticks]
+    def _f1(self, train_state: cell.TrainState, words: Ints, threshold: int) -> float:
+        chance = self._run(train_state, words, threshold)[:, list(self._dataset.classes.alarms)].sum(axis=1)
+        alarm, event = chance >= CERTAIN // 2, self._dataset.event[self._ticks]
         return float(2 * (alarm & event).sum() / max(1, alarm.sum() + event.sum()))
 
-    def _run(self, learner: cell.Learner, words: Ints, threshold: int) -> Ints:
+    def _run(self, train_state: cell.TrainState, words: Ints, threshold: int) -> Ints:
         model = slstm.SparseLstm(
-            _tables(learner, self._values, threshold), words.shape[1], len(self._study.classes.names)
+            _tables(train_state, self._values, threshold), words.shape[1], len(self._dataset.classes.names)
         )
         return model.infer(words[:, None], model.new_state(1))[:, 0]

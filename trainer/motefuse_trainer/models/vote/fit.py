@@ -1,4 +1,4 @@
-"""From a study to a voting network."""
+"""From a dataset to a voting network."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,10 +10,10 @@ from motefuse.codes import CERTAIN
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse_node.rule import FAILED
-from motefuse_trainer.dataset.dataset import Study
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.bits.links import Links
 from motefuse_trainer.models.bits.reliance import reliance
-from motefuse_trainer.models.bits.samples import study_samples
+from motefuse_trainer.models.bits.samples import bit_samples
 from motefuse_trainer.models.job import Job, Recipe
 from motefuse_trainer.models.vote.rule import VoteRule
 from motefuse_trainer.models.vote.search import Plan, Search, plans
@@ -23,39 +23,39 @@ _NOTABLE_GAPS = 0.05  # of readings
 
 
 def recipes(job: Job) -> list[Recipe]:
-    study = job.study
-    gaps = bool((study.counts <= FAILED).mean() > _NOTABLE_GAPS or Links.of(study.site).arrives.min() < 1)
-    lasting = study.persistent and not study.rare_events
+    dataset = job.dataset
+    gaps = bool((dataset.counts <= FAILED).mean() > _NOTABLE_GAPS or Links.of(dataset.site).arrives.min() < 1)
+    lasting = dataset.persistent and not dataset.rare_events
     return [
         Recipe(
-            "vote", str(plan), partial(_fit, plan=plan, miss_cost=cost), False, lasting and _is_sturdy(plan)
+            "vote", str(plan), partial(_fit, plan=plan, miss_cost=cost), False, lasting and _is_robust(plan)
         )
         for cost in ([job.goal.miss_cost] if job.goal.miss_cost else _MISS_COSTS)
-        for plan in plans(job.settings.fusion, len(study.counts), gaps, bands=not study.persistent)
+        for plan in plans(job.settings.fusion, len(dataset.counts), gaps, bands=not dataset.persistent)
     ]
 
 
-def _is_sturdy(plan: Plan) -> bool:
+def _is_robust(plan: Plan) -> bool:
     return plan.fusion == "weights" and not plan.sweeps
 
 
 def _search(job: Job, miss_cost: float) -> Search:
-    return Search(job.shared(study_samples, job.study.persistent), Links.of(job.study.site), miss_cost)
+    return Search(job.shared(bit_samples, job.dataset.persistent), Links.of(job.dataset.site), miss_cost)
 
 
 def _fit(job: Job, plan: Plan, miss_cost: float) -> Network:
-    cuts, rule = job.shared(_search, miss_cost).carry_out(plan)
-    sensors = job.shared(study_samples, job.study.persistent).sensors
+    cuts, rule = job.shared(_search, miss_cost).run(plan)
+    sensors = job.shared(bit_samples, job.dataset.persistent).sensors
     return vote_network(
-        job.study, [sensor.rule(cut) for sensor, cut in zip(sensors, cuts, strict=True)], rule
+        job.dataset, [sensor.rule(cut) for sensor, cut in zip(sensors, cuts, strict=True)], rule
     )
 
 
-def vote_network(study: Study, rules: Sequence[Rule], vote: VoteRule) -> Network:
+def vote_network(dataset: Dataset, rules: Sequence[Rule], vote: VoteRule) -> Network:
     if len(vote.pattern) > 1:
         relied = [ESSENTIAL] * len(rules)
     else:
-        sways = np.abs(np.diff(vote.weights)[:, 0]) * np.array([rule.can_fire for rule in rules], float)
-        relied = reliance(study.site, sways, vote.high + 1 - vote.weights.min(axis=1).sum())
+        influences = np.abs(np.diff(vote.weights)[:, 0]) * np.array([rule.can_fire for rule in rules], float)
+        relied = reliance(dataset.site, influences, vote.high + 1 - vote.weights.min(axis=1).sum())
     policy = Policy(high=CERTAIN // 2, low=CERTAIN // 2 - 1, reliance=relied)
-    return Network(study.site, tuple(rules), "vote", vote.tables(), policy, study.classes)
+    return Network(dataset.site, tuple(rules), "vote", vote.tables(), policy, dataset.classes)

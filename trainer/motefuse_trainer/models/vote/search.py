@@ -70,7 +70,7 @@ class Search:
         self._samples, self._links, self._miss_cost = samples, links, miss_cost
         self._scanned: dict[str | VoteRule, list[Cut]] = {}
 
-    def carry_out(self, plan: Plan) -> tuple[list[Cut], VoteRule]:
+    def run(self, plan: Plan) -> tuple[list[Cut], VoteRule]:
         fusion = self.fusion(plan.fusion)
         if plan.fusion not in self._scanned:
             self._scanned[plan.fusion] = common_rate_cuts(self._samples, fusion)
