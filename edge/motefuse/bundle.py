@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -23,7 +23,7 @@ from motefuse.files.atomic import write_atomically
 from motefuse.models.base import checked
 from motefuse.network import Classes, Network
 from motefuse.origin import Origin
-from motefuse.rules import Rule
+from motefuse.rules import from_manifest, to_manifest
 from motefuse.site.schema import Site
 
 FORMAT = 1
@@ -38,7 +38,7 @@ class _Versioned(Struct):
 
 class _Manifest(_Versioned, forbid_unknown_fields=True):
     site: Site
-    rules: tuple[Rule, ...]
+    rules: list[dict[str, Any]]
     model: str
     policy: Policy
     classes: Classes
@@ -62,6 +62,7 @@ class Bundle:
     def of(cls, network: Network, check_words: Ints | None = None) -> "Bundle":
         """What the model makes of `check_words`, `[ticks, clusters, channels]`, is kept for `check`."""
         manifest = _Manifest(FORMAT, *(getattr(network, name) for name in _Manifest.__struct_fields__[1:]))
+        manifest.rules = [to_manifest(rule) for rule in network.rules]
         vectors = (
             {}
             if check_words is None
@@ -173,6 +174,7 @@ def _decode(members: dict[str, bytes]) -> Network:
     manifest = msgspec.json.decode(members[_MANIFEST], type=_Manifest)
     tables = _decode_tables(members[_TABLES])
     fields = {name: getattr(manifest, name) for name in _Manifest.__struct_fields__[1:]}
+    fields["rules"] = tuple(map(from_manifest, manifest.rules))
     network = Network(tables=tables, graph=members[_GRAPH], **fields)
     network.build_model()
     if vectors := _decode_tables(members[_CHECK]):

@@ -1,9 +1,9 @@
-"""A channel's rule by field name, and in the forms that kernels and nodes take."""
+"""A channel's rule by field name, and its forms for kernels, for nodes and for a bundle's manifest."""
 
 import hashlib
 import math
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -14,7 +14,7 @@ from motefuse.errors import MotefuseError
 from motefuse.site.schema import MAX_TICKS, Channel, Site, Ticks
 from motefuse_node import rule as firmware
 from motefuse_node.config import MAX_RULES_BYTES
-from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT
+from motefuse_node.rule import BASE_RULE_SIZE, COUNT_LIMIT, DISTANCE, FEATURE_COUNT, FEATURE_LIMIT, LEVEL
 
 NODE_RULES_FORMAT = 1
 NEVER = 2 * FEATURE_LIMIT  # a threshold that no feature crosses, whatever the hysteresis
@@ -26,12 +26,17 @@ Duration = Annotated[int, Meta(ge=0, le=MAX_TICKS)]
 
 
 class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """All in counts or ticks. The defaults make a channel that is known and never says anything."""
+    """How a channel's readings become its word. Sizes are in counts, and times in ticks.
+
+    With the defaults a channel is known, and its bit is always 0. The fields are in the order of their
+    indexes in `motefuse_node.rule`. A new one goes last, with the default 0.
+    """
 
     sends_value: bool = False  # otherwise a bit
-    from_baseline: bool = False  # the feature is the distance from the baseline; otherwise the level
-    baseline_shift: Annotated[int, Meta(ge=0, le=20)] = 6  # it moves by 2^-shift of its distance a tick,
-    baseline_clip: Annotated[int, Meta(ge=1, le=COUNT_LIMIT)] = COUNT_LIMIT  # counting at most this much
+    feature: Annotated[int, Meta(ge=0, lt=FEATURE_COUNT)] = LEVEL  # see `motefuse.features`
+    # Each tick the baseline moves by 2^-shift of its distance from the reading, which is clipped first.
+    baseline_shift: Annotated[int, Meta(ge=0, le=20)] = 6
+    baseline_clip: Annotated[int, Meta(ge=1, le=COUNT_LIMIT)] = COUNT_LIMIT
 
     low: Threshold = -NEVER  # the bit is 1 while the feature is below `low` or above `high`,
     high: Threshold = NEVER
@@ -53,6 +58,10 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     drift_ticks: Ticks = MAX_TICKS  # in this time
 
     @property
+    def from_baseline(self) -> bool:
+        return self.feature == DISTANCE
+
+    @property
     def has_limits(self) -> bool:
         return self.limit_low > -COUNT_LIMIT or self.limit_high < COUNT_LIMIT
 
@@ -62,6 +71,25 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         if self.sends_value:
             return self.step < FEATURE_LIMIT
         return min(abs(self.low), abs(self.high)) <= FEATURE_LIMIT
+
+
+def to_manifest(rule: Rule) -> dict[str, Any]:
+    """A rule as a bundle stores it. Unused new fields are left out, so that they change no bundle id."""
+    stored: dict[str, Any] = {}
+    for index, (name, value) in enumerate(msgspec.structs.asdict(rule).items()):
+        if name == "feature" and value <= DISTANCE:
+            stored["from_baseline"] = value == DISTANCE  # the format's key for the first two features
+        elif index < BASE_RULE_SIZE or value:
+            stored[name] = value
+    return stored
+
+
+def from_manifest(stored: dict[str, Any]) -> Rule:
+    """The inverse of `to_manifest`. Raises ValueError for a field that is unknown or out of range."""
+    fields = dict(stored)
+    if msgspec.convert(fields.pop("from_baseline", False), bool):
+        fields["feature"] = DISTANCE
+    return msgspec.convert(fields, Rule)
 
 
 def given_checks(channel: Channel) -> Rule:
@@ -83,6 +111,7 @@ def _counts_range(low: float | None, high: float | None, resolution: float) -> t
 
 
 def check_reach(name: str, channel: Channel, usual_reading: float = 0.0) -> None:
+    """Raise MotefuseError if the channel's limits or usual reading do not fit in counts of its resolution."""
     largest = max(abs(size or 0) for size in (channel.alarm_below, channel.alarm_above, usual_reading))
     if largest >= (reach := COUNT_LIMIT * channel.resolution):
         raise MotefuseError(
@@ -97,6 +126,17 @@ def rule_table(rules: Sequence[Rule]) -> Ints:
     for field in Rule.__struct_fields__:
         table[:, getattr(firmware, field.upper())] = [getattr(rule, field) for rule in rules]
     return table
+
+
+def _without_defaults(row: list[int]) -> list[int]:
+    """A rule as a node gets it. Unused new fields are left out, so that they change no rule id."""
+    shortest = BASE_RULE_SIZE
+    if row[firmware.FEATURE] > DISTANCE:
+        # Firmware 0.1.0 would take any later feature for DISTANCE. One more field makes it refuse the rule.
+        shortest += 1
+    while len(row) > shortest and row[-1] == 0:
+        row = row[:-1]
+    return row
 
 
 class NodeChannel(Struct, frozen=True):
@@ -115,13 +155,13 @@ class NodeRules(Struct, frozen=True, omit_defaults=True):
     channels: list[NodeChannel]
     recorder_ticks: int = 0
     upload_ticks: int = 0
-    # These are the cluster's, and no part of the id.
+    # The head sets these two for each cluster. They are not part of the id.
     fresh: dict[str, int] = {}  # a channel starts afresh when its number changes
-    next: "NodeRules | None" = None  # to report under as well, during a push
+    next: "NodeRules | None" = None  # during a push, the node also reports under these
 
 
 def rules_for_board(node: str, rules: NodeRules) -> bytes:
-    """As JSON. Raises MotefuseError if a board could not take it."""
+    """The rules as JSON. Raises MotefuseError if they are too large for a board."""
     if len(content := msgspec.json.encode(rules)) > MAX_RULES_BYTES:
         raise MotefuseError(f"Node {node} has more channels than a board can take rules for. Split it.")
     return content
@@ -129,7 +169,7 @@ def rules_for_board(node: str, rules: NodeRules) -> bytes:
 
 def node_rules(site: Site, rules: Sequence[Rule]) -> dict[str, NodeRules]:
     channels = [
-        NodeChannel(name, channel.resolution, row)
+        NodeChannel(name, channel.resolution, _without_defaults(row))
         for (name, channel), row in zip(site.channels.items(), rule_table(rules).tolist(), strict=True)
     ]
     by_node = {}

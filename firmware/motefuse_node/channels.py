@@ -3,7 +3,7 @@
 from array import array
 
 from motefuse_node import frame, rule
-from motefuse_node.rule import BIT, FAILED, FLAG_BITS, FLAG_MASK, KNOWN, STATE_SIZE, TRIPPED, WORD
+from motefuse_node.rule import BIT, FAILED, FLAG_BITS, FLAG_MASK, KNOWN, TRIPPED, WORD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class Channels:
         """From `saved`, a channel keeps its baseline and its alarms while its counts mean the same."""
         self.ruleset = ruleset
         self.counts = array("i", [FAILED] * len(ruleset.names))
-        self.states = [array("i", [0] * STATE_SIZE) for _ in ruleset.names]
+        self.states = [array("i", [0] * rule.STATE_SIZE) for _ in ruleset.names]
         # Each channel's most alarming word since the head last confirmed a report, laid out as a state is.
         self.peaks = [array("i", [0]) for _ in ruleset.names]
         self.quiet_ticks = ruleset.heartbeat_ticks
@@ -37,8 +37,8 @@ class Channels:
                 continue
             if name in ruleset.fresh and ruleset.fresh[name] != saved["fresh"].get(name):
                 rule.start_afresh(self.states[place])
-            elif f"{ruleset.resolutions[place]:.5e}" == resolution and len(state) == STATE_SIZE:
-                self.states[place] = array("i", state)
+            elif f"{ruleset.resolutions[place]:.5e}" == resolution:
+                self.states[place] = array("i", rule.pad_state(state))
                 self.peaks[place][WORD] = peak if same_rules else peak & TRIPPED
                 if not same_rules:
                     self.states[place][WORD] &= TRIPPED
@@ -107,5 +107,5 @@ class Channels:
         own = self.ruleset.rules[channel]
         if not word & KNOWN:
             return -1
-        home = own[rule.GUARD_HOME] if own[rule.SENDS_VALUE] and not own[rule.FROM_BASELINE] else 0
+        home = own[rule.GUARD_HOME] if own[rule.SENDS_VALUE] and own[rule.FEATURE] == rule.LEVEL else 0
         return abs((word >> FLAG_BITS) - home)

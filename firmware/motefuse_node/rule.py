@@ -1,10 +1,13 @@
 """The channel rule: from a reading to the word that a node reports.
 
-Boards run these functions as they are, and the head and the trainer compile them with numba. So they
-use integers alone after `to_counts`, allocate nothing, and keep every value within 31 bits.
+Boards run these functions as they are, and the head and the trainer compile them with numba. So a
+tick uses only integers after `to_counts`, allocates nothing, and keeps every value within 31 bits.
 
 A rule and its state are arrays of integers, indexed by the names below. A word is a channel's whole
 output: four flags, with the value of a value channel above them.
+
+Rules and states are stored on boards and heads, so a field never moves. A new field goes at the end, and 0
+must be its default, because that is what `pad_rule` and `pad_state` give to one that was stored without it.
 """
 
 from math import floor
@@ -18,7 +21,7 @@ FRACTION_BITS = 6
 FAILED = -COUNT_LIMIT - 1  # the counts of a failed read: below every valid range
 FEATURE_LIMIT = 2 * COUNT_LIMIT
 WARM_UP_READINGS = 5
-_FORGIVEN_TICKS = 4  # of a guard's count, for each reading that is back in range
+_FORGIVEN_TICKS = 4  # each reading that is back in range takes this much off the guard's count
 
 # A word's flags.
 KNOWN = 1
@@ -29,9 +32,14 @@ TRIPPED = GUARD | LIMIT
 FLAG_BITS = 4
 FLAG_MASK = 15
 
+# The features: what a rule compares with its thresholds, or sends. `motefuse.features` describes each.
+LEVEL = 0
+DISTANCE = 1  # from the baseline
+FEATURE_COUNT = 2
+
 # A rule's fields. `motefuse.rules.Rule` says what each means.
 SENDS_VALUE = 0
-FROM_BASELINE = 1
+FEATURE = 1
 BASELINE_SHIFT = 2
 BASELINE_CLIP = 3
 LOW = 4
@@ -52,6 +60,7 @@ GUARD_TICKS = 18
 DRIFT_COUNTS = 19
 DRIFT_TICKS = 20
 RULE_SIZE = 21
+BASE_RULE_SIZE = 21  # the fields that every release knows, and that every stored rule has
 
 # A state's fields. All zero is a channel that has read nothing yet.
 WORD = 0
@@ -61,13 +70,23 @@ _BASELINE = 3  # counts, with FRACTION_BITS
 _BASELINE_REST = 4  # what the baseline's shift has left over, so that small differences still move it
 _ANCHOR = 5
 _ANCHOR_AGE = 6
-_ASTRAY_FOR = 7
+_OUTSIDE_FOR = 7
 _RISING_FOR = 8
 _HOLD_LEFT = 9
 _WARMED = 10
-_ACCEPTED = 11  # the operator vouches for the level at which it warms up
-_WARM_UP = 12  # the first readings, sorted
-STATE_SIZE = _WARM_UP + WARM_UP_READINGS
+_ACCEPTED = 11  # 1 if the operator has accepted the level of the first readings as normal
+_WARM_UP = 12  # 12 to 16 hold the first WARM_UP_READINGS readings, sorted; a new field goes after them
+STATE_SIZE = 17
+
+
+def pad_rule(fields: "Sequence[int]") -> "list[int]":
+    """A stored or received rule, with the default for each field that it leaves out."""
+    return list(fields) + [0] * (RULE_SIZE - len(fields))
+
+
+def pad_state(saved: "Sequence[int]") -> "list[int]":
+    """A state that any release saved, as STATE_SIZE fields. A later release's extra fields are dropped."""
+    return (list(saved) + [0] * STATE_SIZE)[:STATE_SIZE]
 
 
 def to_counts(reading: float, resolution: float) -> int:
@@ -83,6 +102,7 @@ def to_counts(reading: float, resolution: float) -> int:
 
 
 def start_afresh(state: "MutableSequence[int]") -> None:
+    """Forget the channel's history, and take the level of its next readings as normal."""
     for field in range(STATE_SIZE):
         state[field] = 0
     state[_ACCEPTED] = 1
@@ -110,23 +130,21 @@ def step_channel(rule: "Sequence[int]", state: "MutableSequence[int]", counts: i
         # A sensor that fails while tripped has not shown that the danger is over.
         word = before & TRIPPED
     else:
-        word = _judge(rule, state, counts)
+        word = _next_word(rule, state, counts)
     state[WORD] = word
     return word != before
 
 
-def _judge(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:
+def _next_word(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:
     word = LIMIT if counts < rule[LIMIT_LOW] or counts > rule[LIMIT_HIGH] else 0
     stuck = _is_stuck(rule, state, counts)
     feature = counts
     if state[_WARMED] < WARM_UP_READINGS:
         _warm_up(rule, state, counts)
-        if rule[FROM_BASELINE]:
+        if rule[FEATURE] != LEVEL:  # every other feature needs earlier readings
             return word
     else:
-        distance = _track_baseline(rule, state, counts)
-        if rule[FROM_BASELINE]:
-            feature = distance
+        feature = _feature(rule, state, counts)
         if _guard_trips(rule, state, counts):
             word |= GUARD
     if stuck:
@@ -134,6 +152,14 @@ def _judge(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) ->
     if rule[SENDS_VALUE]:
         return word | KNOWN | (_value_to_send(rule, state, feature) << FLAG_BITS)
     return word | KNOWN | (BIT if _bit_is_set(rule, state, feature) else 0)
+
+
+def _feature(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:
+    # The baseline is tracked under every feature, so that it is ready if new rules need it.
+    distance = _track_baseline(rule, state, counts)
+    if rule[FEATURE] == DISTANCE:
+        return distance
+    return counts
 
 
 def _is_stuck(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> bool:
@@ -155,7 +181,8 @@ def _warm_up(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) 
     state[_WARMED] += 1
     median = state[_WARM_UP + (state[_WARMED] >> 1)]
     state[_BASELINE] = median << FRACTION_BITS
-    # Seasons may have passed since training, but a level that is wild from the start is still a fault.
+    # The level may have drifted since training, so the anchor may start up to two guard widths from the
+    # trained level. A reading that is much further away from the start still trips the guard.
     state[_ANCHOR] = rule[GUARD_HOME] + _clip(median - rule[GUARD_HOME], 2 * rule[GUARD_WIDTH])
     if state[_ACCEPTED]:
         state[_ANCHOR] = median
@@ -178,16 +205,16 @@ def _guard_trips(rule: "Sequence[int]", state: "MutableSequence[int]", counts: i
     if tripped:
         width -= width >> 2
     if abs(counts - state[_ANCHOR]) > width and abs(counts - rule[GUARD_HOME]) > width:
-        if state[_ASTRAY_FOR] < rule[GUARD_TICKS]:
-            state[_ASTRAY_FOR] += 1
-        return tripped or state[_ASTRAY_FOR] >= rule[GUARD_TICKS]
-    # One good reading among wild ones is not a return.
-    state[_ASTRAY_FOR] = max(0, state[_ASTRAY_FOR] - _FORGIVEN_TICKS)
+        if state[_OUTSIDE_FOR] < rule[GUARD_TICKS]:
+            state[_OUTSIDE_FOR] += 1
+        return tripped or state[_OUTSIDE_FOR] >= rule[GUARD_TICKS]
+    # The count falls gradually, so that one good reading among bad ones does not clear the guard.
+    state[_OUTSIDE_FOR] = max(0, state[_OUTSIDE_FOR] - _FORGIVEN_TICKS)
     state[_ANCHOR_AGE] += 1
     if state[_ANCHOR_AGE] >= rule[DRIFT_TICKS]:
         state[_ANCHOR_AGE] = 0
         state[_ANCHOR] += _clip(counts - state[_ANCHOR], rule[DRIFT_COUNTS])
-    return tripped and state[_ASTRAY_FOR] > 0
+    return tripped and state[_OUTSIDE_FOR] > 0
 
 
 def _bit_is_set(rule: "Sequence[int]", state: "MutableSequence[int]", feature: int) -> bool:

@@ -3,8 +3,8 @@
 import json
 from array import array
 
+from motefuse_node import rule
 from motefuse_node.config import MOST_RECORDED
-from motefuse_node.rule import BASELINE_SHIFT, RULE_SIZE, SENDS_VALUE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ _LONGEST_SHIFT = 20
 
 
 def load_rules(payload: bytes) -> "list[Ruleset]":
-    """Those in force, then those of a bundle that is being pushed. Raises ValueError unless safe to run."""
+    """The rules in force and, during a push, the next ones. Raises ValueError if any is unsafe to run."""
     try:
         document = json.loads(payload)
         if document["format"] != FORMAT:
@@ -46,10 +46,15 @@ class Ruleset:
 
 
 def _checked_rule(fields: "list[object]") -> "array[int]":
-    _within(len(fields), RULE_SIZE, RULE_SIZE)
-    _within(fields[SENDS_VALUE], 0, 1)
-    _within(fields[BASELINE_SHIFT], 0, _LONGEST_SHIFT)
-    return array("i", [_within(field, -_FIELD_LIMIT, _FIELD_LIMIT) for field in fields])
+    if len(fields) > rule.RULE_SIZE:
+        raise ValueError(f"they need newer firmware: a rule has {len(fields)} fields, not {rule.RULE_SIZE}")
+    if len(fields) < rule.BASE_RULE_SIZE:
+        raise ValueError(f"a rule has only {len(fields)} fields")
+    if _within(fields[rule.FEATURE], 0, _FIELD_LIMIT) >= rule.FEATURE_COUNT:
+        raise ValueError(f"they need newer firmware: a rule uses feature {fields[rule.FEATURE]}")
+    _within(fields[rule.SENDS_VALUE], 0, 1)
+    _within(fields[rule.BASELINE_SHIFT], 0, _LONGEST_SHIFT)
+    return array("i", rule.pad_rule([_within(field, -_FIELD_LIMIT, _FIELD_LIMIT) for field in fields]))
 
 
 def _within(number: object, low: int, high: int) -> int:

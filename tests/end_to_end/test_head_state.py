@@ -20,6 +20,7 @@ from motefuse.bundle import Bundle
 from motefuse.rules import Rule
 from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_deploy.local.processes import running
+from motefuse_node.rule import DISTANCE
 from subscriber import wait_until
 
 DECISION, READING = "motefuse/main/decision", "motefuse/main/reading/ph"
@@ -73,7 +74,7 @@ def test_an_alarm_outlasts_a_kill_and_only_fresh_inputs_end_it(head, broker, sub
 
 
 def test_a_baseline_outlasts_a_restart_and_a_clear_does_not(head, broker, subscribe):
-    network = dataclasses.replace(NETWORK, rules=(Rule(from_baseline=True, baseline_shift=20, high=30),))
+    network = dataclasses.replace(NETWORK, rules=(Rule(feature=DISTANCE, baseline_shift=20, high=30),))
     client = subscribe(broker, DECISION)
     with head(broker, network) as first:
         decide(client, 7, "clear")

@@ -18,7 +18,7 @@ from motefuse.rules import Rule, node_rules
 from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_deploy.local.processes import running
 from motefuse_node import frame
-from motefuse_node.rule import BIT, GUARD, KNOWN
+from motefuse_node.rule import BIT, DISTANCE, GUARD, KNOWN
 from subscriber import Subscriber, wait_until
 
 NODE, DECISION = "motefuse/main/node/tank/", "motefuse/main/decision"
@@ -99,7 +99,7 @@ def test_a_power_cut_in_the_middle_of_an_event_does_not_clear_it(tmp_path, broke
     board = Board(
         tmp_path / "board",
         broker.port,
-        network(Rule(from_baseline=True, baseline_shift=16, guard_home=70, **rule)),
+        network(Rule(feature=DISTANCE, baseline_shift=16, guard_home=70, **rule)),
     )
     reports = subscribe(broker, NODE + "report")
     with board.running():
@@ -118,7 +118,7 @@ def test_a_power_cut_in_the_middle_of_an_event_does_not_clear_it(tmp_path, broke
 def test_a_sleeping_node_uses_the_radio_only_for_news_and_leaves_no_will(
     tmp_path, broker, subscribe, pico, sleep
 ):
-    found = network(Rule(from_baseline=True, baseline_shift=16, high=30), period_seconds=0.05)
+    found = network(Rule(feature=DISTANCE, baseline_shift=16, high=30), period_seconds=0.05)
     board = Board(tmp_path / "board", broker.port, found, pico=pico, sleep=True)
     reports, statuses = subscribe(broker, NODE + "report"), subscribe(broker, NODE + "status")
     with board.running():

@@ -13,11 +13,11 @@ from motefuse.codes import ALARM, CLEAR, UNKNOWN
 from motefuse.head.service import run_head
 from motefuse.rules import Rule
 from motefuse_node.frame import EPOCH_SHIFT
-from motefuse_node.rule import BIT, KNOWN, LIMIT
+from motefuse_node.rule import BIT, DISTANCE, KNOWN, LIMIT
 from subscriber import wait_until
 
 WATCHFUL = Rule(
-    from_baseline=True, high=20, hold_ticks=30, limit_high=500, guard_home=70, guard_width=30, guard_ticks=3
+    feature=DISTANCE, high=20, hold_ticks=30, limit_high=500, guard_home=70, guard_width=30, guard_ticks=3
 )
 FAST = dataclasses.replace(
     hand_network({"ph": "tank"}, period_seconds=0.02, heartbeat_ticks=1_000_000), rules=(WATCHFUL,)

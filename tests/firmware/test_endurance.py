@@ -5,6 +5,7 @@ import pytest
 
 from motefuse.rules import Rule, node_rules
 from motefuse.site.schema import Channel, Site
+from motefuse_node.rule import DISTANCE
 
 LONG_RUN = """
 import gc, micropython
@@ -71,7 +72,7 @@ def payload(rule, channels=8):
 def test_eight_channels_run_in_64_kb_with_no_growth_and_decide_without_allocating(
     micropython, tmp_path, ticks, values, size
 ):
-    rule = Rule(sends_value=values, from_baseline=True, high=30, step=20, guard_width=1000, flat_ticks=99)
+    rule = Rule(sends_value=values, feature=DISTANCE, high=30, step=20, guard_width=1000, flat_ticks=99)
     (tmp_path / "rules.json").write_bytes(payload(rule))
     (tmp_path / "long_run.py").write_text(f"TICKS = {ticks}\n{LONG_RUN}")
     output = micropython("import motefuse_node\nmotefuse_node.compile_core()\nimport long_run", "64K")

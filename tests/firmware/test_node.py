@@ -8,7 +8,7 @@ from motefuse.site.schema import Channel, Site
 from motefuse_node import frame
 from motefuse_node.config import Config
 from motefuse_node.node import Node
-from motefuse_node.rule import BIT, KNOWN
+from motefuse_node.rule import BIT, DISTANCE, KNOWN
 
 RULES = b"motefuse/main/node/n/rules"
 
@@ -16,7 +16,7 @@ RULES = b"motefuse/main/node/n/rules"
 def rules_payload(high=100, resolution=1.0):
     channels = {name: Channel(node="n", resolution=resolution) for name in "ab"}
     site = Site(period_seconds=1, heartbeat_ticks=50, channels=channels)
-    return msgspec.json.encode(node_rules(site, [Rule(from_baseline=True, high=high), Rule()])["n"])
+    return msgspec.json.encode(node_rules(site, [Rule(feature=DISTANCE, high=high), Rule()])["n"])
 
 
 class Bench:

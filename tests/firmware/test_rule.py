@@ -7,6 +7,7 @@ from motefuse.rules import Rule, rule_table
 from motefuse_node.rule import (
     BIT,
     COUNT_LIMIT,
+    DISTANCE,
     FAILED,
     FLAG_BITS,
     GUARD,
@@ -68,7 +69,7 @@ def test_a_slow_ramp_gets_through_send_on_delta():
 
 
 def test_a_baseline_starts_from_a_median_and_is_unknown_until_then():
-    rule = Rule(from_baseline=True, low=-5, high=5)
+    rule = Rule(feature=DISTANCE, low=-5, high=5)
     readings = [0, 500, 9999, 501, 500, 500, 510]
     assert flags(rule, readings, KNOWN) == "0000011"
     assert flags(rule, readings) == "0000001"
@@ -81,12 +82,12 @@ def test_a_baseline_follows_the_clipped_filter_in_floating_point():
     for reading in readings[5:]:
         expected.append(reading - baseline)
         baseline += np.clip(reading - baseline, -50, 50) / 512
-    rule = Rule(sends_value=True, from_baseline=True, baseline_shift=9, baseline_clip=50)
+    rule = Rule(sends_value=True, feature=DISTANCE, baseline_shift=9, baseline_clip=50)
     assert np.abs((words(rule, readings.tolist())[5:] >> FLAG_BITS) - expected).max() < 0.55
 
 
 def test_a_hard_limit_needs_no_warm_up_and_outlasts_a_failed_read():
-    assert flags(Rule(from_baseline=True, limit_high=9), [10, FAILED, 9], LIMIT) == "110"
+    assert flags(Rule(feature=DISTANCE, limit_high=9), [10, FAILED, 9], LIMIT) == "110"
 
 
 def test_a_reading_outside_the_valid_range_is_unknown_and_trips_nothing():
@@ -97,7 +98,7 @@ def test_a_flat_reading_is_unknown_until_it_moves():
     assert flags(Rule(flat_ticks=3), [7, 7, 7, 7, 7, 8], KNOWN) == "111001"
 
 
-GUARDED = Rule(from_baseline=True, guard_width=100, guard_ticks=3, drift_counts=1, drift_ticks=50)
+GUARDED = Rule(feature=DISTANCE, guard_width=100, guard_ticks=3, drift_counts=1, drift_ticks=50)
 
 
 def test_the_guard_ignores_a_spike_and_holds_a_lasting_move_until_it_returns():

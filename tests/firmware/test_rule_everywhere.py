@@ -16,7 +16,7 @@ from motefuse.codes import SILENT
 from motefuse.rules import NEVER, Rule, rule_table
 from motefuse.site.schema import MAX_TICKS, Channel, Site
 from motefuse_node import frame
-from motefuse_node.rule import COUNT_LIMIT, FAILED, FEATURE_LIMIT, STATE_SIZE, step_channel
+from motefuse_node.rule import COUNT_LIMIT, FAILED, FEATURE_COUNT, FEATURE_LIMIT, STATE_SIZE, step_channel
 from motefuse_trainer.replay.network import Nodes
 
 HEARTBEAT_TICKS = 25
@@ -35,9 +35,9 @@ def random_channel(rng, ticks):
         )
 
     (valid_low, valid_high), (limit_low, limit_high) = band(COUNT_LIMIT), band(COUNT_LIMIT)
-    sends_value, from_baseline, inside = (rng.random(3) < 0.5).tolist()
+    sends_value, inside = (rng.random(2) < 0.5).tolist()
     rule = Rule(
-        sends_value=sends_value, from_baseline=from_baseline, inside=inside,
+        sends_value=sends_value, feature=int(rng.integers(FEATURE_COUNT)), inside=inside,
         baseline_shift=number(0, 20, 10), baseline_clip=number(1, COUNT_LIMIT),
         low=number(-NEVER, NEVER), high=number(-NEVER, NEVER), hysteresis=number(0, FEATURE_LIMIT),
         rise_ticks=number(1, MAX_TICKS, 4), hold_ticks=number(0, MAX_TICKS, 6), step=number(0, FEATURE_LIMIT),

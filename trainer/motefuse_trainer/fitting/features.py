@@ -7,7 +7,7 @@ from motefuse.arrays import Flags, Ints
 from motefuse.codes import OFF
 from motefuse.jit import kernel
 from motefuse.rules import Rule, rule_table
-from motefuse_node.rule import COUNT_LIMIT, FLAG_BITS, KNOWN, STATE_SIZE, WORD, step_channel
+from motefuse_node.rule import COUNT_LIMIT, DISTANCE, FLAG_BITS, KNOWN, STATE_SIZE, WORD, step_channel
 from motefuse_trainer.dataset.dataset import Dataset
 
 _CLIP_FACTOR = 4  # times the usual distance from the baseline
@@ -32,7 +32,7 @@ def feature(dataset: Dataset, channel: int, rule: Rule) -> tuple[Ints, Flags]:
 
 def with_baseline(dataset: Dataset, channel: int, rule: Rule, shift: int) -> Rule:
     """The rule on a baseline whose steps are clipped, so that an event drags it no faster than noise does."""
-    rule = replace(rule, from_baseline=True, baseline_shift=shift, baseline_clip=COUNT_LIMIT)
+    rule = replace(rule, feature=DISTANCE, baseline_shift=shift, baseline_clip=COUNT_LIMIT)
     distance, known = feature(dataset, channel, rule)
     usual = np.abs(distance[known & ~dataset.event])
     clip = _CLIP_FACTOR * np.quantile(usual, 0.9) if usual.size else 0
