@@ -7,6 +7,8 @@ import sys
 import time
 from collections.abc import Callable
 
+import pandas as pd
+
 from measuring import MODELS, show
 from simulated_plant import plant
 
@@ -15,7 +17,10 @@ CHANNELS = 10
 
 def calls(model: str, rows: int) -> dict[str, Callable[[object], object]]:
     """Each takes what `train` gave."""
-    earlier, later = (plant(rows, CHANNELS, seed).to_pandas() for seed in (0, 1))
+    earlier, later = (
+        pd.DataFrame({column.name: column.to_numpy() for column in plant(rows, CHANNELS, seed)})
+        for seed in (0, 1)
+    )
     if model == "boosting":
         from peers import boosting
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -17,7 +18,7 @@ def test_a_trained_network_catches_later_events_with_few_messages():
 
 
 def test_the_same_data_and_seed_give_the_same_bundle_from_pandas_too():
-    frame = water(rows=8 * 1440, seed=1).to_pandas().set_index("time")
+    frame = pd.DataFrame(water(rows=8 * 1440, seed=1).to_dict(as_series=False)).set_index("time")
     assert trainer.train(frame, "event", model="logistic").bundle.id == water_bundle().id
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from motefuse.errors import MotefuseError
+from motefuse_trainer.logs.formats.pandas_frames import from_pandas
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.size_limits import MAX_BYTES
 from motefuse_trainer.logs.table import Table, check_size
@@ -27,12 +28,7 @@ def open_table(source: Any, options: LogOptions) -> Table:
     if not isinstance(source, pl.DataFrame):
         if not hasattr(source, "reset_index"):
             raise MotefuseError(f"A log is a path or a dataframe, not {type(source).__name__}.")
-        timed = source.index.name not in (None, *source.columns) or source.index.dtype.kind in "Mm"
-        source = source.reset_index(drop=not timed).rename(columns=str)
-        # A column of mixed numbers and words has no Arrow type.
-        source = pl.from_pandas(
-            source.astype({c: "string" for c, kind in source.dtypes.items() if kind == "O"})
-        )
+        source = from_pandas(source)
     return Table.of("the dataframe", source.clone())
 
 
