@@ -61,7 +61,7 @@ def read_logs(
         logs = [_merge_nodes(logs)]
     for log in logs:
         _check(log, options)
-        _require_channels(log, wanted, reader.seen)
+        _require_channels(log, wanted, reader.seen, reader.left_out)
     if options.events:
         events = read_spans(options.events, logs, options)
         logs = [mark_events(log, events) for log in logs]
@@ -84,6 +84,7 @@ class _Reader:
         # A channel of merged files may have its file's name in front.
         self._wanted = {fold(form) for name in wanted for form in (name, name.partition(".")[2]) if form}
         self.seen: dict[str, None] = {}  # every column and entity, in order
+        self.left_out: dict[str, str] = {}  # for each column that is not a channel, why not
 
     def read(self, source: Any) -> Log:
         table = open_table(source, self._options)
@@ -95,6 +96,7 @@ class _Reader:
             self._read_part(self._without_ignored(part), replace(times, microseconds=own), decimal, on_change)
             for part, own in split_long(table, times.microseconds, self._label_in(table), self._wanted)
         ]
+        self.left_out |= table.left_out
         used = [part for part in parts if part.channels or part.labels] or parts
         return replace(merge(table.name, used), notes=tuple(dict.fromkeys(table.notes)))
 
@@ -178,16 +180,19 @@ def _merge_nodes(logs: Sequence[Log]) -> Log:
     return replace(merged, notes=(*merged.notes, f"Merged {len(logs)} files on time, as one recording."))
 
 
-def _require_channels(log: Log, wanted: Collection[str], seen: Collection[str]) -> None:
+def _require_channels(
+    log: Log, wanted: Collection[str], seen: Collection[str], left_out: dict[str, str]
+) -> None:
     if missing := [
         name for name in wanted if name not in log.channels and not match_name(name, log.channels)
     ]:
-        why = "".join(f" {note}" for note in log.notes if repr(missing[0]) in note)
+        if column := match_name(missing[0], left_out):
+            raise MotefuseError(
+                f"{log.name} has no channel {missing[0]!r}. Left out {column!r}: {left_out[column]}."
+            )
         others = [name for name in seen if name not in wanted]
         others = others if get_close_matches(missing[0].casefold(), map(str.casefold, others)) else list(seen)
-        raise MotefuseError(
-            f"{log.name} has no channel {missing[0]!r}.{why or ' ' + suggest(missing[0], others)}"
-        )
+        raise MotefuseError(f"{log.name} has no channel {missing[0]!r}. {suggest(missing[0], others)}")
     if not log.channels:
         raise MotefuseError(f"{log.name} has no column of readings. {' '.join(log.notes)}".strip())
 

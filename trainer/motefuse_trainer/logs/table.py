@@ -20,6 +20,7 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)
     separator: str = ""
     notes: list[str] = field(default_factory=list)  # added to as the table is understood
+    left_out: dict[str, str] = field(default_factory=dict)  # for each column that is not a channel, why not
 
     @classmethod
     def of(cls, name: str, frame: pl.DataFrame, first_line: int = 1) -> "Table":

@@ -19,13 +19,16 @@ def channel_readings(
     table: Table, column: pl.Series, times: Longs, decimal: Decimal | None, wanted: bool
 ) -> Floats | None:
     """A column's readings, or None with a note of why it is no channel. A `wanted` one is trusted."""
+    readings = None
     if time_kind(column):
         reason = "it holds times"
     elif (readings := to_readings(table, column, decimal)) is None:
         reason = "it holds text, or numbers in several units"
     elif wanted or not (reason := _why_not(column.name, readings, times)):
         return readings
-    if not (reason == "it is empty" and column.name.startswith("unnamed ")):
+    table.left_out[column.name] = reason
+    # A separator at the end of each line makes an empty column with no name, which is not worth a note.
+    if not (column.name.startswith("unnamed ") and readings is not None and np.isnan(readings).all()):
         table.notes.append(f"Left out {column.name!r}: {reason}.")
     return None
 

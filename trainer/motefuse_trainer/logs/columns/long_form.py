@@ -54,6 +54,7 @@ def split_long(
     table.notes.append(f"Read as long form, split by {', '.join(map(repr, keys))}.")
     if unused := [name for name in table.frame.columns if name not in (*kept, *keys, unit)]:
         table.notes.append(f"Left out the long form's other columns: {', '.join(map(repr, unused))}.")
+        table.left_out.update(dict.fromkeys(unused, "it is not the value column of this long-form log"))
     groups = frame.with_row_index("\0").group_by(keys, maintain_order=True).agg("\0")
     for *key, rows in zip(*groups, strict=True):
         prefix = ".".join(part for part in key if part) or "unnamed"

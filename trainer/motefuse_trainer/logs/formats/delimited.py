@@ -1,37 +1,44 @@
-"""Reading delimited text."""
+"""Reading delimited text, such as CSV."""
 
 import csv
 import io
 import re
 from itertools import islice
-from mmap import mmap
-from pathlib import Path
 
-import charset_normalizer
-import numpy as np
+import clevercsv
 import polars as pl
+from bs4 import UnicodeDammit
 
 from motefuse.errors import MotefuseError
 from motefuse_trainer.logs.formats.header import HEAD_ROWS, find_header
 from motefuse_trainer.logs.table import Table, check_size
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
+_ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "cp1252")
 _HEAD_BYTES = 4 << 20
-_SNIFFED_CHARACTERS = 8000
-_SPARE = "spare"
+_SNIFFED_LINES, _SNIFFED_CHARACTERS = 30, 8000
+_SPARE = "spare"  # an extra column, which catches the cells of any row that is longer than the header
 
 
-def read_text(name: str, content: bytes | mmap, decimal_comma: bool) -> Table:
-    """A mapped `content` is the file called `name`, which polars then reads in place."""
-    if np.frombuffer(content, np.uint8).max(initial=0) > 127:
-        content = _as_utf_8(name, bytes(content))
+def to_utf_8(name: str, content: bytes) -> bytes:
+    """Decode as the byte order mark says, or else as UTF-8, or else as Windows-1252, and encode as UTF-8."""
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+    text = decoded.unicode_markup or ""
+    is_binary = decoded.contains_replacement_characters or "\0" in text[:1000]
+    if is_binary or decoded.original_encoding not in _ENCODINGS:
+        raise MotefuseError(
+            f"{name} is not Parquet, Excel, or text in UTF-8, Windows-1252 or UTF-16 with a byte order mark. "
+            "Save it as CSV in UTF-8."
+        )
+    return text.encode()
+
+
+def read_text(name: str, content: bytes, decimal_comma: bool) -> Table:
+    """Read UTF-8 text as a table. `decimal_comma` says that the user gave `--decimal ,`."""
     start = content[:_HEAD_BYTES]
-    if b"\0" in start[:1000]:
-        raise _not_text(name)
     line_end = "\n" if b"\n" in start else "\r"
-    head = io.StringIO(start.decode("utf-8-sig", "ignore"), newline=line_end)
+    head = io.StringIO(start.decode("utf-8", "ignore"), newline=line_end)
     lines = [line.rstrip("\r\n") for line in islice(head, HEAD_ROWS)]
-    separator = _separator(lines)
+    separator = _find_separator(name, lines)
     try:
         rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
     except csv.Error as error:
@@ -41,14 +48,7 @@ def read_text(name: str, content: bytes | mmap, decimal_comma: bool) -> Table:
     # Among decimal commas a point may mark thousands, so no cell there is plainly a number.
     decimal_comma |= any(re.fullmatch(r"[-+]?[\d.]+,\d+", cell) for row in rows for cell in row)
     numeric = [plain and not decimal_comma for plain in header.numeric]
-    frame = _parse(
-        name,
-        Path(name).absolute() if isinstance(content, mmap) else content,
-        header.first_row,
-        numeric,
-        separator,
-        line_end,
-    )
+    frame = _parse(name, content, header.first_row, numeric, separator, line_end)
     spare = frame.drop_in_place(_SPARE)
     table = header.table(name, frame, header.first_row + 1, separator)
     if spare.count() and (spare := spare.str.strip_chars().fill_null("") != "").any():
@@ -63,35 +63,24 @@ def read_text(name: str, content: bytes | mmap, decimal_comma: bool) -> Table:
     return table
 
 
-def _as_utf_8(name: str, content: bytes) -> bytes:
-    decodings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=10)
-    decoded = min(decodings, key=lambda decoding: _ENCODINGS.index(decoding.encoding), default=None)
-    if decoded is None:
-        raise _not_text(name)
-    return content if decoded.encoding == "utf_8" else decoded.output()
-
-
-def _not_text(name: str) -> MotefuseError:
-    return MotefuseError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet or Excel.")
-
-
-def _separator(lines: list[str]) -> str:
-    """Judged on the last lines of the head, which are past any preamble."""
-    tail = "\n".join(line for line in lines[-30:] if line.strip())
-    tail = (
-        tail[tail.find("\n", len(tail) - _SNIFFED_CHARACTERS) + 1 :] if tail[_SNIFFED_CHARACTERS:] else tail
-    )
-    offered = [mark for mark in ",;\t|" if 2 * tail.count(mark) > tail.count("\n")] or [" "]
-    if len(offered) == 1:
-        return offered[0]
-    import clevercsv
-
-    dialect = clevercsv.Sniffer().sniff(tail, delimiters=offered)
-    return str(dialect.delimiter if dialect and dialect.delimiter else offered[0])
+def _find_separator(name: str, lines: list[str]) -> str:
+    """Find the separator from the last of these lines, because the first may be a title or a preamble."""
+    sample = "\n".join([line for line in lines if line.strip()][-_SNIFFED_LINES:])[:_SNIFFED_CHARACTERS]
+    if not sample:
+        raise MotefuseError(f"{name} is empty.")
+    # Dates and notes are full of spaces, so a space is a candidate only if no other mark is common.
+    candidates = [mark for mark in ",;\t|" if 2 * sample.count(mark) > sample.count("\n")] or [" "]
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
+    if not (dialect and dialect.delimiter):
+        raise MotefuseError(
+            f"It is not clear what separates the columns of {name}. Save it as CSV, with commas between a "
+            "column of times and the columns of readings."
+        )
+    return str(dialect.delimiter)
 
 
 def _parse(
-    name: str, content: bytes | Path, first_row: int, numeric: list[bool], separator: str, line_end: str
+    name: str, content: bytes, first_row: int, numeric: list[bool], separator: str, line_end: str
 ) -> pl.DataFrame:
     def read(numeric: list[bool]) -> pl.DataFrame:
         schema = {str(column): pl.Float64 if plain else pl.String for column, plain in enumerate(numeric)}
@@ -104,7 +93,6 @@ def _parse(
             schema=schema | {_SPARE: pl.String},
             missing_columns="insert",
             truncate_ragged_lines=True,
-            glob=False,
         )
 
     # Parsing numbers as they are read takes a fraction of the memory, but one odd cell defeats it.

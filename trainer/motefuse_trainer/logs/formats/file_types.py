@@ -3,7 +3,6 @@
 import gzip
 import io
 import zlib
-from mmap import ACCESS_READ, mmap
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -36,15 +35,16 @@ def _read_file(path: Path, options: LogOptions) -> Table:
     name = str(path)
     if path.suffix == ".toml":
         raise MotefuseError(f"{name} is not a log. Give a site file with --site.")
-    if (size := path.stat().st_size) > MAX_BYTES:
+    if path.stat().st_size > MAX_BYTES:
         raise _too_large(name)
-    with path.open("rb") as file:
-        content = mmap(file.fileno(), 0, access=ACCESS_READ) if size else file.read()  # a pipe has no size
+    content = path.read_bytes()
     if content[:2] == _GZIP:
-        content = _unpack(name, bytes(content))
+        content = _unpack(name, content)
+    if not content:
+        raise MotefuseError(f"{name} is empty.")
     if content[:4] == _PARQUET:
         try:
-            scan = pl.scan_parquet(bytes(content))
+            scan = pl.scan_parquet(content)
             check_size(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
             return Table.of(name, scan.collect())
         except pl.exceptions.PolarsError as error:
@@ -52,9 +52,10 @@ def _read_file(path: Path, options: LogOptions) -> Table:
     if content[:4] in _SPREADSHEETS:
         from motefuse_trainer.logs.formats.spreadsheet import read_sheet
 
-        return read_sheet(name, bytes(content), options.sheet)
-    from motefuse_trainer.logs.formats.delimited import read_text
+        return read_sheet(name, content, options.sheet)
+    from motefuse_trainer.logs.formats.delimited import read_text, to_utf_8
 
+    content = to_utf_8(name, content)
     return read_text(name, content, options.decimal == ",")
 
 
