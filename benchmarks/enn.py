@@ -11,19 +11,19 @@ from sklearn.preprocessing import StandardScaler
 
 import motefuse_trainer as trainer
 from measuring import shared, show
+from motefuse.models.training_options import TrainingOptions
 from motefuse_trainer.dataset.classes import find_classes
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.dataset.infer_site import infer_site
-from motefuse_trainer.fitting.goal import Goal
 from motefuse_trainer.logs.reading import read_logs
 from motefuse_trainer.models.enn.fit import recipes
-from motefuse_trainer.models.job import Job, Settings
+from motefuse_trainer.models.job import Job
 
 
 def one_fit_seconds(frames: list[pd.DataFrame]) -> float:
     """From counts to a gated network, without the validation that `train` adds. The MLP has none either."""
     logs = read_logs(frames, trainer.LogOptions(label="stage"))
-    job = Job(Dataset.of(logs, infer_site(logs), find_classes(logs, ["2"])), Goal(), Settings())
+    job = Job(Dataset.of(logs, infer_site(logs), find_classes(logs, ["2"])), TrainingOptions())
     started = time.perf_counter()
     recipes(job)[0].fit(job)
     return time.perf_counter() - started

@@ -3,12 +3,12 @@
 from functools import cache
 
 import motefuse_trainer as trainer
+from motefuse.models.training_options import TrainingOptions
 from motefuse_trainer.dataset.classes import find_classes
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.dataset.infer_site import infer_site
-from motefuse_trainer.fitting.goal import Goal
 from motefuse_trainer.logs.reading import read_logs
-from motefuse_trainer.models.job import Job, Settings
+from motefuse_trainer.models.job import Job
 from motefuse_trainer.scenarios.water import water
 
 
@@ -19,4 +19,4 @@ def water_bundle(model="logistic"):
 
 def job_for(frame, label="event"):
     logs = read_logs([frame], trainer.LogOptions(label=label))
-    return Job(Dataset.of(logs, infer_site(logs), find_classes(logs)), Goal(), Settings())
+    return Job(Dataset.of(logs, infer_site(logs), find_classes(logs)), TrainingOptions())

@@ -1,12 +1,10 @@
-"""A bundle in the sensors' own units, for people."""
+"""Describes a bundle in words and in the sensors' own units, for `inspect` and the report."""
 
 from dataclasses import dataclass
 
-from motefuse.arrays import Tables
 from motefuse.bundle import Bundle
 from motefuse.codes import CERTAIN
 from motefuse.durations import duration
-from motefuse.models.enn import POSITION_BITS
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import Channel
@@ -19,7 +17,7 @@ class ChannelDescription:
     unit: str
     rule: str
     checks: str
-    intervals: dict[str, list[tuple[float, float]]]  # for `enn`: each class's boxes, in the channel's unit
+    intervals: dict[str, list[tuple[float, float]]]  # by class, in the channel's unit; empty for most models
 
 
 @dataclass(frozen=True)
@@ -67,8 +65,8 @@ def amount(counts: float, channel: Channel) -> str:
 def _policy(network: Network) -> str:
     policy, period = network.policy, network.site.period_seconds
     clear = f"clear after {duration(policy.clear_ticks * period)}"
-    if network.model == "vote":
-        return f"alarm on {_vote(network.tables)}; {clear} without"
+    if not network.model_class.gives_probability:
+        return f"alarm on {network.model_class.alarm_condition(network.tables)}; {clear} without"
     alarm = f"alarm from a probability of {policy.high / CERTAIN:g}"
     if policy.low + 1 < policy.high:
         alarm += f", or above {policy.low / CERTAIN:g}"
@@ -79,31 +77,13 @@ def _policy(network: Network) -> str:
     return f"{alarm}; {clear} at {policy.low / CERTAIN:g} or less"
 
 
-def _vote(tables: Tables) -> str:
-    low, high = tables["band"]
-    if len(tables["pattern"]) > 1:
-        return "certain patterns of bits"
-    if (tables["weights"] != [0, 1]).any():
-        return "a weighted vote of the bits"
-    return f"a 1 from {f'fewer than {low} or ' * int(low > 0)}at least {high + 1} channel(s)"
-
-
 def _intervals(network: Network, position: int, channel: Channel) -> dict[str, list[tuple[float, float]]]:
-    if network.model != "enn":
-        return {}
-    centres, half_widths = (
-        network.tables[name][..., position].tolist() for name in ("centres", "half_widths")
-    )
-
-    def reading(place: int) -> float:
-        return float(f"{round(place / (1 << POSITION_BITS), 1) * channel.resolution:.7g}")
+    def reading(counts: float) -> float:
+        return float(f"{round(counts, 1) * channel.resolution:.7g}")
 
     return {
-        name: [(reading(centre - half), reading(centre + half)) for centre, half in zip(*boxes, strict=True)]
-        for name, standing, *boxes in zip(
-            network.classes.names, network.tables["standing"], centres, half_widths, strict=True
-        )
-        if standing >= 0
+        network.classes.names[label]: [(reading(low), reading(high)) for low, high in intervals]
+        for label, intervals in network.model_class.class_intervals(network.tables, position).items()
     }
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from motefuse.alarm_policy import Policy
 from motefuse.arrays import Tables
 from motefuse.drift import Habits
-from motefuse.models import MODELS
+from motefuse.models import model_class
 from motefuse.models.base import Model
-from motefuse.models.onnx_graph import GraphOnly, OnnxGraph
+from motefuse.models.onnx_graph import OnnxGraph
 from motefuse.rules import Rule
 from motefuse.site.schema import Site
 
@@ -24,7 +24,7 @@ class Classes:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    site: Site  # with nothing left for the trainer to work out
+    site: Site  # complete: the period, nodes and resolutions are all set
     rules: tuple[Rule, ...]  # in the order of the site's channels
     model: str
     tables: Tables
@@ -45,32 +45,34 @@ class Network:
             raise ValueError("the site, the rules and the policy differ in their number of channels")
         if self.habits and len(self.habits.channels) != len(channels):
             raise ValueError("the site and the habits differ in their number of channels")
-        if self.model not in MODELS:
-            raise ValueError(f"there is no model called {self.model!r}")
-        if any(rule.sends_value != MODELS[self.model].takes_values for rule in self.rules):
+        if any(rule.sends_value != self.model_class.takes_values for rule in self.rules):
             raise ValueError("the rules do not send what the model takes")
 
     @property
+    def model_class(self) -> type[Model]:
+        return model_class(self.model)
+
+    @property
     def outputs(self) -> Classes:
-        """What the model gives probabilities for. From bits it tells only events from normal time."""
-        return self.classes if MODELS[self.model].takes_values else Classes()
+        """The classes that the model gives probabilities for. A bit model has only normal and event."""
+        return self.classes if self.model_class.takes_values else Classes()
 
     @property
     def graded_classes(self) -> tuple[str, ...]:
-        """The classes that a decision reports: none where its probability says it all."""
+        """The class names that a decision reports. With two classes, one probability is enough."""
         return self.outputs.names if len(self.outputs.names) > 2 else ()
 
     @property
     def is_trained(self) -> bool:
-        return self.model != "limits"
+        return self.model_class.is_trained
 
     def on_runtime(self, runtime: str) -> "Network":
         return replace(self, runtime=runtime) if self.is_trained else self
 
     def build_model(self) -> Model:
         classes = len(self.outputs.names)
-        model = MODELS[self.model](self.tables, len(self.rules), classes)
-        if self.runtime == "native" and not isinstance(model, GraphOnly):
+        model = self.model_class(self.tables, len(self.rules), classes)
+        if self.runtime == "native" and model.has_kernel:
             return model
         return OnnxGraph(
             self.graph, [channel.resolution for channel in self.site.channels.values()], classes, model

@@ -12,7 +12,7 @@ from trained import job_for
 def test_every_view_gives_the_bits_that_the_firmware_would(monkeypatch):
     monkeypatch.setattr("motefuse_trainer.fitting.features._DRIFT_FACTOR", 0)
     job = job_for(water(rows=4000, seed=2))
-    sensor = bit_samples(job, drifting=True).sensors[2]
+    sensor = bit_samples(job.dataset, job.checks(), drifting=True, seed=0).sensors[2]
     assert len(sensor.views) > 20
     for position, view in enumerate(sensor.views):
         middle = len(view.edges) // 2

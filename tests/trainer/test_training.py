@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import motefuse_trainer as trainer
-from motefuse_trainer.models.job import Recipe
+from motefuse_trainer.models.job import Fit, Recipe
 from motefuse_trainer.scenarios.water import water
 from motefuse_trainer.selection.cross_validation import validate
 from trained import job_for, water_bundle
@@ -45,13 +45,24 @@ def test_validation_fits_only_to_the_past_and_splits_no_event():
 
     def fit(earlier):
         seen.append(earlier.dataset.ticks)
-        return water_bundle().network
+        return Fit(water_bundle().network)
 
     trials = validate(job, [Recipe("logistic", "spy", fit)])
     assert len(seen) == 4
     assert not job.dataset.event[seen].any()
     ticks = [trials.tallies[0, trials.blocks == block, 3].sum() for block in range(4)]
     assert ticks == np.diff([*seen, job.dataset.ticks]).tolist()
+
+
+def test_each_fold_and_the_final_fit_start_from_the_fold_before():
+    job, starts = job_for(water(rows=10 * 1440, seed=4)), []
+
+    def fit(fold, fits_before=0):
+        starts.append(fits_before)
+        return Fit(water_bundle().network, warm_start=lambda later: fit(later, fits_before + 1))
+
+    validate(job, [Recipe("logistic", "spy", fit)]).candidates[-1].fit(job)
+    assert starts == [0, 1, 2, 3, 4]
 
 
 def test_a_long_dataset_is_thinned_to_stretches_that_stand_for_it():

@@ -15,6 +15,7 @@ import polars as pl
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
+from motefuse.models.training_options import TrainingOptions
 from motefuse.site.schema import Site, load_site
 from motefuse_trainer.dataset.infer_site import infer_site
 from motefuse_trainer.evaluation import Evaluation, LabelledLog, evaluate_on_logs
@@ -48,33 +49,25 @@ def train(
     ignore: Sequence[str] = (),
     site: Site | AnyPath | None = None,
     period_seconds: float | None = None,
-    model: str = "auto",
-    false_alarms: str | None = None,
-    miss_cost: float | None = None,
-    messages: str | None = None,
-    alarms: Sequence[str] = (),
-    fusion: str = "auto",
-    hidden: int = 32,
-    horizon_ticks: int = 0,
-    seed: int = 0,
     options: LogOptions = _PLAIN,
     say: Say = warn,
     progress: Say = hush,
+    **training_options: Any,
 ) -> "Training":
     """Fit a network, with or without labels. The result has a `bundle`, and its `held_out` score."""
     from motefuse_trainer.provenance import origin_of
-    from motefuse_trainer.training import Choices, train_on, train_without_logs
+    from motefuse_trainer.training import check_options, train_on, train_without_logs
 
-    choices = Choices(
-        model, false_alarms, miss_cost, messages, tuple(alarms), fusion, hidden, horizon_ticks, seed
-    )
+    wanted = TrainingOptions(**training_options)
+    wanted = replace(wanted, alarms=tuple(wanted.alarms))
+    check_options(wanted)
     given, options = _given_site(site, period_seconds), _with(options, label, ignore)
     if not _listed(logs):
-        return train_without_logs(given, model, alarms)
+        return train_without_logs(given, wanted)
     read = _read_to_fit(logs, options, given, say)
     if site is None and read[0].site:
         given = _given_site(read[0].site, period_seconds)
-    training = train_on(read, given, choices, say, progress)
+    training = train_on(read, given, wanted, say, progress)
     origin = origin_of(_listed(logs), read, options, training.bundle.origin.choices)
     return replace(training, bundle=training.bundle.with_origin(origin))
 

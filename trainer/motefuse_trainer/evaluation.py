@@ -9,15 +9,14 @@ import numpy as np
 from motefuse.arrays import Flags, Floats, Ints
 from motefuse.codes import UNKNOWN
 from motefuse.errors import MotefuseError
-from motefuse.models.base import Model
-from motefuse.models.slstm import SparseLstm
+from motefuse.models.base import GatedModel, Model
 from motefuse.network import Network
 from motefuse_node.rule import FAILED
 from motefuse_trainer.dataset.classes import tick_classes
 from motefuse_trainer.dataset.timeline import Timeline, lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.parallel import map_on_cores
-from motefuse_trainer.replay.gates import scale_gates
+from motefuse_trainer.replay.gates import is_gated, scale_gates
 from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS, MESSAGES, Score, tally
 from motefuse_trainer.replay.network import Replay, replay
 
@@ -96,7 +95,7 @@ def evaluate_on_logs(network: Network, labelled: Sequence[LabelledLog]) -> Evalu
         raise MotefuseError("No row has a label, so there is nothing to score.")
     if network.graded_classes:
         evaluation = replace(evaluation, confusion=_confusion(network, labelled, results))
-    if network.model != "slstm":
+    if not is_gated(network):
         return evaluation
     ends = [one.latest(trial_share(labelled)) for one in labelled]
     return replace(
@@ -142,9 +141,9 @@ def _confusion(
 def _gating(network: Network, labelled: Sequence[LabelledLog], steps: float, thresholds: float) -> Gating:
     network = scale_gates(network, steps, thresholds)
     model = network.build_model()
-    assert isinstance(model, SparseLstm)
+    assert isinstance(model, GatedModel)
     result, ticks = score(network, labelled, model), sum(one.timeline.ticks for one in labelled)
-    rows_skipped = 1 - model.rows_touched / (ticks * len(network.tables["weights"]))
+    rows_skipped = 1 - model.rows_touched / (ticks * model.weight_rows)
     return Gating(
         steps, thresholds, result.f1, result.fewer_messages, rows_skipped, 1 - model.steps_run / ticks
     )

@@ -1,9 +1,11 @@
 """Using more than one core. The kernels and most of numpy run without the interpreter's lock."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,6 +20,18 @@ def map_on_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> list[
         return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def computed_once(work: Callable[..., Result]) -> Callable[..., Result]:
+    """Like `functools.cache`, but a thread waits for a result that another thread is already computing."""
+    cached = cache(work)
+    locks: dict[tuple[Any, ...], threading.Lock] = {}
+
+    def result(*arguments: Any) -> Result:
+        with locks.setdefault(arguments, threading.Lock()):
+            return cached(*arguments)
+
+    return result
 
 
 def one_ahead(items: Iterator[Item]) -> Iterator[Item]:

@@ -1,13 +1,15 @@
 """Training: validate each recipe, choose one, and fit it to everything."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 
 from threadpoolctl import threadpool_limits
 
 from motefuse.durations import duration
 from motefuse.errors import MotefuseError, suggest
-from motefuse.models import MODELS
+from motefuse.models import model_class
+from motefuse.models.slstm import MAX_HIDDEN
+from motefuse.models.training_options import AUTO, TrainingOptions
 from motefuse.network import Classes
 from motefuse.origin import Origin
 from motefuse.site.schema import Site
@@ -16,18 +18,15 @@ from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.dataset.infer_site import infer_site, infer_site_without_logs
 from motefuse_trainer.exporting.bundling import make_bundle
 from motefuse_trainer.fitting.drift_profile import fit_drift_profile
-from motefuse_trainer.fitting.goal import Goal, parse_rate
+from motefuse_trainer.fitting.goal import Goal
 from motefuse_trainer.fitting.message_budget import site_within_budget
 from motefuse_trainer.fitting.safety_checks import require_readings
 from motefuse_trainer.fitting.site_policy import with_site_policy
 from motefuse_trainer.logs.log import Log
-from motefuse_trainer.models.enn import fit as enn
-from motefuse_trainer.models.job import Job, Recipe, Settings
-from motefuse_trainer.models.logistic import fit as logistic
-from motefuse_trainer.models.novelty import fit as novelty
-from motefuse_trainer.models.novelty.unlabelled import fit_unlabelled, unusual_episodes
-from motefuse_trainer.models.slstm import fit as slstm
-from motefuse_trainer.models.vote import fit as vote
+from motefuse_trainer.models.job import Job
+from motefuse_trainer.models.novelty.fit import USUAL_RATE
+from motefuse_trainer.models.novelty.unlabelled import unusual_episodes
+from motefuse_trainer.models.registry import TRAINERS
 from motefuse_trainer.progress import Say
 from motefuse_trainer.replay.metrics import Score
 from motefuse_trainer.selection.candidates import apply_policy_and_budget
@@ -35,65 +34,51 @@ from motefuse_trainer.selection.cross_validation import Trials, validate
 from motefuse_trainer.selection.select import choose, f1_error, held_out_tallies, operating_points
 from motefuse_trainer.training_result import Contender, Training
 
-METHODS: dict[str, Callable[[Job], list[Recipe]]] = {
-    "vote": lambda job: vote.recipes(job) + novelty.recipes(job),
-    "logistic": logistic.recipes,
-    "enn": enn.recipes,
-    "slstm": slstm.recipes,
-}
+
+def check_options(options: TrainingOptions) -> None:
+    """Refuse options that no log could make valid."""
+    Goal.of(options)
+    if not 1 <= options.hidden <= MAX_HIDDEN:
+        raise MotefuseError(f"An LSTM has from 1 to {MAX_HIDDEN} hidden units, not {options.hidden}.")
+    if options.horizon_ticks < 0 or options.seed < 0:
+        raise MotefuseError("The horizon and the seed cannot be negative.")
 
 
-@dataclass(frozen=True)
-class Choices:
-    """`train`'s flags, which a bundle records."""
-
-    model: str = "auto"
-    false_alarms: str | None = None
-    miss_cost: float | None = None
-    messages: str | None = None
-    alarms: tuple[str, ...] = ()
-    fusion: str = "auto"
-    hidden: int = 32
-    horizon_ticks: int = 0
-    seed: int = 0
-    labelled: bool = False
-
-    def __post_init__(self) -> None:
-        _ = self.goal, self.settings  # so that a wrong flag is refused before any log is read
-
-    @property
-    def goal(self) -> Goal:
-        return Goal(parse_rate(self.false_alarms), self.miss_cost, parse_rate(self.messages))
-
-    @property
-    def settings(self) -> Settings:
-        return Settings(self.seed, self.fusion, self.hidden, self.horizon_ticks)
-
-
-def train_on(logs: Sequence[Log], site: Site, choices: Choices, say: Say, progress: Say) -> Training:
-    choices = replace(choices, labelled=logs[0].labels is not None)
-    # The products here are too small for BLAS's threads, which would only spin and change the rounding.
+def train_on(logs: Sequence[Log], site: Site, options: TrainingOptions, say: Say, progress: Say) -> Training:
+    labelled = logs[0].labels is not None
+    # The matrices here are too small for BLAS's threads, which would only waste time and change the rounding.
     with threadpool_limits(1, "blas"):
-        if choices.labelled:
-            training = _train_with_labels(logs, site, choices, say, progress)
+        if labelled:
+            training = _train_with_labels(logs, site, options, say, progress)
         else:
-            training = _train_without_labels(logs, site, choices, say)
-    return replace(training, bundle=training.bundle.with_origin(Origin(choices=asdict(choices))))
+            training = _train_without_labels(logs, site, options, say)
+    origin = Origin(choices=asdict(options) | {"labelled": labelled})
+    return replace(training, bundle=training.bundle.with_origin(origin))
+
+
+def _models_to_try(options: TrainingOptions, site: Site) -> list[str]:
+    model = options.model
+    if model != AUTO and model not in TRAINERS:
+        raise MotefuseError(f"There is no model called {model!r}. {suggest(model, [AUTO, *TRAINERS])}")
+    if options.fusion != AUTO:
+        able = [name for name, trainer in TRAINERS.items() if trainer.takes_fusion_rule]
+        if model not in (AUTO, *able):
+            raise MotefuseError(f"A fusion rule is for the {' or '.join(able)} model, not {model}.")
+        return able if model == AUTO else [model]
+    if model != AUTO:
+        return [model]
+    # One-bit reports can neither separate more than two classes nor carry a confirming channel's level.
+    needs_values = len(site.classes) > 2 or bool(site.level_channels())
+    return [name for name in TRAINERS if model_class(name).takes_values or not needs_values]
 
 
 def _train_with_labels(
-    logs: Sequence[Log], site: Site, choices: Choices, say: Say, progress: Say
+    logs: Sequence[Log], site: Site, options: TrainingOptions, say: Say, progress: Say
 ) -> Training:
-    model, goal, settings = choices.model, choices.goal, choices.settings
-    if model != "auto" and model not in METHODS:
-        raise MotefuseError(f"There is no model called {model!r}. {suggest(model, ['auto', *METHODS])}")
-    if settings.fusion != "auto":
-        if model not in ("auto", "vote"):
-            raise MotefuseError(f"A fusion rule is for the vote model, not {model}.")
-        model = "vote"
-    classes = find_classes(logs, choices.alarms, site)
+    models, goal = _models_to_try(options, site), Goal.of(options)
+    classes = find_classes(logs, options.alarms, site)
     site = site_within_budget(infer_site(logs, site), goal.messages_per_day, say)
-    job = Job(Dataset.of(logs, site, classes, settings.horizon_ticks), goal, settings, progress)
+    job = Job(Dataset.of(logs, site, classes, options.horizon_ticks), options, progress)
     if not (job.dataset.event.any() and job.dataset.normal.any()):
         raise MotefuseError(
             "The recordings need both events and normal time. Mark events with `motefuse label real` or "
@@ -103,21 +88,14 @@ def _train_with_labels(
             else "The label has one class once rows are excluded and put on ticks. Training needs two."
         )
     _check_channels(job.dataset, say)
-    # Bits tell neither graded classes apart nor a confirming channel's level.
-    needs_values = len(site.classes) > 2 or bool(site.level_channels())
-    names = (
-        [name for name in METHODS if MODELS[name].takes_values or not needs_values]
-        if model == "auto"
-        else [model]
-    )
-    recipes = [recipe for name in names for recipe in METHODS[name](job)]
+    recipes = [recipe for name in models for recipe in TRAINERS[name].recipes(job)]
     trials = validate(job, sorted(recipes, key=lambda recipe: not recipe.robust))
     position = choose(trials, goal)
     chosen = trials.candidates[position]
     progress(f"Fitting {chosen.recipe.model} to the whole log")
     network = chosen.fit(job)
     bundle = make_bundle(
-        replace(network, horizon_ticks=settings.horizon_ticks, habits=fit_drift_profile(network, job.dataset))
+        replace(network, horizon_ticks=options.horizon_ticks, habits=fit_drift_profile(network, job.dataset))
     )
     if not trials.blocks.size:
         return Training(bundle, chosen.recipe.family, logs)
@@ -154,29 +132,32 @@ def _contenders(trials: Trials, goal: Goal, chosen: int) -> list[Contender]:
     return [first, *best.values()]
 
 
-def _train_without_labels(logs: Sequence[Log], site: Site, choices: Choices, say: Say) -> Training:
-    model, goal, settings = choices.model, choices.goal, choices.settings
-    if model not in ("auto", "vote") or goal.miss_cost or settings.horizon_ticks:
-        wanted = (
-            "A miss cost"
-            if goal.miss_cost
-            else "A horizon"
-            if settings.horizon_ticks
-            else f"The {model} model"
-        )
-        raise MotefuseError(f"{wanted} needs labelled events. Add --label or --events.")
+def _train_without_labels(logs: Sequence[Log], site: Site, options: TrainingOptions, say: Say) -> Training:
+    goal, remedy = Goal.of(options), "needs labelled events. Add --label or --events."
+    able = {name: trainer.fit_unlabelled for name, trainer in TRAINERS.items() if trainer.fit_unlabelled}
+    if goal.miss_cost:
+        raise MotefuseError(f"A miss cost {remedy}")
+    if options.horizon_ticks:
+        raise MotefuseError(f"A horizon {remedy}")
+    if options.model not in (AUTO, *able):
+        raise MotefuseError(f"The {options.model} model {remedy}")
+    fit_unlabelled = able[next(iter(able)) if options.model == AUTO else options.model]
     site = site_within_budget(infer_site(logs, site), goal.messages_per_day, say)
-    job = Job(Dataset.of(logs, site, Classes()), goal, settings)
+    job = Job(Dataset.of(logs, site, Classes()), options)
     _check_channels(job.dataset, say)
     network = apply_policy_and_budget(fit_unlabelled(job, say), job)
     network = replace(network, habits=fit_drift_profile(network, job.dataset))
-    rate = 7 * (goal.false_alarms_per_day or novelty.USUAL_RATE)
+    rate = 7 * (goal.false_alarms_per_day or USUAL_RATE)
     family = f"no labels, {rate:.3g} false alarm(s) a week"
     return Training(make_bundle(network), family, logs, episodes=unusual_episodes(network, job.dataset, logs))
 
 
-def train_without_logs(site: Site, model: str, alarms: Sequence[str]) -> Training:
-    if model not in ("auto", "enn") or not any(one.intervals for one in site.classes.values()):
-        raise MotefuseError("Give a log to train on. Only enn can do without, from intervals in a site file.")
-    network = enn.from_intervals(infer_site_without_logs(site), find_classes([], alarms, site))
+def train_without_logs(site: Site, options: TrainingOptions) -> Training:
+    able = {name: trainer.fit_without_logs for name, trainer in TRAINERS.items() if trainer.fit_without_logs}
+    if options.model not in (AUTO, *able) or not any(one.intervals for one in site.classes.values()):
+        raise MotefuseError(
+            f"Give a log to train on. Only {' or '.join(able)} can do without, from intervals in a site file."
+        )
+    fit = able[next(iter(able)) if options.model == AUTO else options.model]
+    network = fit(infer_site_without_logs(site), find_classes([], options.alarms, site))
     return Training(make_bundle(with_site_policy(network)), "the site's intervals")

@@ -1,5 +1,6 @@
 """The `train` command."""
 
+import dataclasses
 import itertools
 import shlex
 import textwrap
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from motefuse.models.training_options import TrainingOptions
 from motefuse_deploy import flags
 from motefuse_deploy.printing import print_rows, say, score_rows
 
@@ -18,40 +20,27 @@ if TYPE_CHECKING:
     from motefuse_trainer.training_result import Training
 
 
+def _training_flags(command: flags.Command) -> flags.Command:
+    """Add a flag for each field of `TrainingOptions`."""
+    for option in reversed(dataclasses.fields(TrainingOptions)):
+        settings = dict(option.metadata)
+        flag = settings.pop("flag")
+        if "choices" in settings:
+            settings["type"] = click.Choice(settings.pop("choices"))
+        if "range" in settings:
+            settings["type"] = click.IntRange(*settings.pop("range"))
+        declare = click.option(flag, option.name, default=option.default, show_default=True, **settings)
+        command = declare(command)
+    return command
+
+
 @click.command()
 @click.argument("logs", metavar="LOG...", nargs=-1, type=flags.INPUT)
 @click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The bundle to write.")
 @click.option("--site", type=flags.INPUT, help="A site file.  [default: a node for each column]")
-@click.option(
-    "--model",
-    type=click.Choice(["auto", "vote", "logistic", "enn", "slstm"]),
-    default="auto",
-    show_default=True,
-)
-@click.option("--false-alarms", metavar="RATE", help="The most to allow, as in 1/week.")
-@click.option("--messages", metavar="RATE", help="The most from each node, as in 50/day.")
-@click.option("--miss-cost", type=float, metavar="N", help="A missed row costs N falsely alarmed rows.")
-@click.option(
-    "--alarm", "alarms", metavar="CLASS", multiple=True, help="A class that is an alarm. Repeat for more."
-)
-@click.option(
-    "--fusion",
-    metavar="RULE",
-    default="auto",
-    help="For vote: and, or, xor, 3, 60%, k-of-l, fraction, band, weights or table.",
-)
-@click.option("--hidden", type=int, default=32, show_default=True, help="For slstm: its number of units.")
-@click.option(
-    "--horizon",
-    "horizon_ticks",
-    metavar="TICKS",
-    type=click.IntRange(min=0),
-    default=0,
-    help="Predict the label this far ahead.",
-)
+@_training_flags
 @click.option("--report", type=flags.OUTPUT, help="The HTML page to write.  [default: NAME.report.html]")
 @click.option("--no-report", is_flag=True, help="Write no page.")
-@flags.seed_flag
 @flags.period_flag
 @flags.log_flags
 def train(
@@ -62,7 +51,7 @@ def train(
     no_report: bool,
     period: float | None,
     options: "LogOptions",
-    **choices: Any,
+    **training_options: Any,
 ) -> None:
     """Fit a network to some logs, and write it as a bundle."""
     import motefuse_trainer as trainer
@@ -73,7 +62,7 @@ def train(
     for path in (output, report):
         flags.check_output(path, [*logs, site, options.events, options.exclude])
     training = trainer.train(
-        logs, site=site, period_seconds=period, options=options, say=say, progress=say, **choices
+        logs, site=site, period_seconds=period, options=options, say=say, progress=say, **training_options
     )
     training.bundle.save(output)
     click.echo(

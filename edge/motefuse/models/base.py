@@ -1,4 +1,4 @@
-"""What every model offers the engine."""
+"""The interface that every model implements, and through which it describes itself."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -7,29 +7,55 @@ from motefuse.arrays import Floats, Ints, Tables
 
 
 class Model(ABC):
-    """Maps held words to integer class probabilities. It is built from a bundle's tables alone."""
+    """Maps the words that the head holds to integer class probabilities, using only a bundle's tables."""
 
-    takes_values: ClassVar[bool]  # otherwise bits
+    takes_values: ClassVar[bool]  # whether nodes send it values; otherwise they send bits
+    gives_probability: ClassVar[bool] = True  # False if it only ever answers 0 or CERTAIN
+    is_trained: ClassVar[bool] = True  # False if it was not fitted to any data
+    has_kernel: ClassVar[bool] = True  # False if only onnxruntime can run it
 
     @abstractmethod
     def __init__(self, tables: Tables, channels: int, classes: int) -> None:
-        """Raises ValueError unless the tables are safe to run: kernels check no bounds."""
+        """Raise ValueError unless the tables are safe to run, because kernels do not check array bounds."""
 
     def new_state(self, clusters: int) -> Tables:
-        """Named arrays whose first axis is the cluster."""
+        """Return the initial state, as named arrays whose first axis is the cluster."""
         return {}
 
     @abstractmethod
     def infer(self, held: Ints, state: Tables) -> Ints:
-        """From `[ticks, clusters, channels]` to `[ticks, clusters, classes]`, advancing `state`."""
+        """Map words `[ticks, clusters, channels]` to `[ticks, clusters, classes]`, and update `state`."""
 
     @abstractmethod
     def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
-        """How far each of one cluster's words pushes towards an alarm."""
+        """Return how strongly each of one cluster's words pushes towards an alarm."""
+
+    @classmethod
+    def alarm_condition(cls, tables: Tables) -> str:
+        """Complete the phrase "alarm on ...". Only a model that gives no probability is asked."""
+        return "the model's decision"
+
+    @classmethod
+    def class_intervals(cls, tables: Tables, channel: int) -> dict[int, list[tuple[float, float]]]:
+        """Return each class's intervals on one channel, in counts, if the model is made of intervals."""
+        return {}
+
+
+class GatedModel(Model):
+    """A model that saves work by ignoring changes below a threshold, and counts the work that it does."""
+
+    weight_rows: int  # the rows of weights that it would use in every tick if it skipped nothing
+    rows_touched: int
+    steps_run: int
+
+    @classmethod
+    @abstractmethod
+    def scale_thresholds(cls, tables: Tables, factor: float) -> Tables:
+        """Return the tables with the thresholds multiplied by `factor`."""
 
 
 def checked(tables: Tables, name: str, shape: tuple[int | None, ...], low: int, high: int) -> Ints:
-    """A table with that shape, where None is any length, and with entries from `low` to `high`."""
+    """Return a table after checking its range and its shape, in which None allows any length."""
     if name not in tables:
         raise ValueError(f"the table {name!r} is missing")
     table = tables[name]

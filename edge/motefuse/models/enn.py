@@ -57,6 +57,18 @@ class ExtensionNetwork(Model):
         beyond = (position < self._bounds[:, 0]) | (position > self._bounds[:, 1])
         return np.asarray((quiet - alarm + FARTHEST * beyond) * known, float)
 
+    @classmethod
+    def class_intervals(cls, tables: Tables, channel: int) -> dict[int, list[tuple[float, float]]]:
+        centres, half_widths = (
+            tables[name][..., channel] / (1 << POSITION_BITS) for name in ("centres", "half_widths")
+        )
+        lows, highs = (centres - half_widths).tolist(), (centres + half_widths).tolist()
+        return {
+            label: list(zip(lows[label], highs[label], strict=True))
+            for label, standing in enumerate(tables["standing"])
+            if standing >= 0
+        }
+
 
 @kernel
 def _classify(

@@ -31,9 +31,10 @@ _TYPES = {
 
 
 class GraphOnly(Model):
-    """Stands for a model that has no tables, and so only onnxruntime can run."""
+    """A placeholder for a user's own model, which has no tables and so runs only under onnxruntime."""
 
     takes_values = True
+    has_kernel = False
 
     def __init__(self, tables: Tables, channels: int, classes: int) -> None:
         pass
@@ -112,7 +113,7 @@ class OnnxGraph(Model):
                 f"its probabilities are {list(results[0].shape)}, not [clusters, {self._classes}]."
             )
         if found.dtype.kind == "f":
-            # A model that has broken down must not read as calm, so NaN is every class at once.
+            # A broken model must not report `clear`, so NaN counts as a probability of 1 for every class.
             found = np.rint(np.nan_to_num(found, nan=1).clip(0, 1) * CERTAIN)
         return np.asarray(found.reshape(*held.shape[:2], -1), np.int32)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from motefuse.arrays import Floats, Ints, Tables
 from motefuse.jit import inlined, kernel
-from motefuse.models.base import Model, checked
+from motefuse.models.base import GatedModel, checked
 from motefuse.models.softmax import EXP_ONE, softmax
 from motefuse_node.rule import COUNT_LIMIT, FLAG_BITS, KNOWN
 
@@ -40,7 +40,7 @@ _CELLS_MOVING = 2  # the gates stand, and the cells are still moving
 _SETTLED = 3  # none
 
 
-class SparseLstm(Model):
+class SparseLstm(GatedModel):
     takes_values = True
 
     def __init__(self, tables: Tables, channels: int, classes: int) -> None:
@@ -71,7 +71,13 @@ class SparseLstm(Model):
             raise ValueError("the table 'exp' must not start with 0")
         self._classes = classes
         self._state_size = 1 + channels + rows + columns + 4 * self.hidden
+        self.weight_rows = rows
         self.rows_touched = self.steps_run = 0
+
+    @classmethod
+    def scale_thresholds(cls, tables: Tables, factor: float) -> Tables:
+        scaled = np.minimum(tables["thresholds"] * factor, 2 * VALUE_LIMIT).astype(np.int32)
+        return tables | {"thresholds": scaled}
 
     def new_state(self, clusters: int) -> Tables:
         return {"lstm": np.zeros((clusters, self._state_size), np.int32)}

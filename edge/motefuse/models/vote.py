@@ -14,6 +14,8 @@ _PROBABILITIES = np.array([[CERTAIN, 0], [0, CERTAIN]], np.int32)
 class Vote(BitModel):
     """An alarm when the score is outside `band` and `pattern[score mod its length]` is 1."""
 
+    gives_probability = False
+
     def __init__(self, tables: Tables, channels: int, classes: int) -> None:
         super().__init__(tables, channels, classes)
         self._band = checked(tables, "band", (2,), -SCORE_LIMIT, SCORE_LIMIT)
@@ -21,6 +23,17 @@ class Vote(BitModel):
 
     def infer(self, held: Ints, state: Tables) -> Ints:
         return _PROBABILITIES.take(self.alarms(self.scores(held)), axis=0)
+
+    @classmethod
+    def alarm_condition(cls, tables: Tables) -> str:
+        low, high = tables["band"]
+        if len(tables["pattern"]) > 1:
+            return "certain patterns of bits"
+        if (tables["weights"] != [0, 1]).any():
+            return "a weighted vote of the bits"
+        if low > 0:
+            return f"a 1 from fewer than {low} or at least {high + 1} channel(s)"
+        return f"a 1 from at least {high + 1} channel(s)"
 
     def alarms(self, scores: Ints) -> Flags:
         alarms = np.empty(scores.shape, np.bool_)

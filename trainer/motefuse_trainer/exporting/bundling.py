@@ -1,35 +1,24 @@
 """Giving a network its ONNX graph, and writing out what a port needs."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from motefuse.arrays import Ints, Tables
+from motefuse.arrays import Ints
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.files.atomic import write_atomically
 from motefuse.network import Network
 from motefuse_node.rule import BIT, FEATURE_LIMIT, FLAG_BITS, KNOWN
-from motefuse_trainer.models.enn import onnx_graph as enn
-from motefuse_trainer.models.logistic import onnx_graph as logistic
 from motefuse_trainer.models.onnx_builder import Graph
-from motefuse_trainer.models.slstm import onnx_graph as slstm
-from motefuse_trainer.models.vote import onnx_graph as vote
-
-GRAPHS: dict[str, Callable[[Graph, Tables], str]] = {
-    "vote": vote.build,
-    "logistic": logistic.build,
-    "enn": enn.build,
-    "slstm": slstm.build,
-}
+from motefuse_trainer.models.registry import TRAINERS
 
 
 def make_bundle(network: Network) -> Bundle:
     graph = Graph(len(network.rules))
-    probabilities = GRAPHS[network.model](graph, network.tables)
+    probabilities = TRAINERS[network.model].build_graph(graph, network.tables)
     network = replace(network, graph=graph.finish(probabilities, len(network.outputs.names)))
     verify_graph(network)
     return Bundle.of(network, random_words(network, ticks=32, clusters=2, seed=1))

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from motefuse.errors import MotefuseError
+from motefuse.models.training_options import TrainingOptions
 
 _DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30, "year": 365}
 
@@ -23,6 +24,10 @@ class Goal:
             raise MotefuseError(
                 f"The miss cost must be from a millionth to a million, not {self.miss_cost:g}."
             )
+
+    @classmethod
+    def of(cls, options: TrainingOptions) -> "Goal":
+        return cls(parse_rate(options.false_alarms), options.miss_cost, parse_rate(options.messages))
 
 
 def parse_rate(text: str | None) -> float | None:

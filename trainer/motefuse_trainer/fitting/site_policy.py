@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from motefuse.codes import CERTAIN
 from motefuse.errors import MotefuseError
+from motefuse.models import MODELS, model_class
 from motefuse.network import Network
 from motefuse_node.rule import COUNT_LIMIT
 
@@ -25,7 +26,8 @@ def with_site_policy(network: Network) -> Network:
     if wanted.confirm_above is not None:
         if not rules[0].sends_value:
             raise MotefuseError(
-                f"confirm_channel needs a model that hears values, enn or slstm, not {network.model}."
+                f"confirm_channel needs a model that takes values ({' or '.join(_value_models())}), "
+                f"not {network.model}."
             )
         position = list(site.channels).index(wanted.confirm_channel)
         level = wanted.confirm_above / site.channels[wanted.confirm_channel].resolution
@@ -35,3 +37,7 @@ def with_site_policy(network: Network) -> Network:
         margin = abs(above - rules[position].guard_home) // 20
         rules[position] = replace(rules[position], step=min(rules[position].step, margin))
     return dataclasses.replace(network, policy=policy, rules=tuple(rules))
+
+
+def _value_models() -> list[str]:
+    return [name for name, entry in MODELS.items() if entry.trainable and model_class(name).takes_values]

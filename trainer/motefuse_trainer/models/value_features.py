@@ -17,8 +17,7 @@ from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import channel_words, feature, unseen_drift
 from motefuse_trainer.models.bits.samples import instant_view
 from motefuse_trainer.models.bits.sensor import Sensor
-from motefuse_trainer.models.job import Job
-from motefuse_trainer.models.novelty.fit import USUAL_SHIFT, fit_deviations
+from motefuse_trainer.models.novelty.deviations import Deviations
 
 _MARGIN = 0.25  # of separation, by which the less likely feature must win
 _NOISE_SHARE = 0.4  # of a unit: beyond it, what moves from tick to tick may be the signal
@@ -39,26 +38,29 @@ class ValueFeatures:
         return tuple(replace(rule, step=step) for rule, step in zip(self.rules, steps, strict=True))
 
 
-def fit_value_features(job: Job) -> ValueFeatures:
-    dataset = job.dataset.thinned
+def fit_value_features(
+    whole: Dataset, all_checks: Sequence[Rule], deviations: Deviations | None, seed: int
+) -> ValueFeatures:
+    """Choose each channel's feature: its level or, if `deviations` is given, its distance from a baseline."""
+    dataset = whole.thinned
     rules, centres, units, noises = [], [], [], []
     names, levels = list(dataset.site.channels), dataset.site.level_channels()
-    for channel, checks in enumerate(job.checks):
+    for channel, checks in enumerate(all_checks):
         level, known = feature(dataset, channel, checks)
         usual = level[known & dataset.normal] if (known & dataset.normal).any() else level
         # Events may be too few to widen the quantiles, and a channel that rests has no spread without them.
         spread = np.ptp(np.quantile(level[known], [0.02, 0.98])) / 2 if known.any() else 0
         rule, centre, unit = checks, int(np.median(usual)), spread or np.ptp(level) / 2
-        if job.dataset.persistent and names[channel] not in levels:
-            found = job.shared(fit_deviations, USUAL_SHIFT)
-            drifting = level + unseen_drift(level, dataset.normal & known, job.random(channel))
+        if deviations is not None and names[channel] not in levels:
+            random = np.random.default_rng([seed, channel])
+            drifting = level + unseen_drift(level, dataset.normal & known, random)
             lead = _separation(dataset, drifting, known) - _separation(
-                dataset, *feature(dataset, channel, found.rules[channel])
+                dataset, *feature(dataset, channel, deviations.rules[channel])
             )
-            if lead < (_MARGIN if job.dataset.rare_events else -_MARGIN):
-                rule, centre, unit = found.rules[channel], 0, found.peaks.threshold(1)[channel]
+            if lead < (_MARGIN if whole.rare_events else -_MARGIN):
+                rule, centre, unit = deviations.rules[channel], 0, deviations.peaks.threshold(1)[channel]
         rules.append(replace(rule, sends_value=True))
-        noises.append(np.quantile(np.abs(np.diff(usual, prepend=usual[0])), 0.99) * job.dataset.persistent)
+        noises.append(np.quantile(np.abs(np.diff(usual, prepend=usual[0])), 0.99) * whole.persistent)
         centres.append(centre)
         units.append(max(unit, 0.5))
     return ValueFeatures(rules, np.array(centres, np.int32), np.array(units), np.array(noises))

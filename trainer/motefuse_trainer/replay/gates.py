@@ -1,19 +1,23 @@
-"""The same LSTM behind wider or narrower gates."""
+"""Changing a gated network's gates, to measure what they save and what they cost in accuracy."""
 
 from dataclasses import replace
 
-import numpy as np
 from msgspec import structs
 
-from motefuse.models.slstm import VALUE_LIMIT
+from motefuse.models.base import GatedModel
 from motefuse.network import Network
 from motefuse_node.rule import FEATURE_LIMIT
 
 
+def is_gated(network: Network) -> bool:
+    return issubclass(network.model_class, GatedModel)
+
+
 def scale_gates(network: Network, steps: float, thresholds: float) -> Network:
-    """With the nodes' steps and the head's thresholds multiplied by these. 0 opens a gate wholly."""
+    """Multiply the nodes' send steps and the head's thresholds. A factor of 0 lets every change through."""
+    assert issubclass(network.model_class, GatedModel)
     rules = tuple(
         structs.replace(rule, step=min(int(rule.step * steps), FEATURE_LIMIT - 1)) for rule in network.rules
     )
-    scaled = np.minimum(network.tables["thresholds"] * thresholds, 2 * VALUE_LIMIT).astype(np.int32)
-    return replace(network, rules=rules, tables=network.tables | {"thresholds": scaled}, graph=b"")
+    tables = network.model_class.scale_thresholds(network.tables, thresholds)
+    return replace(network, rules=rules, tables=tables, graph=b"")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import jinja2
 import numpy as np
@@ -17,14 +16,15 @@ from motefuse_trainer.replay.network import replay
 from motefuse_trainer.report import battery_and_ramps, trade_offs
 from motefuse_trainer.report.traces import traces
 
-if TYPE_CHECKING:
-    from motefuse_trainer.training_result import Training
-
 
 def write_report(
-    path: Path, bundle: Bundle, labelled: Sequence[LabelledLog], training: "Training | None" = None
+    path: Path, bundle: Bundle, labelled: Sequence[LabelledLog], training: object = None
 ) -> None:
-    """With `training`, the logs are those that the bundle was fitted to, and the page says so."""
+    """Write the report for a bundle on some logs.
+
+    Give `training` if the bundle was fitted to these logs. The page then shows that result's held-out
+    figures, and warns that the other figures are in-sample.
+    """
     network, site = bundle.network, bundle.network.site
     results = [replay(network, one.timeline.counts) for one in labelled]
     running_days = (

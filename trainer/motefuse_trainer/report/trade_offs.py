@@ -31,7 +31,7 @@ class Point:
 def by_sensitivity(network: Network, labelled: Sequence[LabelledLog]) -> list[Point]:
     """A vote has no threshold of its own to move, so its sensors' are moved."""
     own = network.policy.low
-    if network.model == "vote":
+    if not network.model_class.gives_probability:
         settings = [
             (f"thresholds {reach:g} times as far", _with_scaled_thresholds(network, reach), reach == 1)
             for reach in _THRESHOLD_FACTORS

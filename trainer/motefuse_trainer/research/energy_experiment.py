@@ -16,11 +16,11 @@ from motefuse.arrays import Floats, Ints
 from motefuse.codes import SILENT
 from motefuse.engine import Engine
 from motefuse.errors import MotefuseError
-from motefuse.models.slstm import SparseLstm
+from motefuse.models.base import GatedModel
 from motefuse.network import Network
 from motefuse.rules import rule_table
 from motefuse_node.frame import frame_bytes
-from motefuse_trainer.replay.gates import scale_gates
+from motefuse_trainer.replay.gates import is_gated, scale_gates
 from motefuse_trainer.replay.network import Nodes
 
 NODES, SIDE_METRES, SINK_METRES = 100, 100, (50, 175)
@@ -46,7 +46,7 @@ class _Load:
 def energy_by_round(network: Network, counts: Ints, seed: int) -> pl.DataFrame:
     """`scheme`, `round`, `joules` left in all the nodes, and `dead` nodes."""
     ticks = ROUNDS * ROUND_TICKS
-    if network.model != "slstm" or counts.shape[1] < ticks:
+    if not is_gated(network) or counts.shape[1] < ticks:
         raise MotefuseError(
             f"The energy experiment needs an slstm bundle, and a log of at least {ticks:,} ticks."
         )
@@ -85,7 +85,7 @@ def _load(scheme: str, network: Network, counts: Ints) -> _Load:
         every_tick = structs.replace(network.site, heartbeat_ticks=1, nodes={})
         network = replace(scale_gates(network, 0, 1), site=every_tick)
     model = network.build_model()
-    assert isinstance(model, SparseLstm)
+    assert isinstance(model, GatedModel)
     engine = Engine(network, model=model)
     words = np.concatenate([reports for _, reports, _ in Nodes(network.site, network.rules).run(counts)])
     speakers = [own[0] for own in network.site.node_channels().values()]
@@ -98,7 +98,7 @@ def _load(scheme: str, network: Network, counts: Ints) -> _Load:
         return _Load(reports, np.zeros(ROUNDS), None)
     if scheme == "plain LSTM":
         every = np.full(ROUNDS, float(ROUND_TICKS))
-        return _Load(reports, every * len(network.tables["weights"]), every)
+        return _Load(reports, every * model.weight_rows, every)
     published = (np.diff(np.concatenate(decisions), prepend=0) != 0) | (
         np.arange(len(words)) % heartbeat_ticks == 0
     )

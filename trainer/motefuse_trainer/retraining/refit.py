@@ -10,15 +10,17 @@ import numpy as np
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
+from motefuse.models.training_options import TrainingOptions
 from motefuse.network import Network
 from motefuse.site.schema import Site
 from motefuse_trainer.logs.excerpts import between
 from motefuse_trainer.logs.log import UNLABELLED, Log
+from motefuse_trainer.models.registry import TRAINERS
 from motefuse_trainer.progress import Say
 from motefuse_trainer.provenance import origin_of
 from motefuse_trainer.retraining.comparison import LEAST_EVENTS, AlarmSpans, Comparison, compare
 from motefuse_trainer.retraining.find_logs import find_logs
-from motefuse_trainer.training import Choices, train_on
+from motefuse_trainer.training import check_options, train_on
 from motefuse_trainer.windows import runs
 
 
@@ -32,7 +34,7 @@ def retrain_bundle(
     bundle: Bundle, folder: Path, given: Sequence[Any], site: Site | None, say: Say, progress: Say
 ) -> Retraining:
     running = bundle.network
-    if running.model in ("onnx", "limits"):
+    if running.model not in TRAINERS:
         raise MotefuseError("This bundle was not made by `train`, so it cannot be retrained.")
     site = site or running.site
     found = find_logs(bundle, folder, given, site, say)
@@ -51,10 +53,11 @@ def retrain_bundle(
             "more."
         )
         return Retraining(None, replace(compare(running, running, []), reason=reason))
-    choices = msgspec.convert(bundle.origin.choices, Choices)
-    if choices.labelled or _are_reviewed(fitted, running):
-        choices = replace(
-            choices, alarms=tuple(running.classes.names[alarm] for alarm in running.classes.alarms)
+    options = msgspec.convert(bundle.origin.choices, TrainingOptions)
+    check_options(options)
+    if bundle.origin.choices.get("labelled") or _are_reviewed(fitted, running):
+        options = replace(
+            options, alarms=tuple(running.classes.names[alarm] for alarm in running.classes.alarms)
         )
     else:
         say(
@@ -62,7 +65,7 @@ def retrain_bundle(
             "running one. Mark the time without events with `motefuse label quiet START END`."
         )
         fitted = [_without_events(log, running) for log in fitted]
-    new = train_on(fitted, site, choices, say, progress).bundle
+    new = train_on(fitted, site, options, say, progress).bundle
     origin = origin_of(found.sources, fitted, found.options, new.origin.choices)
     spans = tuple(dict.fromkeys((*bundle.origin.fitted, *origin.fitted)))
     origin = msgspec.structs.replace(origin, fitted=spans, events_until=bundle.origin.events_until)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from motefuse.alarm_policy import Policy
 from motefuse.codes import CERTAIN
+from motefuse.models import model_class
 from motefuse.network import Network
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.message_budget import within_budget
@@ -37,7 +38,7 @@ class Candidate:
         )
 
     def fit(self, job: Job) -> Network:
-        network = self.recipe.fit(job)
+        network = self.recipe.fit(job).network
         return apply_policy_and_budget(dataclasses.replace(network, policy=self.policy(network.policy)), job)
 
 
@@ -59,5 +60,5 @@ def candidates(recipe: Recipe, dataset: Dataset) -> Iterator[Candidate]:
     for threshold in (None, *(_THRESHOLDS if recipe.tune_threshold else ())):
         # A vote's probability is always 0 or 1, so it has no middle band to confirm.
         for confirm_ticks, clear_ticks in timings:
-            if confirm_ticks == 1 or recipe.model != "vote":
+            if confirm_ticks == 1 or model_class(recipe.model).gives_probability:
                 yield Candidate(recipe, threshold, confirm_ticks, clear_ticks)

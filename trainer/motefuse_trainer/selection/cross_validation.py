@@ -1,6 +1,7 @@
 """Scoring recipes on blocks of time, each decided by networks fitted only to what came before it."""
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +16,7 @@ from motefuse.network import Network
 from motefuse_node.rule import KNOWN, TRIPPED
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.bits.links import Links
-from motefuse_trainer.models.job import Job, Recipe
+from motefuse_trainer.models.job import Fit, Job, Recipe
 from motefuse_trainer.parallel import map_on_cores
 from motefuse_trainer.replay.metrics import MESSAGES, TALLY_SIZE, f1, tally
 from motefuse_trainer.replay.network import Nodes
@@ -33,9 +34,7 @@ _MAX_ABLATION_CELLS = 20_000_000  # ticks times channels squared
 class Trials:
     candidates: list[Candidate]
     tallies: Floats  # [candidates, stretches, TALLY_SIZE]
-    without_channel: (
-        Floats  # likewise, for each one's recipe without the channel that it missed most in the block
-    )
+    without_channel: Floats  # the same, with the channel removed whose loss hurts most in each block
     blocks: Longs  # the block of each stretch
     period_seconds: float
 
@@ -51,39 +50,48 @@ class Trials:
 
 
 def validate(job: Job, recipes: Sequence[Recipe]) -> Trials:
+    """Score every candidate on every block. The recipes that are returned keep their last warm start."""
     dataset, blocks = job.dataset, validation_blocks(job.dataset)
     points = [list(candidates(recipe, dataset)) for recipe in recipes]
-    flat = [candidate for own in points for candidate in own]
     channels = len(dataset.counts)
-    few = (
+    ablate = (
         len(runs(dataset.event)) <= _MAX_ABLATION_EVENTS
         and dataset.ticks * channels**2 <= _MAX_ABLATION_CELLS
     )
-    tallies, without_channel = ([np.zeros((len(flat), 0, TALLY_SIZE))] for _ in range(2))
-    earlier = job
+    tallies, without_channel = ([np.zeros((sum(map(len, points)), 0, TALLY_SIZE))] for _ in range(2))
+    fits = [recipe.fit for recipe in recipes]
+    slow_first = sorted(range(len(recipes)), key=lambda position: not recipes[position].slow)
     for number, edges in enumerate(blocks, 1):
         job.progress(f"Validating on block {number} of {len(blocks)}")
-        earlier, earliest = job.on(dataset.before(edges[0])), earlier
-        earlier.follow(earliest)
-        # The LSTM takes longest, so it starts first.
-        order = sorted(range(len(recipes)), key=lambda position: recipes[position].model != "slstm")
-        trial = partial(_trial, earlier, dataset, edges, few)
-        results = dict(zip(order, map_on_cores(trial, [points[position] for position in order]), strict=True))
-        whole, without = zip(*(results[position] for position in sorted(order)), strict=True)
+        trial = partial(_trial, job.on(dataset.before(edges[0])), dataset, edges, ablate)
+        done = map_on_cores(trial, [(fits[position], points[position]) for position in slow_first])
+        fitted, whole, without = zip(*(done[place] for place in np.argsort(slow_first)), strict=True)
+        fits = [result.warm_start or fit for result, fit in zip(fitted, fits, strict=True)]
         tallies.append(np.concatenate(whole))
         without_channel.append(np.concatenate(without))
-    job.follow(earlier)
+    flat = [
+        dataclasses.replace(candidate, recipe=dataclasses.replace(candidate.recipe, fit=fit))
+        for own, fit in zip(points, fits, strict=True)
+        for candidate in own
+    ]
     numbers = np.repeat(np.arange(len(blocks)), [len(edges) - 1 for edges in blocks] or 0)
     return Trials(flat, np.hstack(tallies), np.hstack(without_channel), numbers, dataset.site.period_seconds)
 
 
 def _trial(
-    earlier: Job, dataset: Dataset, edges: Longs, few: bool, points: list[Candidate]
-) -> tuple[Floats, Floats]:
-    """One recipe's tallies on a block, and those without a channel."""
-    network = apply_policy_and_budget(points[0].recipe.fit(earlier), earlier)
+    earlier: Job,
+    dataset: Dataset,
+    edges: Longs,
+    ablate: bool,
+    task: tuple[Callable[[Job], Fit], list[Candidate]],
+) -> tuple[Fit, Floats, Floats]:
+    """Fit one recipe to the earlier data, and tally it on a block: whole, and with a channel removed."""
+    fit, points = task
+    fitted = fit(earlier)
+    network = apply_policy_and_budget(fitted.network, earlier)
     tallies = _score_candidates(network, points, dataset, edges)
-    return tallies, np.broadcast_to(_without_channel(network, dataset, edges) if few else 0.0, tallies.shape)
+    without_channel = _without_channel(network, dataset, edges) if ablate else 0.0
+    return fitted, tallies, np.broadcast_to(without_channel, tallies.shape)
 
 
 def _pieces(dataset: Dataset, edges: Longs) -> Iterator[tuple[slice, Longs]]:

@@ -26,6 +26,7 @@ class Link:
 
 class Links:
     def __init__(self, links: Sequence[Link]) -> None:
+        self.each = tuple(links)
         self.perfect = set(links) == {Link()}
         self.alike = len(set(links)) == 1
         # [links, bit sent]: the chance of hearing 1 if anything is heard.

@@ -1,8 +1,8 @@
 """A dataset as the one-bit searches see it: weighted samples, and each channel's views of them."""
 
 import dataclasses
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,8 +13,7 @@ from motefuse.jit import kernel
 from motefuse.rules import Rule
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import feature, unseen_drift, with_baseline
-from motefuse_trainer.models.bits.sensor import Bins, Sensor, View, flanks
-from motefuse_trainer.models.job import Job
+from motefuse_trainer.models.bits.sensor import Bins, Cut, Sensor, View, flanks
 from motefuse_trainer.parallel import map_on_cores
 from motefuse_trainer.windows import trailing_max, trailing_min
 
@@ -30,6 +29,8 @@ class Samples:
     sensors: list[Sensor]
     normal: Floats  # how much each sample stands for normal time, and for events; together they sum to 1
     event: Floats
+    # The starting points that searches have found on these samples, which later searches reuse.
+    starting_cuts: dict[Hashable, list[Cut]] = field(default_factory=dict, init=False)
 
     @cached_property
     def known(self) -> Flags:
@@ -40,25 +41,26 @@ class Samples:
         return miss_cost * self.event - self.normal
 
 
-def bit_samples(job: Job, drifting: bool) -> Samples:
+def bit_samples(whole: Dataset, all_checks: Sequence[Rule], drifting: bool, seed: int) -> Samples:
     """With `drifting`, levels are made to wander further than they did, and baselines are on offer."""
-    dataset = job.dataset.thinned
+    dataset = whole.thinned
     weights = dataset.weights / dataset.weights.sum()
     normal, event = weights * dataset.normal, weights * dataset.event
 
     def sensor(channel: int) -> Sensor:
         level, known = feature(dataset, channel, checks := all_checks[channel])
         if drifting:
-            level = level + unseen_drift(level, dataset.normal & known, job.random(channel))
+            level = level + unseen_drift(
+                level, dataset.normal & known, np.random.default_rng([seed, channel])
+            )
         views = [instant_view(checks, level, normal * known, event * known)]
-        if job.dataset.persistent:
+        if whole.persistent:
             views = [dataclasses.replace(views[0], hysteresis=_noise(level[known]))]
             views += _timed_views(views[0], known)
             for shift in _BASELINE_SHIFTS if drifting else ():
                 views += _baseline_views(dataset, channel, checks, shift, normal, event)
         return Sensor(views, known)
 
-    all_checks = job.checks
     return Samples(map_on_cores(sensor, range(len(all_checks))), normal, event)
 
 

@@ -28,8 +28,10 @@ class Fusion(Protocol):
 
 def own_best_cuts(samples: Samples, miss_cost: float | None = None) -> list[Cut]:
     """Each sensor's best rule were it alone. With no cost, the two classes count alike."""
-    gain = samples.gain(miss_cost or samples.normal.sum() / samples.event.sum())
-    return [sensor.best_cut(gain) for sensor in samples.sensors]
+    if (key := ("alone", miss_cost)) not in samples.starting_cuts:
+        gain = samples.gain(miss_cost or samples.normal.sum() / samples.event.sum())
+        samples.starting_cuts[key] = [sensor.best_cut(gain) for sensor in samples.sensors]
+    return samples.starting_cuts[key]
 
 
 def common_rate_cuts(samples: Samples, fusion: Fusion) -> list[Cut]:

@@ -17,8 +17,8 @@ from motefuse_trainer.logs.columns.label_column import label_name
 from motefuse_trainer.logs.log import UNLABELLED
 from motefuse_trainer.models.enn.boxes import FOR_GIVEN_BOXES, FOR_LOGS, FOR_TRIALS, Boxes, fit_boxes
 from motefuse_trainer.models.enn.tables import quantised
-from motefuse_trainer.models.job import Job, Recipe
-from motefuse_trainer.models.value_features import all_words, fit_value_features, value_policy
+from motefuse_trainer.models.job import Fit, Job, Recipe
+from motefuse_trainer.models.value_features import all_words, value_policy
 
 _MOST_SAMPLES, _LEAST_CLASS_SAMPLES = 3000, 200
 _STEP_SHARES = (0.6, 0.4, 0.25, 0.15, 0.08, 0.04, 0.02)  # cheapest first
@@ -30,8 +30,9 @@ def recipes(job: Job) -> list[Recipe]:
     return [Recipe("enn", "boxes", _fit)]
 
 
-def _fit(job: Job) -> Network:
-    dataset, values, random = job.dataset.thinned, job.shared(fit_value_features), job.random()
+def _fit(job: Job) -> Fit:
+    dataset, values = job.dataset.thinned, job.value_features()
+    random = np.random.default_rng([job.options.seed, 0])
     words, rows = all_words(dataset, values.rules), _sample_rows(dataset)
     features = np.where(words & KNOWN, words >> FLAG_BITS, np.nan)
     start = given_boxes(dataset.site, dataset.classes)
@@ -57,7 +58,8 @@ def _fit(job: Job) -> Network:
         if job.dataset.persistent and error(share) <= unstepped * _ERROR_FACTOR + tolerance
     )
     rules = values.stepped(next(shares, 0))
-    return Network(dataset.site, rules, "enn", tables, value_policy(dataset.site, rules), dataset.classes)
+    policy = value_policy(dataset.site, rules)
+    return Fit(Network(dataset.site, rules, "enn", tables, policy, dataset.classes))
 
 
 def _sample_rows(dataset: Dataset) -> Longs:

@@ -12,10 +12,10 @@ from motefuse.models.bits import WEIGHT_LIMIT
 from motefuse.models.logistic import SCORE_SHIFT
 from motefuse.network import Network
 from motefuse_trainer.models.bits.reliance import reliance
-from motefuse_trainer.models.bits.samples import Samples, bit_samples
+from motefuse_trainer.models.bits.samples import Samples
 from motefuse_trainer.models.bits.search import common_rate_cuts, own_best_cuts, sweep
 from motefuse_trainer.models.bits.sensor import Cut
-from motefuse_trainer.models.job import Job, Recipe
+from motefuse_trainer.models.job import Fit, Job, Recipe
 from motefuse_trainer.models.logistic.fusion import CountLogistic, LogisticFusion, Penalty
 
 _SCORES_PER_NAT = 2048
@@ -46,20 +46,18 @@ def recipes(job: Job) -> list[Recipe]:
     return by_channel + by_count if job.dataset.persistent else by_count + by_channel
 
 
-def _fit_channels(job: Job, drifting: bool, sweeps: int, penalty: Penalty) -> Network:
-    samples = job.shared(bit_samples, drifting)
+def _fit_channels(job: Job, drifting: bool, sweeps: int, penalty: Penalty) -> Fit:
+    samples = job.bit_samples(drifting)
     fusion = LogisticFusion(samples, penalty, _STRENGTH)
-    return _network(job, samples, sweep(samples, job.shared(_own_cuts, drifting), fusion, sweeps), fusion)
+    cuts = sweep(samples, own_best_cuts(samples), fusion, sweeps)
+    return Fit(_network(job, samples, cuts, fusion))
 
 
-def _own_cuts(job: Job, drifting: bool) -> list[Cut]:
-    return own_best_cuts(job.shared(bit_samples, drifting))
-
-
-def _fit_counts(job: Job, penalty: Penalty) -> Network:
-    samples = job.shared(bit_samples, job.dataset.persistent)
+def _fit_counts(job: Job, penalty: Penalty) -> Fit:
+    samples = job.bit_samples(job.dataset.persistent)
     fusion = CountLogistic(samples, penalty, _COUNT_STRENGTH)
-    return _network(job, samples, sweep(samples, common_rate_cuts(samples, fusion), fusion, 0), fusion)
+    cuts = sweep(samples, common_rate_cuts(samples, fusion), fusion, 0)
+    return Fit(_network(job, samples, cuts, fusion))
 
 
 def _network(job: Job, samples: Samples, cuts: list[Cut], fusion: LogisticFusion) -> Network:
@@ -67,7 +65,9 @@ def _network(job: Job, samples: Samples, cuts: list[Cut], fusion: LogisticFusion
     # A channel that the head would ignore keeps its checks and sends nothing else.
     rules = tuple(
         sensor.rule(cut) if influence != 0 else checks
-        for sensor, cut, influence, checks in zip(samples.sensors, cuts, influences, job.checks, strict=True)
+        for sensor, cut, influence, checks in zip(
+            samples.sensors, cuts, influences, job.checks(), strict=True
+        )
     )
     threshold = 1 / (1 + (job.goal.miss_cost or 1))
     margin = logit(threshold) - fusion.bias - fusion.weights[:, 0].sum()

@@ -1,46 +1,32 @@
 """Fitting thresholds and a count to a false-alarm rate."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
-from motefuse.arrays import Flags, Floats, Ints
+from motefuse.arrays import Floats
 from motefuse.errors import MotefuseError
-from motefuse.network import Network
-from motefuse.rules import Rule
 from motefuse_node.rule import FEATURE_LIMIT
-from motefuse_trainer.fitting.features import feature, with_baseline
-from motefuse_trainer.models.job import Job, Recipe
-from motefuse_trainer.models.novelty.peaks import Peaks
+from motefuse_trainer.models.job import Fit, Job, Recipe
+from motefuse_trainer.models.novelty.deviations import RISE_TICKS, USUAL_SHIFT, Deviations
 from motefuse_trainer.models.vote.fit import vote_network
 from motefuse_trainer.models.vote.rule import VoteRule
 from motefuse_trainer.models.vote.search import parse_fusion
 from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS
-from motefuse_trainer.windows import runs, trailing_max, trailing_min
+from motefuse_trainer.windows import runs, trailing_max
 
 USUAL_RATE = 1 / 7  # false alarms a day
 LEAST_COUNTED = 3  # a log that should hold fewer false alarms than this cannot show their rate
-USUAL_SHIFT = 6
-_RISE_TICKS = 3  # lone outliers are not events
 _MARGIN = 0.7  # of the allowed rate, as later data strays more than the data that was fitted
 _CHANNELS_A_VOTE = 8  # an event is taken to reach at least one channel in this many,
 _FADE = 0.25  # and to fade as this power of a channel's rank
 
 
-@dataclass(frozen=True, eq=False)
-class Deviations:
-    rules: list[Rule]  # with their baselines
-    sizes: Ints  # [channels, ticks]: the distance from the baseline that has lasted for the rise time
-    ordinary: Flags  # normal ticks, less those that look like events that nobody marked
-    peaks: Peaks
-
-
 def recipes(job: Job) -> list[Recipe]:
     """With labels, these compete with the supervised fits, and the labels choose among them."""
-    if job.settings.fusion != "auto":
+    if job.options.fusion != "auto":
         return []
     rate = job.goal.false_alarms_per_day
     return [
@@ -56,40 +42,27 @@ def recipes(job: Job) -> list[Recipe]:
     ]
 
 
-def fit_deviations(job: Job, shift: int) -> Deviations:
-    dataset = job.dataset
-    rules = [with_baseline(dataset, channel, checks, shift) for channel, checks in enumerate(job.checks)]
-    sizes = np.empty_like(dataset.counts)
-    for channel, rule in enumerate(rules):
-        sizes[channel] = trailing_min(np.abs(feature(dataset, channel, rule)[0]), _RISE_TICKS)
-    usable = dataset.calm
-    ordinary = usable & ~Peaks(sizes, usable).outliers()
-    if 2 * ordinary.sum() < usable.sum():
-        ordinary = usable
-    return Deviations(rules, sizes, ordinary, Peaks(sizes, ordinary))
-
-
-def fit(job: Job, shift: int, rate: float) -> Network:
-    found = job.shared(fit_deviations, shift)
+def fit(job: Job, shift: int, rate: float) -> Fit:
+    found = job.deviations(shift)
     allowed = _MARGIN * rate * found.ordinary.sum() * job.dataset.site.period_seconds / 86_400
     thresholds = {count: _calibrate(found, count, allowed) for count in _counts(job, allowed)}
     count = min(thresholds, key=lambda count: np.log(thresholds[count]).mean() + _FADE * math.log(count))
     # Hysteresis makes one bit last longer and no more often, but would bring several together more often.
     rules = [
-        replace(rule, low=-size, high=size, hysteresis=size // 4 * (count == 1), rise_ticks=_RISE_TICKS)
+        replace(rule, low=-size, high=size, hysteresis=size // 4 * (count == 1), rise_ticks=RISE_TICKS)
         for rule, size in zip(
             found.rules, np.minimum(thresholds[count], FEATURE_LIMIT).astype(int).tolist(), strict=True
         )
     ]
-    return vote_network(job.dataset, rules, VoteRule.at_least(count, len(rules)))
+    return Fit(vote_network(job.dataset, rules, VoteRule.at_least(count, len(rules))))
 
 
 def _counts(job: Job, allowed: float) -> list[int]:
     channels = len(job.dataset.counts)
-    if job.settings.fusion in ("auto", "k-of-l"):
+    if job.options.fusion in ("auto", "k-of-l"):
         most = channels // _CHANNELS_A_VOTE if allowed >= LEAST_COUNTED else 1
         return [1 << power for power in range(max(1, most).bit_length())]
-    rule = parse_fusion(job.settings.fusion, channels)
+    rule = parse_fusion(job.options.fusion, channels)
     if not (isinstance(rule, VoteRule) and rule.counts_ones and len(rule.pattern) == 1):
         raise MotefuseError("With no labels the fusion rule is a count: give --fusion or, and, or a number.")
     return [rule.high + 1]

@@ -17,7 +17,8 @@ from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.fitting.features import channel_words
 from motefuse_trainer.logs.log import Log
 from motefuse_trainer.models.job import Job
-from motefuse_trainer.models.novelty.fit import LEAST_COUNTED, USUAL_RATE, USUAL_SHIFT, fit, fit_deviations
+from motefuse_trainer.models.novelty.deviations import USUAL_SHIFT
+from motefuse_trainer.models.novelty.fit import LEAST_COUNTED, USUAL_RATE, fit
 from motefuse_trainer.progress import Say
 from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS
 from motefuse_trainer.replay.network import replay
@@ -37,9 +38,9 @@ def fit_unlabelled(job: Job, say: Say) -> Network:
             "thresholds are extrapolated, so expect more."
         )
     # What looks like an event is taken for one, so that it widens neither the guards nor the thresholds.
-    suspect = dataset.normal & ~job.shared(fit_deviations, USUAL_SHIFT).ordinary
+    suspect = dataset.normal & ~job.deviations(USUAL_SHIFT).ordinary
     marked = dataclasses.replace(dataset, labels=np.where(suspect, np.int32(1), dataset.labels))
-    network = fit(job.on(marked), USUAL_SHIFT, rate)
+    network = fit(job.on(marked), USUAL_SHIFT, rate).network
     clear_ticks = min(_CLEAR_TICKS, dataset.site.heartbeat_ticks)
     return dataclasses.replace(network, policy=replace(network.policy, clear_ticks=clear_ticks))
 

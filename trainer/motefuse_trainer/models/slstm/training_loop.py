@@ -13,7 +13,7 @@ from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.slstm import cell
 from motefuse_trainer.models.slstm.batches import BATCH_SIZE, BatchSampler, held_out_ticks
 from motefuse_trainer.models.slstm.tables import quantised
-from motefuse_trainer.models.value_features import ValueFeatures, all_words, fit_value_features
+from motefuse_trainer.models.value_features import ValueFeatures, all_words
 
 # Cheapest first. Training sees them all, so that the network works with whichever is chosen.
 _STEP_SHARES = (0.6, 0.5, 0.4, 0.3, 0.15, 0.05)
@@ -39,12 +39,11 @@ class TrainedLstm:
     tables: Tables
 
 
-def learn(job: Job) -> TrainedLstm:
-    """Carries on from the network fitted to an earlier part of the same log, if there is one."""
-    dataset, random = job.dataset.thinned, job.random(job.dataset.ticks)
-    earlier = job.inherited(learn)
-    values = job.shared(fit_value_features)
-    hidden = job.settings.hidden
+def learn(job: Job, earlier: TrainedLstm | None) -> TrainedLstm:
+    """Train the LSTM. It starts from `earlier`, a fit to the start of the same log, if the features match."""
+    dataset, values = job.dataset.thinned, job.value_features()
+    random = np.random.default_rng([job.options.seed, job.dataset.ticks])
+    hidden = job.options.hidden
     same_features = earlier and all(
         old.from_baseline == new.from_baseline
         for old, new in zip(earlier.values.rules, values.rules, strict=True)
@@ -76,9 +75,9 @@ def learn(job: Job) -> TrainedLstm:
 
 
 def _initial_state(job: Job, random: np.random.Generator) -> cell.TrainState:
-    hidden, inputs = job.settings.hidden, slstm.INPUTS * len(job.checks)
+    hidden, inputs = job.options.hidden, slstm.INPUTS * len(job.dataset.counts)
     columns = 3 * hidden + len(job.dataset.classes.names)
-    spreads = np.repeat([len(job.checks) ** -0.5, 0.3 * hidden**-0.5], [inputs, hidden])[:, None]
+    spreads = np.repeat([len(job.dataset.counts) ** -0.5, 0.3 * hidden**-0.5], [inputs, hidden])[:, None]
     matrix = (random.normal(size=(inputs + hidden, columns)) * spreads).clip(-1.9, 1.9)
     matrix[:, 3 * hidden :] = 0
     # A reading that goes missing should at first change nothing.

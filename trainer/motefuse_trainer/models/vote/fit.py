@@ -13,8 +13,7 @@ from motefuse_node.rule import FAILED
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.bits.links import Links
 from motefuse_trainer.models.bits.reliance import reliance
-from motefuse_trainer.models.bits.samples import bit_samples
-from motefuse_trainer.models.job import Job, Recipe
+from motefuse_trainer.models.job import Fit, Job, Recipe
 from motefuse_trainer.models.vote.rule import VoteRule
 from motefuse_trainer.models.vote.search import Plan, Search, plans
 
@@ -31,7 +30,7 @@ def recipes(job: Job) -> list[Recipe]:
             "vote", str(plan), partial(_fit, plan=plan, miss_cost=cost), False, lasting and _is_robust(plan)
         )
         for cost in ([job.goal.miss_cost] if job.goal.miss_cost else _MISS_COSTS)
-        for plan in plans(job.settings.fusion, len(dataset.counts), gaps, bands=not dataset.persistent)
+        for plan in plans(job.options.fusion, len(dataset.counts), gaps, bands=not dataset.persistent)
     ]
 
 
@@ -39,16 +38,11 @@ def _is_robust(plan: Plan) -> bool:
     return plan.fusion == "weights" and not plan.sweeps
 
 
-def _search(job: Job, miss_cost: float) -> Search:
-    return Search(job.shared(bit_samples, job.dataset.persistent), Links.of(job.dataset.site), miss_cost)
-
-
-def _fit(job: Job, plan: Plan, miss_cost: float) -> Network:
-    cuts, rule = job.shared(_search, miss_cost).run(plan)
-    sensors = job.shared(bit_samples, job.dataset.persistent).sensors
-    return vote_network(
-        job.dataset, [sensor.rule(cut) for sensor, cut in zip(sensors, cuts, strict=True)], rule
-    )
+def _fit(job: Job, plan: Plan, miss_cost: float) -> Fit:
+    samples = job.bit_samples(job.dataset.persistent)
+    cuts, vote = Search(samples, Links.of(job.dataset.site), miss_cost).run(plan)
+    rules = [sensor.rule(cut) for sensor, cut in zip(samples.sensors, cuts, strict=True)]
+    return Fit(vote_network(job.dataset, rules, vote))
 
 
 def vote_network(dataset: Dataset, rules: Sequence[Rule], vote: VoteRule) -> Network:

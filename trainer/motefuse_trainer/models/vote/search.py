@@ -68,13 +68,13 @@ class Search:
 
     def __init__(self, samples: Samples, links: Links, miss_cost: float) -> None:
         self._samples, self._links, self._miss_cost = samples, links, miss_cost
-        self._scanned: dict[str | VoteRule, list[Cut]] = {}
 
     def run(self, plan: Plan) -> tuple[list[Cut], VoteRule]:
         fusion = self.fusion(plan.fusion)
-        if plan.fusion not in self._scanned:
-            self._scanned[plan.fusion] = common_rate_cuts(self._samples, fusion)
-        starts = [self._scanned[plan.fusion]]
+        found, key = self._samples.starting_cuts, (plan.fusion, self._miss_cost, self._links.each)
+        if key not in found:
+            found[key] = common_rate_cuts(self._samples, fusion)
+        starts = [found[key]]
         if plan.sweeps:
             starts.append(own_best_cuts(self._samples, self._miss_cost))
         ends = [

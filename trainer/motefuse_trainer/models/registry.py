@@ -1,0 +1,46 @@
+"""The registry of the models that the trainer can fit. The names are those of `motefuse.models.MODELS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from motefuse.arrays import Tables
+from motefuse.network import Classes, Network
+from motefuse.site.schema import Site
+from motefuse_trainer.models.enn import fit as enn
+from motefuse_trainer.models.enn import onnx_graph as enn_graph
+from motefuse_trainer.models.job import Job, Recipe
+from motefuse_trainer.models.logistic import fit as logistic
+from motefuse_trainer.models.logistic import onnx_graph as logistic_graph
+from motefuse_trainer.models.novelty import fit as novelty
+from motefuse_trainer.models.novelty.unlabelled import fit_unlabelled
+from motefuse_trainer.models.onnx_builder import Graph
+from motefuse_trainer.models.slstm import fit as slstm
+from motefuse_trainer.models.slstm import onnx_graph as slstm_graph
+from motefuse_trainer.models.vote import fit as vote
+from motefuse_trainer.models.vote import onnx_graph as vote_graph
+from motefuse_trainer.progress import Say
+
+
+@dataclass(frozen=True)
+class ModelTrainer:
+    """How to fit and export one model, and which kinds of training it supports."""
+
+    recipes: Callable[[Job], list[Recipe]]  # the variants that cross-validation compares
+    build_graph: Callable[[Graph, Tables], str]  # adds the model's ONNX nodes, and returns their output
+    takes_fusion_rule: bool = False
+    fit_unlabelled: Callable[[Job, Say], Network] | None = None
+    fit_without_logs: Callable[[Site, Classes], Network] | None = None  # from the site's class intervals
+
+
+# `--model auto` tries them all, and an exact tie goes to the earliest.
+TRAINERS = {
+    "vote": ModelTrainer(
+        lambda job: vote.recipes(job) + novelty.recipes(job),
+        vote_graph.build,
+        takes_fusion_rule=True,
+        fit_unlabelled=fit_unlabelled,
+    ),
+    "logistic": ModelTrainer(logistic.recipes, logistic_graph.build),
+    "enn": ModelTrainer(enn.recipes, enn_graph.build, fit_without_logs=enn.from_intervals),
+    "slstm": ModelTrainer(slstm.recipes, slstm_graph.build),
+}
