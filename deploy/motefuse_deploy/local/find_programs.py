@@ -1,4 +1,4 @@
-"""Finding mosquitto and MicroPython: on PATH, or else from conda-forge into the user's cache."""
+"""Find mosquitto and MicroPython on PATH, or else download them from conda-forge into the user's cache."""
 
 import asyncio
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
+from filelock import FileLock
 
 import motefuse_node
 from motefuse.errors import MotefuseError
@@ -47,14 +48,12 @@ def _find(program: _Program) -> Path:
 
 
 def _from_cache(program: _Program) -> Path:
-    import fcntl  # Windows has none, and must get as far as the message above
-
     prefix = platformdirs.user_cache_path("motefuse") / "programs" / program.name
     executable, complete = prefix / program.conda_folder / program.name, prefix / ".complete"
     prefix.parent.mkdir(parents=True, exist_ok=True)
-    # A conda prefix cannot be moved into place, so a lock and a marker stand in for an atomic rename.
-    with prefix.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    # A conda environment cannot be built elsewhere and then renamed. So the lock keeps other processes out
+    # during the install, and the marker file shows that the install finished.
+    with FileLock(prefix.with_suffix(".lock")):
         if not (complete.exists() and executable.exists()):
             print(
                 f"{program.name} is not on PATH: fetching it from conda-forge into {prefix}", file=sys.stderr
@@ -66,7 +65,7 @@ def _from_cache(program: _Program) -> Path:
 
 
 def _fetch(conda_spec: str, prefix: Path) -> None:
-    """In another process, as rattler needs an event loop and a notebook's is already running."""
+    """Download in a child process, because rattler needs an event loop and a notebook already runs one."""
     command = [sys.executable, "-P", "-m", __name__, conda_spec, str(prefix)]
     with running("the download", command, prefix.with_suffix(".log")) as child:
         child.finish()
