@@ -1,4 +1,4 @@
-# The head. Build it from the repository's root.
+# The image of the head. Build it from the repository's root.
 FROM python:3.11-slim
 COPY pyproject.toml requirements.lock README.md LICENSE /source/
 COPY firmware /source/firmware

@@ -2,7 +2,7 @@
 services:
   broker:
     image: eclipse-mosquitto:2
-    # Its secrets are for their owner alone, so it works from a copy that is its own.
+    # Only their owner can read the secret files, so the broker first makes copies that it owns.
     command: >-
       sh -c "install -D -m 600 -o mosquitto -t /etc/motefuse /secure/broker.* /secure/passwords /secure/acl
       && exec mosquitto -c /secure/mosquitto.conf"

@@ -1,1 +1,1 @@
-"""The command line, and what puts a bundle to work."""
+"""The `motefuse` command, and the tools that deploy and operate a network."""

@@ -66,11 +66,17 @@ from motefuse_deploy.commands import (
 )
 @click.version_option(package_name="motefuse")
 def motefuse() -> None:
-    """Turn sensor logs into a detection network whose nodes are almost silent."""
+    """Turn sensor logs into a detection network whose nodes are almost silent.
+
+    `train` fits a network to a log and writes it as one file, the bundle. `flash` sets up the nodes, which
+    are the boards that read the sensors. `run` starts the head, the service that turns their reports into
+    alarms. To see all of this on simulated data, run `motefuse demo`.
+    """
 
 
 def main() -> None:
-    # Searching the libraries' objects for garbage, as they load and at exit, takes a fifth of a short run.
+    # Run the garbage collector rarely, and not at exit: scanning the objects of the imported libraries would
+    # otherwise take a fifth of a short command's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
@@ -83,4 +89,5 @@ def main() -> None:
             "Install motefuse again with it, as in: pip install '.[workstation]'"
         )
     except OSError as error:
-        sys.exit(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}.")

@@ -1,4 +1,4 @@
-"""The whole network at work on a simulated log."""
+"""The `demo` command's work: train on a simulated log, then run real nodes, broker and head on it."""
 
 import shlex
 import shutil

@@ -17,6 +17,8 @@ _UNIT_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d":
 
 
 class Duration(click.ParamType[float]):
+    """A length of time such as 30s, 5m or 2h, converted to seconds."""
+
     name = "duration"
 
     def __init__(self, least: float = 0) -> None:
@@ -34,15 +36,26 @@ class Duration(click.ParamType[float]):
 bundle_argument = click.argument("bundle", type=INPUT)
 logs_argument = click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=INPUT)
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-period_flag = click.option("--period", type=Duration(), help="The time between ticks.  [default: the log's]")
+period_flag = click.option(
+    "--period",
+    type=Duration(),
+    help="How often the network reads its sensors and decides, as in 30s or 5m.  [default: the "
+    "usual gap between the log's rows]",
+)
 runtime_flag = click.option(
     "--runtime",
     type=click.Choice(["native", "onnx"]),
     default="native",
     show_default=True,
-    help="What runs the model.",
+    help="Run the model with motefuse's own code (native), or with onnxruntime (onnx).",
 )
-seed_flag = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True)
+seed_flag = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**31 - 1),
+    default=0,
+    show_default=True,
+    help="The random seed. The same inputs and seed give the same result.",
+)
 
 broker_flag = click.option(
     "--broker",
@@ -50,22 +63,36 @@ broker_flag = click.option(
     required=True,
     envvar="MOTEFUSE_BROKER",
     show_envvar=True,
-    help="mqtt://HOST:PORT, or mqtts://USER@HOST:PORT with the password in MOTEFUSE_PASSWORD.",
+    help="The MQTT broker: mqtt://HOST:PORT, or mqtts://USER@HOST:PORT for TLS. A user's password "
+    "is read from MOTEFUSE_PASSWORD.",
 )
 ca_flag = click.option(
     "--ca",
     type=INPUT,
     envvar="MOTEFUSE_CA",
-    help="For mqtts: the authority to trust.",
+    show_envvar=True,
+    help="For mqtts://, the PEM file of the certificate authority that signed the broker's certificate.",
 )
-cluster_flag = click.option("--cluster", metavar="NAME", default="main", show_default=True)
+cluster_flag = click.option(
+    "--cluster",
+    metavar="NAME",
+    default="main",
+    show_default=True,
+    help="The cluster, which is a group of nodes that share one decision.",
+)
 clusters_flag = click.option(
-    "--cluster", "clusters", metavar="NAME", multiple=True, default=["main"], show_default=True
+    "--cluster",
+    "clusters",
+    metavar="NAME",
+    multiple=True,
+    default=["main"],
+    show_default=True,
+    help="The cluster, which is a group of nodes that share one decision. Repeat for more.",
 )
 
 
 def broker_flags(command: Command) -> Command:
-    """Add `--broker` and `--ca`, which reach the command as one `address`."""
+    """Add `--broker` and `--ca` to a command, which receives them as one `address` argument."""
 
     @functools.wraps(command)
     def with_address(broker: str, ca: Path | None, **arguments: Any) -> None:
@@ -77,26 +104,35 @@ def broker_flags(command: Command) -> Command:
 
 
 _LOG_FLAGS: dict[str, dict[str, Any]] = {
-    "label": {"metavar": "COLUMN", "help": "The column or entity that marks events."},
-    "events": {"type": INPUT, "help": "A file of events' start and end times, in place of --label."},
+    "label": {"metavar": "COLUMN", "help": "The column, or Home Assistant entity, that marks events."},
+    "events": {"type": INPUT, "help": "A CSV file of events' start and end times, in place of --label."},
     "ignore": {"metavar": "COLUMN", "multiple": True, "help": "Leave a column out. Repeat for more."},
-    "exclude": {"type": INPUT, "help": "A file of start and end times to leave out."},
-    "time": {"metavar": "COLUMN", "help": "The column of times, if it is not found."},
-    "timezone": {"metavar": "ZONE", "help": "The zone of times that give none, as in Europe/Berlin."},
+    "exclude": {"type": INPUT, "help": "A CSV file with the start and end of each time span to leave out."},
+    "time": {"metavar": "COLUMN", "help": "The column of times, if it is not found automatically."},
+    "timezone": {
+        "metavar": "ZONE",
+        "help": "The time zone of times that have no offset, as in Europe/Berlin.",
+    },
     "date_order": {
         "type": click.Choice(["ymd", "dmy", "mdy"]),
-        "help": "How to read a date such as 01/02/03.",
+        "help": "The order of year, month and day in a date such as 01/02/03.",
     },
-    "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark, if 1,234 could be either."},
-    "repeats": {"type": click.Choice(["first", "last"]), "help": "Which row to keep where a time repeats."},
-    "sheet": {"metavar": "NAME", "help": "The sheet of a spreadsheet."},
-    "from_cluster": {"metavar": "NAME", "help": "The one cluster to read of a head's recordings."},
-    "merge": {"is_flag": True, "help": "Join the files on time, as the nodes of one recording."},
+    "decimal": {
+        "type": click.Choice([".", ","]),
+        "help": "The decimal mark, for a log in which 1,234 could be read in two ways.",
+    },
+    "repeats": {
+        "type": click.Choice(["first", "last"]),
+        "help": "Which row to keep when several have the same time.",
+    },
+    "sheet": {"metavar": "NAME", "help": "The sheet to read, if a spreadsheet has several."},
+    "from_cluster": {"metavar": "NAME", "help": "The cluster to read, if a file from `fetch` holds several."},
+    "merge": {"is_flag": True, "help": "Join the files by time, because they were recorded side by side."},
 }
 
 
 def log_flags(command: Command) -> Command:
-    """Add the flags for reading logs, which reach the command as one `options`."""
+    """Add the flags for reading logs to a command, which receives them as one `options` argument."""
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
@@ -109,6 +145,7 @@ def log_flags(command: Command) -> Command:
 
 
 def declare_log_flags(command: Command) -> Command:
+    """Add the flags for reading logs as separate arguments, for a command that may not need the trainer."""
     for name, settings in reversed(_LOG_FLAGS.items()):
         command = click.option(f"--{name.replace('_', '-')}", **settings)(command)
     return command

@@ -1,4 +1,4 @@
-"""Results for standard output, and progress for standard error."""
+"""Printing for the commands. Results go to standard output, and progress to standard error."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def say(text: str) -> None:
+    """Print a progress message on standard error."""
     click.echo("\n".join(map(printable, text.split("\n"))), err=True)
 
 
@@ -23,7 +24,7 @@ def print_json(result: object) -> None:
 
 
 def print_rows(rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns."""
+    """Print a table with aligned columns."""
     cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -41,7 +42,7 @@ def score_rows(score: "Score") -> list[tuple[str, str]]:
         (
             "False alarms",
             f"{score.false_alarms} in {duration(score.days * 86_400)}, and wrongly in alarm for "
-            f"{score.false_alarm_share:.1%} of that",
+            f"{score.false_alarm_share:.1%} of that time",
         ),
         ("F1 by row", f"{score.f1:.3f} (precision {score.precision:.3f}, recall {score.recall:.3f})"),
     ]
@@ -61,7 +62,7 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         ]
     )
     if evaluation.confusion:
-        click.echo("\nRows by their label (down) and their likeliest class (across):")
+        click.echo("\nConfusion matrix, with the true label down the side and the predicted class across:")
         print_rows(
             [
                 ("", *evaluation.confusion),
@@ -69,7 +70,7 @@ def print_evaluation(evaluation: "Evaluation") -> None:
             ]
         )
     if evaluation.gating:
-        click.echo("\nWith other gates, as multiples of the bundle's:")
+        click.echo("\nWith other send thresholds, given as multiples of the bundle's own:")
         heading = (
             "node steps",
             "head threshold",
@@ -96,13 +97,16 @@ def print_rehearsal(rehearsal: "Rehearsal") -> None:
 
 
 def require_agreement(rehearsal: "Rehearsal") -> None:
+    """Fail the command if the live network did not match `predict`."""
     if not rehearsal.agrees:
         place = (
-            f"first at tick {rehearsal.first_mismatch_tick}" if rehearsal.mismatches else "in its messages"
+            f"first at tick {rehearsal.first_mismatch_tick}"
+            if rehearsal.mismatches
+            else "in the number of messages"
         )
         raise click.ClickException(f"The live network differs from `predict`, {place}. Do not deploy it.")
 
 
 def printable(text: str) -> str:
-    """A name from a user's file must not steer the terminal."""
+    """Replace control characters with spaces, so that a user's text cannot send codes to the terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)

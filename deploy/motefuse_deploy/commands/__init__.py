@@ -1,1 +1,5 @@
-"""The commands. Each imports its code when it runs, so that the head never loads the trainer."""
+"""One module for each command, named as the command is typed.
+
+A command imports its implementation only when it runs. That keeps --help quick, and means that the head never
+loads the trainer.
+"""

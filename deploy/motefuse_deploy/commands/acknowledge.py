@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 @flags.broker_flags
 @flags.cluster_flag
 def acknowledge(address: "Address", cluster: str) -> None:
-    """Stop the repeats of a cluster's notices. The alarm itself stays."""
+    """Stop repeating a cluster's webhook notices.
+
+    This tells the head that someone has seen the notice. It does not end the alarm.
+    """
     from motefuse.head.requests import Acknowledge
 
     ask(address, cluster, Acknowledge())

@@ -13,12 +13,19 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option(
-    "--for", "seconds", type=flags.Duration(), default="0", help="[default: only what nodes hold now]"
+    "--for",
+    "seconds",
+    type=flags.Duration(),
+    default="0",
+    help="How long to keep uploading, as in 2h or 2d.  [default: upload once what the nodes have stored]",
 )
 @flags.broker_flags
 @flags.cluster_flag
 def collect(seconds: float, address: "Address", cluster: str) -> None:
-    """Have the nodes upload their raw readings, while detection goes on."""
+    """Ask the nodes to upload their raw readings.
+
+    The head records the readings, and detection carries on meanwhile. Download them with `fetch`.
+    """
     from motefuse.head.requests import Collect
     from motefuse_deploy.operating.cluster_state import local_time
 
@@ -26,5 +33,5 @@ def collect(seconds: float, address: "Address", cluster: str) -> None:
     click.echo(
         f"Collecting until {local_time(until)}."
         if seconds and until
-        else "The nodes upload what they hold in their next tick."
+        else "The nodes will upload their stored readings in their next tick."
     )

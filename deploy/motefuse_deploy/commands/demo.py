@@ -6,7 +6,11 @@ import click
 @click.command()
 @click.argument("scenario", type=click.Choice(["water", "fire"]), default="water")
 def demo(scenario: str) -> None:
-    """Train and rehearse a network on a simulated log."""
+    """Train and run a network on a simulated log.
+
+    The log is of water quality (the default) or of fires. The demo trains on its first two thirds, and plays
+    the rest through MicroPython nodes, an MQTT broker and the head, all on this machine.
+    """
     from motefuse_deploy.demo import run_demo
 
     run_demo(scenario)

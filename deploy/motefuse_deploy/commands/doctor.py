@@ -17,17 +17,23 @@ if TYPE_CHECKING:
 @flags.broker_flags
 @flags.clusters_flag
 def doctor(bundle: Path | None, address: "Address", clusters: tuple[str, ...]) -> None:
-    """Check the broker, credentials, permissions, bundle and nodes, and name each fix."""
+    """Find what is wrong with a deployment, and say how to fix it.
+
+    This checks the broker, the credentials, the permissions, the head and the nodes. Give BUNDLE to check
+    also that the head and nodes are running it. The exit status is 1 if any check fails.
+    """
     from motefuse.mqtt import topics
     from motefuse_deploy.operating.doctor import examine
 
     for cluster in clusters:
         topics.check_name("cluster", cluster)
     faults = 0
-    for well, text in examine(address, clusters, bundle):
-        faults += not well
-        click.echo(
-            f"{click.style('ok  ', fg='green') if well else click.style('FAIL', fg='red')}  {printable(text)}"
-        )
+    for passed, text in examine(address, clusters, bundle):
+        if passed:
+            mark = click.style("ok  ", fg="green")
+        else:
+            mark = click.style("FAIL", fg="red")
+            faults += 1
+        click.echo(f"{mark}  {printable(text)}")
     if faults:
         raise click.ClickException(f"{faults} check(s) failed.")

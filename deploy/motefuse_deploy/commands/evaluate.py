@@ -15,13 +15,17 @@ if TYPE_CHECKING:
 @click.command()
 @flags.bundle_argument
 @flags.logs_argument
-@click.option("--report", type=flags.OUTPUT, help="An HTML page to write.")
+@click.option("--report", type=flags.OUTPUT, help="Also write a report with charts to this HTML file.")
 @flags.json_flag
 @flags.log_flags
 def evaluate(
     bundle: Path, logs: tuple[Path, ...], report: Path | None, as_json: bool, options: "LogOptions"
 ) -> None:
-    """Score a bundle on labelled logs."""
+    """Score a bundle on labelled logs.
+
+    BUNDLE is a file from `train`. Each LOG is a file of readings, whose events are marked by --label or
+    --events. For a fair score, use logs that the bundle was not trained on.
+    """
     import motefuse_trainer as trainer
 
     if report:

@@ -12,7 +12,10 @@ from motefuse_deploy.printing import say
 @flags.bundle_argument
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 def export(bundle: Path, folder: Path) -> None:
-    """Write a bundle's model as model.onnx and tables.json."""
+    """Export a bundle's model to ONNX.
+
+    This writes model.onnx and tables.json in FOLDER, so that other programs can run the model of BUNDLE.
+    """
     import motefuse_trainer as trainer
 
     trainer.export(bundle, folder)

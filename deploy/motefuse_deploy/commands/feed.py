@@ -19,16 +19,21 @@ if TYPE_CHECKING:
 @flags.broker_flags
 @flags.cluster_flag
 @click.option(
-    "--channel", metavar="NAME", help="Standard input has only this channel's readings, one a line."
+    "--channel", metavar="NAME", help="Read each line of standard input as one reading of this channel."
 )
 @flags.declare_log_flags
 def feed(log: Path, address: "Address", cluster: str, channel: str | None, **log_flags: Any) -> None:
-    """Publish readings from standard input, or each row that is added to a log."""
+    """Publish readings from standard input or a growing log.
+
+    With LOG, follow that file and publish each row that is added to it. Without it, read standard input,
+    where each line is a JSON object, pairs such as `ph=7.1 flow=3`, or a row of CSV under a header. Of the
+    flags for reading logs, only --ignore applies to standard input.
+    """
     from motefuse_deploy.feeding import parse_lines, publishing
 
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     if str(log) == "-":
-        # Python aborts at exit if a thread is reading `sys.stdin` itself.
+        # Open the descriptor again, because Python aborts at exit if a thread is blocked on `sys.stdin`.
         stream = open(0, "rb", closefd=False)  # noqa: SIM115
         rows = parse_lines.read_lines(stream, channel, log_flags["ignore"])
     elif channel:

@@ -18,12 +18,15 @@ if TYPE_CHECKING:
     type=flags.OUTPUT,
     default="recordings.db",
     show_default=True,
-    help="The file to add to.",
+    help="The file to create, or to add the new recordings to.",
 )
 @flags.broker_flags
 @flags.clusters_flag
 def fetch(output: Path, address: "Address", clusters: tuple[str, ...]) -> None:
-    """Bring a head's recordings and labels here, as a log."""
+    """Download a head's recorded readings and labels.
+
+    The output is a log that `train`, `retrain` and `inspect` can read. Each run adds only what is new.
+    """
     from motefuse_deploy.operating import fetching
     from motefuse_deploy.operating.connection import Operator
 
@@ -31,7 +34,7 @@ def fetch(output: Path, address: "Address", clusters: tuple[str, ...]) -> None:
     with Operator(address, clusters) as operator:
         for cluster in clusters:
             added, damaged = fetching.fetch(operator, cluster, output)
-            click.echo(
-                f"Added {added:,} entries of {cluster} to {output}."
-                + f" Left out {damaged} damaged ones." * bool(damaged)
-            )
+            summary = f"Added {added:,} entries of {cluster} to {output}."
+            if damaged:
+                summary += f" Left out {damaged} damaged ones."
+            click.echo(summary)

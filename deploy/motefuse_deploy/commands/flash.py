@@ -12,24 +12,49 @@ from motefuse_deploy.printing import print_rows, say
 
 @click.command()
 @click.argument("node")
-@click.option("--site", type=flags.INPUT, help="The site file, for the wiring.  [default: the bundle's]")
-@click.option("--bundle", type=flags.INPUT, help="For the rules. Without any, the node sends raw readings.")
-# Not from the environment, where the URL may well be the operator's.
 @click.option(
-    "--broker", metavar="URL", required=True, help="mqtt[s]://[USER@]HOST:PORT, as the node reaches it."
+    "--site",
+    type=flags.INPUT,
+    help="The site file that says how the sensors are wired.  [default: the one in the bundle]",
+)
+@click.option(
+    "--bundle",
+    type=flags.INPUT,
+    help="The bundle whose rules to install. Until it has rules, a node sends raw readings.",
+)
+# MOTEFUSE_BROKER is not read here, because it often holds the operator's user, which no node should get.
+@click.option(
+    "--broker",
+    metavar="URL",
+    required=True,
+    help="The MQTT broker's address as seen from the board: mqtt[s]://[USER@]HOST:PORT.",
 )
 @click.option("--wifi", metavar="NAME", required=True, help="The Wi-Fi network to join.")
 @flags.ca_flag
-@click.option("--secrets", type=flags.INPUT, help="A TOML file with wifi_password and password.")
+@click.option(
+    "--secrets",
+    type=flags.INPUT,
+    help="A TOML file with the keys wifi_password and, for the broker's user, password.",
+)
 @flags.cluster_flag
 @click.option("--port", metavar="DEVICE", help="The board's serial port.  [default: the only one on USB]")
 @click.option(
-    "--micropython", metavar="IMAGE", type=flags.INPUT, help="Install this .bin or .uf2 file first."
+    "--micropython",
+    metavar="IMAGE",
+    type=flags.INPUT,
+    help="First install MicroPython from this .bin or .uf2 file.",
 )
 @click.option(
-    "--output", type=click.Path(file_okay=False, path_type=Path), help="Write the files here instead."
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write the node's files to this folder, and not to a board.",
 )
-@click.option("--force", is_flag=True, help="Replace another program's main.py, or erase the board.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Replace a main.py that motefuse did not write, and let --micropython erase the board "
+    "without asking.",
+)
 def flash(
     node: str,
     site: Path | None,
@@ -44,7 +69,11 @@ def flash(
     output: Path | None,
     force: bool,
 ) -> None:
-    """Make a board the node called NODE."""
+    """Install the node firmware and its settings on a board.
+
+    NODE is the node's name in the site file. The board is an ESP32 or a Pico W, plugged into USB. Passwords
+    come from --secrets, from MOTEFUSE_WIFI_PASSWORD and MOTEFUSE_PASSWORD, or from a prompt.
+    """
     from motefuse.bundle import Bundle
     from motefuse.mqtt.address import parse_address
     from motefuse.site.schema import load_site

@@ -15,13 +15,17 @@ if TYPE_CHECKING:
 @click.command()
 @flags.logs_argument
 @click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The site file to write.")
-@click.option("--force", is_flag=True, help="Replace a site file that has other content.")
+@click.option("--force", is_flag=True, help="Overwrite the output file even if it has different content.")
 @flags.period_flag
 @flags.log_flags
 def init(
     logs: tuple[Path, ...], output: Path, force: bool, period: float | None, options: "LogOptions"
 ) -> None:
-    """Write a site file for some logs, to edit."""
+    """Write a site file that describes the channels in some logs.
+
+    Each LOG is a file of readings. Edit the site file to group channels into nodes, set hard limits or
+    describe the wiring, and then give it to `train --site`.
+    """
     import motefuse_trainer as trainer
     from motefuse.files.atomic import write_atomically
     from motefuse_trainer.dataset.write_site import site_toml

@@ -14,7 +14,11 @@ from motefuse_deploy.printing import print_json, print_rows
 @flags.json_flag
 @flags.declare_log_flags
 def inspect(files: tuple[Path, ...], as_json: bool, **log_flags: Any) -> None:
-    """Show what is understood of a log, or what is in a bundle."""
+    """Show how a log is read, or what is in a bundle.
+
+    For each LOG, a file of readings, this lists the channels, time span and labels that were found. For a
+    BUNDLE, it shows the model and each channel's rule in the sensor's own units.
+    """
     from motefuse.bundle import is_bundle
 
     if is_bundle(files[0]):
@@ -31,14 +35,16 @@ def inspect(files: tuple[Path, ...], as_json: bool, **log_flags: Any) -> None:
     print_rows(
         [("channel", "unit", "first", "min", "max", "readings", "missing", "")]
         + [
-            (name, c.unit, c.first, c.min, c.max, c.readings, c.missing, "on change" * c.on_change)
+            (name, c.unit, c.first, c.min, c.max, c.readings, c.missing, "on change" if c.on_change else "")
             for name, c in summary.channels.items()
         ]
     )
     if summary.labels:
         click.echo()
         print_rows([("label", "rows"), *summary.labels.items()])
-    print_rows([[""], *([note] for note in summary.notes)] if summary.notes else [])
+    if summary.notes:
+        click.echo()
+        print_rows([note] for note in summary.notes)
 
 
 def _inspect_bundle(path: Path, as_json: bool) -> None:

@@ -29,14 +29,17 @@ _MOST_NUMBERS = 1000
 def label(
     review: Any, what: tuple[str, ...], last: int, as_json: bool, address: "Address", cluster: str
 ) -> None:
-    """List recent alarms, or say what really happened.
+    """List recent alarms, or record what really happened.
+
+    With no arguments, this lists the alarms with their numbers. Otherwise give a label, and then either
+    alarm numbers or a start and an end time. `train` and `retrain` learn from these labels.
 
     \b
-    label real 3 5-7                            these alarms were events
-    label false                                 the last alarm was not
+    label real 3 5-7                            alarms 3 and 5 to 7 were real events
+    label false                                 the last alarm was false
     label missed "2026-03-01 14:05" "2h ago"    an event that raised no alarm
-    label quiet "3d ago" now                    nothing happened but the events that are marked
-    label unsure 3                              take a label back
+    label quiet "3d ago" now                    only the labelled events happened
+    label unsure 3                              remove the label from alarm 3
     """
     from motefuse.head import requests
 
@@ -52,17 +55,22 @@ def label(
             )
         request = requests.Label(review, [number for span in spans for number in span])
     elif len(what) == 2:
-        request = requests.Label(review, start=_moment(what[0], False), end=_moment(what[1], True))
+        request = requests.Label(
+            review, start=_moment(what[0], is_end=False), end=_moment(what[1], is_end=True)
+        )
     else:
         raise click.UsageError(
-            "Give alarms' numbers, or a start and an end. Put a time with a space in quotes."
+            "Give alarm numbers, or a start and an end time. Put quotes around a time that has a space."
         )
     ask(address, cluster, request)
     click.echo(f"Marked as {review}.")
 
 
 def _moment(text: str, is_end: bool) -> datetime:
-    """In this machine's zone, unless it has an offset. An end that is only a date takes in that day."""
+    """Parse a time, which is in this machine's zone unless it has an offset.
+
+    An end that is only a date includes that whole day, but does not reach into the future.
+    """
     now, text = datetime.now(UTC), text.strip()
     if text.lower() == "now":
         return now

@@ -10,7 +10,10 @@ from motefuse_deploy import flags
 @click.command()
 @click.argument("file", type=flags.INPUT)
 def notify(file: Path) -> None:
-    """Send a test notice to each webhook in a file for `run --notify`."""
+    """Send a test notice to each webhook.
+
+    FILE is the TOML file of webhooks that you give to `run --notify`. Its ping_url is tested too.
+    """
     from datetime import UTC, datetime
 
     import msgspec
@@ -24,7 +27,7 @@ def notify(file: Path) -> None:
     for webhook, content in [*((hook, notice) for hook in settings.webhooks), *pings]:
         try:
             deliver(webhook, content)
-            click.echo(f"{webhook.host} took the {'notice' if content else 'ping'}.")
+            click.echo(f"{webhook.host} accepted the {'notice' if content else 'ping'}.")
         except DeliveryError as error:
             click.echo(str(error), err=True)
             failed = True

@@ -14,11 +14,23 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("channel", default="")
-@click.option("--for", "seconds", type=flags.Duration(least=1), default="30m", show_default=True)
+@click.option(
+    "--for",
+    "seconds",
+    type=flags.Duration(least=1),
+    default="30m",
+    show_default=True,
+    help="How long to pause, as in 30m or 2h.",
+)
 @flags.broker_flags
 @flags.cluster_flag
 def pause(channel: str, seconds: float, address: "Address", cluster: str) -> None:
-    """Ignore a channel, or the whole cluster, for a time. Its baseline starts afresh afterwards."""
+    """Ignore a channel, or the whole cluster, for a time.
+
+    Use this while you clean or calibrate a sensor. CHANNEL is the channel to pause; without it, all are
+    paused. A paused channel raises no alarm, even past a hard limit. Afterwards, its baseline starts again
+    from the level that it has then.
+    """
     from motefuse.head.requests import Pause
     from motefuse_deploy.operating.cluster_state import local_time
 

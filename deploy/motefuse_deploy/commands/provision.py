@@ -14,17 +14,49 @@ from motefuse_deploy import flags
     "--output",
     type=click.Path(file_okay=False, path_type=Path),
     required=True,
-    help="The folder to keep.",
+    help="The folder to write. Keep it: later runs reuse its keys and passwords.",
 )
 @click.option(
-    "--host", "hosts", multiple=True, required=True, help="The broker's name or address. Repeat for more."
+    "--host",
+    "hosts",
+    multiple=True,
+    required=True,
+    help="A host name or IP address by which clients reach the broker. Repeat for more.",
 )
-@click.option("--port", type=click.IntRange(1, 65_535), help="[default: as before, or 8883]")
-@click.option("--bind", metavar="ADDRESS", help="Where the broker listens.  [default: as before, or 0.0.0.0]")
-@click.option("--cluster", "clusters", metavar="NAME", multiple=True, help="Add a cluster.  [default: main]")
-@click.option("--revoke", metavar="NODE", multiple=True, help="Take a node's password away.")
-@click.option("--restore", metavar="NODE", multiple=True, help="Give a revoked node a new one.")
-@click.option("--install-dir", help="The files' place on the head.  [default: as before, or /etc/motefuse]")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65_535),
+    help="The broker's TLS port.  [default: the last run's, or 8883]",
+)
+@click.option(
+    "--bind",
+    metavar="ADDRESS",
+    help="The address on which the broker listens.  [default: the last run's, or 0.0.0.0]",
+)
+@click.option(
+    "--cluster",
+    "clusters",
+    metavar="NAME",
+    multiple=True,
+    help="Add users for this cluster of nodes. Repeat for more.  [default: main]",
+)
+@click.option(
+    "--revoke",
+    metavar="NODE",
+    multiple=True,
+    help="Remove this node's access to the broker. Repeat for more.",
+)
+@click.option(
+    "--restore",
+    metavar="NODE",
+    multiple=True,
+    help="Give a revoked node access again, with a new password. Repeat for more.",
+)
+@click.option(
+    "--install-dir",
+    help="The folder on the head that you will copy the files to.  [default: the last run's, or "
+    "/etc/motefuse]",
+)
 def provision(
     site: Path,
     output: Path,
@@ -34,7 +66,11 @@ def provision(
     install_dir: str | None,
     **changes: tuple[str, ...],
 ) -> None:
-    """Write certificates, passwords and configuration for a secure broker and head."""
+    """Write the files for a secure broker and head.
+
+    These are TLS certificates, passwords, an access list, mosquitto.conf and a systemd unit, for the nodes in
+    a SITE file or a BUNDLE. Run it again on the same folder to add or revoke nodes; existing passwords stay.
+    """
     from motefuse.bundle import Bundle, is_bundle
     from motefuse.site.schema import load_site
     from motefuse_deploy.provisioning import config_folder

@@ -17,16 +17,20 @@ _STILL_PUSHING = 3
 
 @click.command()
 @click.argument("bundle", type=flags.INPUT, required=False)
-@click.option("--rollback", is_flag=True, help="Return to the bundle before, or give up a push.")
 @click.option(
-    "--force", is_flag=True, help="Switch even if that drops a hard limit, ends an alarm, or is unknown."
+    "--rollback", is_flag=True, help="Go back to the previous bundle, or cancel a push that is under way."
+)
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Switch even if the new bundle drops a hard limit, would end an alarm, or would decide unknown.",
 )
 @click.option(
     "--wait",
     type=flags.Duration(),
     default="3h",
     show_default=True,
-    help="For the nodes. The head goes on by itself.",
+    help="How long to wait for the switch. After that, the head finishes the push by itself.",
 )
 @flags.broker_flags
 @flags.clusters_flag
@@ -38,9 +42,10 @@ def push(
     address: "Address",
     clusters: tuple[str, ...],
 ) -> None:
-    """Send a bundle to the head, which changes over to it with no blind spell.
+    """Send a new bundle to a running head.
 
-    The exit status is 3 if the head is still waiting for a node when --wait is over.
+    The head passes the rules of BUNDLE on to the nodes, and keeps detecting with the old bundle until they
+    are ready. The exit status is 3 if the head has not switched when --wait runs out.
     """
     from motefuse.head.requests import MOST_PUSH_BYTES
     from motefuse.mqtt import topics

@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 @flags.json_flag
 @flags.log_flags
 def rehearse(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogOptions") -> None:
-    """Play a log through real nodes, broker and head, and compare with `predict`."""
+    """Check that the live network decides as `predict` does.
+
+    This plays each LOG through MicroPython nodes, an MQTT broker and a head that runs BUNDLE, all on this
+    machine and faster than real time. It fails if any decision, or the number of messages, differs.
+    """
     from motefuse.bundle import Bundle
     from motefuse_deploy import rehearsal
     from motefuse_trainer.api import read_recording

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 @flags.broker_flags
 @flags.cluster_flag
 def resume(channel: str, address: "Address", cluster: str) -> None:
-    """End a channel's pause, or all of a cluster's, now."""
+    """End a pause now.
+
+    CHANNEL is the channel to resume. Without it, every pause in the cluster ends.
+    """
     from motefuse.head.requests import Resume
 
     ask(address, cluster, Resume(channel))

@@ -17,13 +17,18 @@ _STATUSES = {"better": 0, "not better": 3, "too few events": 4}
 @click.option(
     "-o", "--output", type=flags.OUTPUT, required=True, help="The bundle to write, if it is better."
 )
-@click.option("--site", type=flags.INPUT, help="A site file.  [default: the bundle's]")
-@click.option("--force", is_flag=True, help="Write it even if it is not shown to be better.")
+@click.option(
+    "--site", type=flags.INPUT, help="The site file to train with.  [default: the one in the bundle]"
+)
+@click.option("--force", is_flag=True, help="Write the new bundle even if it is not shown to be better.")
 @flags.json_flag
 def retrain(
     bundle: Path, logs: tuple[Path, ...], output: Path, site: Path | None, force: bool, as_json: bool
 ) -> None:
-    """Fit again to a bundle's own logs and new ones, and compare the two on the latest data.
+    """Train again with new data, and keep the result if better.
+
+    This fits a new bundle to the logs that BUNDLE was trained on and to each LOG, and compares the two
+    bundles on the latest data, which neither was fitted to.
 
     The exit status is 0 if the new one is better, 3 if it is not, and 4 with too few events to tell.
     """

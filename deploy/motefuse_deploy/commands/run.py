@@ -9,7 +9,7 @@ import click
 
 from motefuse_deploy import flags
 
-# Those of Home Assistant's binary sensors for which `on` can mean an alarm.
+# The device classes of Home Assistant's binary sensors for which `on` can mean an alarm.
 DEVICE_CLASSES = [
     "problem",
     "safety",
@@ -38,13 +38,23 @@ DEVICE_CLASSES = [
 @click.command()
 @click.argument("bundle", type=flags.INPUT, required=False)
 @click.option(
-    "--site", type=flags.INPUT, help="With no bundle: record this site's readings, with its hard limits."
+    "--site",
+    type=flags.INPUT,
+    help="Run with this site file and no bundle: record the readings, and alarm only on hard limits.",
 )
 @flags.broker_flag
 @click.option(
-    "--cluster", "clusters", metavar="NAME[=BUNDLE]", multiple=True, default=["main"], show_default=True
+    "--cluster",
+    "clusters",
+    metavar="NAME[=BUNDLE]",
+    multiple=True,
+    default=["main"],
+    show_default=True,
+    help="A cluster of nodes to decide for. Add =BUNDLE to give it a bundle of its own. Repeat for more.",
 )
-@click.option("--name", help="This head's name in its status topic.  [default: the host's]")
+@click.option(
+    "--name", help="This head's name, which appears in its MQTT status topic.  [default: the host name]"
+)
 @click.option(
     "--state-dir",
     type=click.Path(file_okay=False, path_type=Path),
@@ -57,18 +67,35 @@ DEVICE_CLASSES = [
     metavar="CLASS",
     type=click.Choice(DEVICE_CLASSES),
     envvar="MOTEFUSE_HOME_ASSISTANT",
-    help="Appear in Home Assistant, as a sensor of this class, such as problem or occupancy.",
+    show_envvar=True,
+    help="Announce each cluster to Home Assistant as a binary sensor of this device class, such as"
+    " problem, smoke or occupancy.",
 )
-@click.option("--discovery-prefix", default="homeassistant", show_default=True, help="Home Assistant's.")
-@click.option("--notify", type=flags.INPUT, envvar="MOTEFUSE_NOTIFY", help="A TOML file of webhooks to call.")
+@click.option(
+    "--discovery-prefix",
+    default="homeassistant",
+    show_default=True,
+    help="The topic prefix for Home Assistant's MQTT discovery.",
+)
+@click.option(
+    "--notify",
+    type=flags.INPUT,
+    envvar="MOTEFUSE_NOTIFY",
+    show_envvar=True,
+    help="A TOML file of webhooks to call on an alarm, or when the decision stays unknown.",
+)
 @click.option(
     "--record-mb",
     type=click.FloatRange(0, 1e6),
     default=400,
     show_default=True,
-    help="The most disk for recordings.",
+    help="The disk space for recordings, in MB. When it is full, the oldest are deleted.",
 )
-@click.option("--metrics-port", type=click.IntRange(1, 65_535), help="Serve Prometheus metrics on loopback.")
+@click.option(
+    "--metrics-port",
+    type=click.IntRange(1, 65_535),
+    help="Serve Prometheus metrics on this port of 127.0.0.1.",
+)
 @flags.runtime_flag
 def run(
     bundle: Path | None,
@@ -84,10 +111,14 @@ def run(
     runtime: str,
     **settings: Any,
 ) -> None:
-    """Run the head: fuse the nodes' reports, and publish decisions."""
+    """Run the head, which turns the nodes' reports into decisions.
+
+    BUNDLE is a file from `train`. The head publishes alarm, clear or unknown for each cluster over MQTT, and
+    runs until it is stopped. If you have no log to train on yet, give --site in place of BUNDLE.
+    """
     if bool(bundle) == bool(site):
         raise click.UsageError(
-            "Give a bundle to run or, to collect a first log, --site. A bundle holds its site."
+            "Give either a bundle to run, or --site to collect a first log. A bundle already holds its site."
         )
     from motefuse.bundle import Bundle
     from motefuse.head.integrations.home_assistant import HomeAssistant

@@ -12,20 +12,49 @@ from motefuse_deploy.printing import print_rows, say
 @click.command()
 @click.argument("scenario", type=click.Choice(["water", "fire", "gaussian", "target", "energy"]))
 @click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The CSV file to write.")
-@click.option("--rows", type=click.IntRange(min=2))
-@click.option("--sensors", type=click.IntRange(1, 2000), help="For gaussian and target.")
-@click.option("--power", type=click.FloatRange(0, 1e12), help="Of the target.")
 @click.option(
-    "--fewest-reporting", type=click.IntRange(min=0), help="Vary how many of the target's sensors report."
+    "--rows",
+    type=click.IntRange(min=2),
+    help="The number of rows to write.  [default: depends on the scenario]",
 )
-@click.option("--bits", is_flag=True, default=None, help="The target's sensors log their own decisions.")
 @click.option(
-    "--bundle", type=flags.INPUT, help="For energy: an slstm bundle.  [default: one trained on water]"
+    "--sensors",
+    type=click.IntRange(1, 2000),
+    help="For gaussian and target: the number of sensors.  [default: 10 and 100]",
 )
-@click.option("--log", type=flags.INPUT, help="For energy: the log to replay, with --bundle.")
+@click.option(
+    "--power",
+    type=click.FloatRange(0, 1e12),
+    help="For target: the power of the target's signal.  [default: 200]",
+)
+@click.option(
+    "--fewest-reporting",
+    type=click.IntRange(min=0),
+    help="For target: let the number of sensors that report vary between trials, down to this many.",
+)
+@click.option(
+    "--bits",
+    is_flag=True,
+    default=None,
+    help="For target: log each sensor's own decision, 0 or 1, in place of its reading.",
+)
+@click.option(
+    "--bundle",
+    type=flags.INPUT,
+    help="For energy: the slstm bundle to measure.  [default: one trained on a simulated water log]",
+)
+@click.option("--log", type=flags.INPUT, help="For energy: the log to replay through --bundle.")
 @flags.seed_flag
 def simulate(scenario: str, output: Path, **given: Any) -> None:
-    """Write a simulated log, or run the energy experiment."""
+    """Write a simulated log, or run the energy experiment.
+
+    \b
+    water     a water-quality log with contamination events
+    fire      a log of fires, labelled by class
+    gaussian  independent trials of one signal, seen by noisy sensors
+    target    independent trials of a target in a field of sensors
+    energy    no log, but the nodes' battery use in each round, with a plot
+    """
     from motefuse_trainer import scenarios
     from motefuse_trainer.logs.writing import write_csv
 

@@ -18,10 +18,16 @@ _REDRAW_SECONDS = 0.25
 
 @click.command()
 @flags.broker_flags
-@click.option("--cluster", "clusters", metavar="NAME", multiple=True, help="[default: all]")
-@click.option("--once", is_flag=True, help="Print how things stand, and stop.")
+@click.option(
+    "--cluster",
+    "clusters",
+    metavar="NAME",
+    multiple=True,
+    help="Show only this cluster of nodes. Repeat for more.  [default: all]",
+)
+@click.option("--once", is_flag=True, help="Print the current state once, and exit.")
 def watch(address: "Address", clusters: tuple[str, ...], once: bool) -> None:
-    """Show decisions, their reasons and the nodes, live."""
+    """Show each cluster's decision and its nodes, live."""
     from motefuse.mqtt import topics
     from motefuse_deploy.operating.connection import Connection
     from motefuse_deploy.operating.watch_screen import screen
@@ -33,9 +39,19 @@ def watch(address: "Address", clusters: tuple[str, ...], once: bool) -> None:
         shown: list[str] = []
         while not (once and shown):
             if (lines := screen(connection, clusters)) != shown:
-                shown, height = lines, shutil.get_terminal_size().lines - 2
-                if sys.stdout.isatty() and not once:
-                    click.clear()
-                    lines = lines[:height] + [f"and {len(lines) - height} more lines"] * (len(lines) > height)
-                click.echo("\n".join(lines) + "\n" * (not once and not sys.stdout.isatty()))
+                shown = lines
+                _draw(lines, once)
             connection.wait(lambda: once, _REDRAW_SECONDS)
+
+
+def _draw(lines: list[str], once: bool) -> None:
+    if once:
+        click.echo("\n".join(lines))
+    elif sys.stdout.isatty():
+        height = shutil.get_terminal_size().lines - 2
+        click.clear()
+        click.echo("\n".join(lines[:height]))
+        if len(lines) > height:
+            click.echo(f"and {len(lines) - height} more lines")
+    else:
+        click.echo("\n".join(lines) + "\n")  # a blank line separates the updates

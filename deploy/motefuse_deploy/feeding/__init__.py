@@ -1,1 +1,1 @@
-"""`feed`: readings from other programs, to the broker."""
+"""The work of the `feed` command: read readings from other programs, and publish them to the broker."""

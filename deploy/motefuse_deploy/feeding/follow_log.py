@@ -1,4 +1,8 @@
-"""The rows that are added to a log, read just as `train` reads that log."""
+"""Follow a growing log, and read each new row in the same way that `train` reads the log.
+
+The log reader needs a header and some rows to work out a file's format. So new lines are appended to an
+excerpt of the file, called the context, and that small file is parsed.
+"""
 
 import logging
 import tempfile
@@ -12,19 +16,19 @@ from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs
 
 POLL_SECONDS = 0.25
-_CONTEXT_BYTES = 1 << 15  # of each end of the file; they show how it is written
+_CONTEXT_BYTES = 1 << 15  # taken from each end of the file
 _LEAST_CONTEXT_ROWS = 20
-_MOST_NEW_BYTES = 1 << 20  # at once; more is history
-_MOST_SINGLE_LINES = 100
-_MARK_BYTES = 256  # before the new ones; if they have changed, the file was rewritten
+_MOST_NEW_BYTES = 1 << 20  # if more arrives in one poll, the file is treated as rewritten
+_MOST_SINGLE_LINES = 100  # how many lines are retried one by one when a batch cannot be parsed
+_MARK_BYTES = 256  # the last bytes read are remembered; if they change, the file was rewritten
 
-Cells = dict[tuple[int, str], float]  # by time and channel
+Cells = dict[tuple[int, str], float]  # readings, keyed by time and channel
 
 _log = logging.getLogger(__name__)
 
 
 def follow(path: Path, options: LogOptions) -> Iterator[Row]:
-    """Rows that are there at the start are old. The file may be replaced or rewritten at any time."""
+    """Yield each row that is added to the file from now on, even if the file is replaced or rewritten."""
     with tempfile.TemporaryDirectory() as folder:
         follower = _Follower(path, Path(folder, path.name), options)
         _log.info("Following %s.", path)
@@ -38,7 +42,8 @@ def follow(path: Path, options: LogOptions) -> Iterator[Row]:
 
 def _line_end(start: bytes) -> bytes:
     end = b"\r" if b"\n" not in start and b"\r" in start.rstrip(b"\r\0") else b"\n"
-    return end + b"\0" if start.startswith(b"\xff\xfe") else end  # UTF-16
+    is_utf16 = start.startswith(b"\xff\xfe")
+    return end + b"\0" if is_utf16 else end
 
 
 class _Follower:
@@ -49,12 +54,13 @@ class _Follower:
         self._context, self._line_end = b"", b"\n"  # lines that are known to be readable
         self._known: Cells = {}
         self._latest: int | None = None  # the time of the last row
-        self._catching_up = False  # with a file that is being written anew
+        self._catching_up = False  # true while a rewritten file repeats rows that were already published
         self._start_over()
         self._latest = max(self._known, default=(None, ""))[0]
         self._catching_up = not self._context
 
     def poll(self) -> Cells:
+        """Return the readings that have been added since the last call."""
         try:
             added = self._added()
             cells = self._start_over() if added is None or (added and not self._known) else self._read(added)
@@ -69,7 +75,7 @@ class _Follower:
         return cells
 
     def _added(self) -> bytes | None:
-        """The new whole lines, as the last may be half written. None if the file has not simply grown."""
+        """Return the complete lines added since the last call, or None if the file was rewritten."""
         with self._path.open("rb") as file:
             file.seek(self._read_to - len(self._mark))
             if (
@@ -82,6 +88,7 @@ class _Follower:
         return added
 
     def _start_over(self) -> Cells:
+        """Rebuild the context from both ends of the file, and return the readings in it."""
         self._catching_up, self._known = self._catching_up or bool(self._known), {}
         with self._path.open("rb") as file:
             start = file.read(_CONTEXT_BYTES)
@@ -89,14 +96,21 @@ class _Follower:
             skipped = max(0, self._path.stat().st_size - 2 * _CONTEXT_BYTES) // 2 * 2
             file.seek(len(start) + skipped)
             rest = file.read()
-        lines = self._whole_lines(rest if skipped else start + rest)
-        self._read_to, self._mark = (len(start) + skipped) * bool(skipped) + len(lines), lines[-_MARK_BYTES:]
-        self._context = self._whole_lines(start) + lines.partition(self._line_end)[2] if skipped else lines
+        if skipped:
+            lines = self._whole_lines(rest)
+            self._read_to = len(start) + skipped + len(lines)
+            # The skip probably ended in the middle of a line, so that line is left out.
+            self._context = self._whole_lines(start) + lines.partition(self._line_end)[2]
+        else:
+            lines = self._context = self._whole_lines(start + rest)
+            self._read_to = len(lines)
+        self._mark = lines[-_MARK_BYTES:]
         if self._line_end[:1] in self._context.strip(b"\r\n\0"):
             self._known = self._parse(self._context)
         return self._known
 
     def _read(self, added: bytes) -> Cells:
+        """Parse new lines. If they fail together, parse them one by one and skip the bad ones."""
         if not added:
             return {}
         try:
@@ -130,6 +144,7 @@ class _Follower:
         return b"".join(content.rpartition(self._line_end)[:2])
 
     def _warn(self, text: str) -> None:
+        """Log the 1st, 2nd, 4th, 8th ... failure, so that a lasting fault does not flood the log."""
         self._failures += 1
         if self._failures.bit_count() == 1:
             _log.warning("%s (%d so far)", text, self._failures)

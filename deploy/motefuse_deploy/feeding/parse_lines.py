@@ -1,4 +1,4 @@
-"""Readings from lines of text: JSON objects, `name=value` pairs, or CSV under a header."""
+"""Parse readings from lines of text: JSON objects, `name=value` pairs, or CSV under a header."""
 
 import csv
 import logging
@@ -17,21 +17,25 @@ _CHUNK_BYTES = 1 << 16
 _TIME = re.compile(r"ts|(?i:date|time|timestamp|datetime|date.time)\b.*")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*|\w+ [-+]?\d*\.\d+")  # alone, or after a name
 _LEADING_TIME = re.compile(r"^\[?\d[\d./-]+[ T]?[\d:.,]*:\d\d[\d.,+:Z-]*\]?[\s,;]+")
-# A value is neither the start of the next pair nor cut at its decimal comma.
+# Matches name=value. An empty value must not swallow the next pair, and a value may have a decimal comma.
 _PAIR = re.compile(r"([^=\s,;][^=]{0,200}?)\s*=\s*((?![^\s=,;]*=)[^\s,;]*(?:,\d+(?![^\s,;]))?|)")
 
 _log = logging.getLogger(__name__)
 
 
 def read_lines(stream: BufferedIOBase, channel: str | None, ignored: Collection[str]) -> Iterator[Row]:
-    """A line that cannot be read is reported and skipped, as one bad poll must not end a feed."""
+    """Yield a row of readings for each line.
+
+    A line that cannot be read is logged and skipped, so that one bad poll does not end the feed. If any was
+    skipped, MotefuseError is raised at the end of the stream.
+    """
     parser, skipped = _Parser(), 0
     for number, raw in enumerate(_raw_lines(stream), 1):
         try:
             line = raw.decode("utf-8-sig").strip(" ")
-            cells = (
-                {} if not line or line.startswith("#") else {channel: line} if channel else parser.parse(line)
-            )
+            cells: Mapping[str, object] = {}
+            if line and not line.startswith("#"):
+                cells = {channel: line} if channel else parser.parse(line)
         except (ValueError, RecursionError, csv.Error) as error:
             skipped += 1
             if skipped.bit_count() == 1:
@@ -50,7 +54,11 @@ def read_lines(stream: BufferedIOBase, channel: str | None, ignored: Collection[
 
 
 def _raw_lines(stream: BufferedIOBase) -> Iterator[bytes]:
-    """Serial probes end a line with a bare CR, after which Python's own readers would wait for more."""
+    """Split a stream into lines as they arrive.
+
+    Some serial probes end a line with a bare CR. Python's own readers would hold such a line back, to see
+    whether an LF follows.
+    """
     rest = b""
     while chunk := stream.read1(_CHUNK_BYTES):
         first, *others = re.split(rb"\r\n?|\n", chunk)
@@ -76,28 +84,27 @@ class _Parser:
         if not self._has_data and self._take_header(line):
             return {}
         if not self._header:
-            raise ValueError("it is neither JSON nor pairs")
+            raise ValueError("it is neither a JSON object nor name=value pairs")
         if (cells := _cells(line, self._delimiter)) == self._header or not any(cells):
             return {}
         if len(cells) != len(self._header):
             if not (self._has_data or any(map(_NUMBER.fullmatch, cells))):
-                return {}  # a preamble
-            raise ValueError(f"it has {len(cells)} cells, and the header {len(self._header)}")
+                return {}  # text before the data
+            raise ValueError(f"it has {len(cells)} cells, but the header has {len(self._header)}")
         row = dict(zip(self._header, cells, strict=True))
         if any(_TIME.fullmatch(name) and not re.search(r"\d", cell) for name, cell in row.items()):
-            return {}  # units, or a total
+            return {}  # a row of units or totals
         self._has_data = True
         return row
 
     def _take_header(self, line: str) -> bool:
-        """A title or a first row of headings gives way to a line that is more like a header."""
+        """Use the line as the CSV header if it looks more like one than any earlier line, such as a title."""
         delimiter = max(",;\t|", key=line.count)
         names = _cells(line, delimiter)
         if any(map(_NUMBER.fullmatch, names)) and not self._header:
             raise MotefuseError(
                 "The first line must be a CSV header, a JSON object, or pairs such as ph=7.1. For bare "
-                "numbers, "
-                "add --channel."
+                "numbers, add --channel."
             )
         wider = len(set(names) - {""}) > len(set(self._header) - {""})
         if any(map(_NUMBER.fullmatch, names)) or not (wider or any(map(_TIME.fullmatch, names))):
@@ -111,7 +118,10 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _reading(cell: object) -> float:
-    """The last comma or point is the decimal mark. 1,234 could be either, so it is a failed read."""
+    """Convert a cell to a reading.
+
+    The last comma or point is the decimal mark. A number such as 1,234 is ambiguous, so it is a failed read.
+    """
     if isinstance(cell, str) and not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell):
         grouped = re.fullmatch(r"([-+]?\d{1,3}(?:([., \u00a0\u202f])\d{3})+)((?!\2)[.,]\d+)", cell)
         cell = (grouped[1].replace(grouped[2], "") + grouped[3] if grouped else cell).replace(",", ".")

@@ -1,1 +1,1 @@
-"""Putting the firmware, wiring, credentials and rules on a board."""
+"""The work of the `flash` command: put the firmware, wiring, credentials and rules on a board."""

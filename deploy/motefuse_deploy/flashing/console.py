@@ -18,18 +18,19 @@ _CODE_SECONDS = 30
 
 
 def find_port() -> str:
+    """Return the serial port of the only USB device that has one."""
     ports = [str(port.device) for port in sorted(list_ports.comports()) if port.vid is not None]
     if not ports:
         raise MotefuseError(
             "No board is on USB. Plug one in with a cable that carries data, or name it with --port."
         )
-    if ports[1:]:
+    if len(ports) > 1:
         raise MotefuseError(f"Several devices are on USB: {', '.join(ports)}. Pick one with --port.")
     return ports[0]
 
 
 class Console:
-    """Stops whatever the board is running."""
+    """A connection to a board's MicroPython prompt. Opening it stops whatever the board is running."""
 
     def __init__(self, port: str, say: Callable[[str], None]) -> None:
         self._port, self._say = port, say
@@ -41,7 +42,7 @@ class Console:
             self.transport.close()
 
     def run(self, code: str) -> str:
-        """What the code prints."""
+        """Run code on the board, and return what it prints."""
         output, error = self.transport.exec_raw(code, _CODE_SECONDS)
         if error:
             raise TransportExecError(output, error.decode())
@@ -70,7 +71,7 @@ class Console:
                 time.sleep(_TRY_SECONDS / 5)
                 continue
             opened = True
-            # mpremote prints what it last heard when it gives up.
+            # When mpremote gives up, it prints the board's last output, which would only confuse here.
             with contextlib.suppress(TransportError, OSError), contextlib.redirect_stdout(io.StringIO()):
                 transport.enter_raw_repl(timeout_overall=_TRY_SECONDS)
                 return transport

@@ -14,7 +14,7 @@ from motefuse_deploy.flashing.console import Console
 from motefuse_deploy.flashing.node_files import MAIN, SIGNATURE
 from motefuse_node import flash_files
 
-OLDEST_MICROPYTHON = (1, 23)  # the first with `tls`
+OLDEST_MICROPYTHON = (1, 23)  # the first version that has the `tls` module
 _BACKUP = "main.py.old"
 _FIRST_READINGS = f"""
 import json, time
@@ -45,7 +45,7 @@ def write_folder(files: Mapping[str, bytes], folder: Path, force: bool) -> None:
 def flash_board(
     files: Mapping[str, bytes], port: str, force: bool, say: Callable[[str], None]
 ) -> dict[str, str]:
-    """Returns a first reading from each sensor, or why there is none."""
+    """Copy the files to a board and restart it. Return each sensor's first reading, or why it failed."""
     try:
         with closing(Console(port, say)) as console:
             _check_micropython(console)
@@ -70,28 +70,30 @@ def _check_micropython(console: Console) -> None:
     if name != "micropython" or version < OLDEST_MICROPYTHON:
         raise MotefuseError(
             f"The board has {name} {version[0]}.{version[1]}, and needs MicroPython "
-            f"{OLDEST_MICROPYTHON[0]}.{OLDEST_MICROPYTHON[1]} or later. Add --micropython IMAGE to install "
-            "it."
+            f"{OLDEST_MICROPYTHON[0]}.{OLDEST_MICROPYTHON[1]} or later. "
+            "Add --micropython IMAGE to install it."
         )
     if not console.value("hasattr(network, 'WLAN')"):
-        raise MotefuseError("The board's MicroPython has no Wi-Fi. A Pico W needs the image for the W.")
+        raise MotefuseError(
+            "The board's MicroPython has no Wi-Fi. A Pico W needs the image that is built for the Pico W."
+        )
 
 
 def _check_main(content: bytes, force: bool, place: str) -> bool:
-    """Whether a `main.py` is ours. One that is not may be replaced only by force."""
+    """Return whether motefuse wrote this main.py. Refuse to replace another program's without `force`."""
     if not (ours := content.startswith(SIGNATURE)) and content.strip() and not force:
         raise MotefuseError(f"{place} has a {MAIN} that motefuse did not write. Add --force to replace it.")
     return ours
 
 
 def _hold(console: Console, force: bool, say: Callable[[str], None]) -> None:
-    """Keep the node from starting until it is whole."""
+    """Write the marker file that keeps the node from starting until all its files are copied."""
     board = console.transport
     present = bytes(board.fs_readfile(MAIN)) if board.fs_exists(MAIN) else b""
     ours = _check_main(present, force, "The board")
     board.fs_writefile(flash_files.HOLD, b"")
     if ours:
-        # Only a reset stops a watchdog.
+        # The old firmware may have started a watchdog, which only a reset stops.
         console.reset_and_reconnect()
     elif present.strip():
         _copy(console, _BACKUP, present)
@@ -99,6 +101,7 @@ def _hold(console: Console, force: bool, say: Callable[[str], None]) -> None:
 
 
 def _copy(console: Console, name: str, content: bytes) -> bool:
+    """Copy and verify one file. Return False if the board already has the same content."""
     board, digest = console.transport, hashlib.sha256(content).digest()
     if board.fs_exists(name) and board.fs_hashfile(name, "sha256") == digest:
         return False

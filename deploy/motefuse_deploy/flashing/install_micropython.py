@@ -13,7 +13,7 @@ from motefuse.errors import MotefuseError
 from motefuse_deploy.flashing.console import find_port
 
 _UF2, _ESP = b"UF2\n", b"\xe9"
-# By the chip id in an image's header: esptool's name for the chip, and where its bootloader goes.
+# Maps the chip id in an image's header to esptool's name for the chip and the bootloader's flash offset.
 _ESP_CHIPS = {0: ("esp32", 0x1000), 5: ("esp32c3", 0), 9: ("esp32s3", 0)}
 _BOOT_SECONDS = 5
 
@@ -58,8 +58,8 @@ def copy_uf2(image: Path, drives: Iterable[Path]) -> None:
     waiting = [drive for drive in drives if _is_pico(drive)]
     if len(waiting) != 1:
         raise MotefuseError(
-            f"{len(waiting)} Picos are waiting for an image, and it takes one. Hold BOOTSEL while you plug "
-            "it in, and open the drive that appears."
+            f"Exactly one Pico must be waiting for an image, but {len(waiting)} are. Hold BOOTSEL while you "
+            "plug it in, and open the drive that appears."
         )
     shutil.copyfile(image, waiting[0] / "micropython.uf2")
 

@@ -1,4 +1,4 @@
-"""The files that make a board one node of a site."""
+"""Build the files that go on a node's board: the firmware, its settings, its rules and main.py."""
 
 import hashlib
 import json
@@ -53,7 +53,11 @@ class Access:
 def node_image(
     node: str, site: Site, folder: Path, network: Network | None, access: Access
 ) -> dict[str, bytes]:
-    """By path on the board. `site`, which is in `folder`, gives the wiring, and `network` the rules."""
+    """Return the content of each of a node's files, keyed by its path on the board.
+
+    `site` gives the wiring, and the paths of its driver files are relative to `folder`. `network`, if there
+    is one, gives the rules and the timing.
+    """
     topics.check_name("node", node)
     topics.check_name("cluster", access.cluster)
     timing = network.site if network else site
@@ -65,7 +69,7 @@ def node_image(
     for name, sensor in _sensors(node, site, timing).items():
         sensors[name] = msgspec.to_builtins(sensor)
         if isinstance(sensor, wiring.File):
-            # By content, so that its name can be neither another's nor a built-in module's.
+            # The module is named by a hash of its content, so it cannot clash with any other module.
             source = (folder / sensors[name].pop("path")).read_bytes()
             sensors[name]["module"] = f"sensor_{hashlib.sha256(source).hexdigest()[:12]}"
             files[f"{sensors[name]['module']}.py"] = source
@@ -89,7 +93,7 @@ def _sensors(node: str, site: Site, timing: Site) -> dict[str, wiring.Sensor]:
     for name in (name for name, own in nodes.items() if own == node):
         if name not in site.channels or (sensor := site.channels[name].sensor) is None:
             raise MotefuseError(
-                f"Channel {name!r} has no sensor. Give --site a file that wires one, as in "
+                f"Channel {name!r} has no sensor. Add one in the site file given to --site, as in "
                 'sensor = { driver = "adc", pin = 34 }.'
             )
         sensors[name] = sensor
@@ -102,7 +106,7 @@ def _settings(node: str, site: Site, timing: Site, sensors: dict[str, Any], acce
         raise MotefuseError("The site file needs period_seconds, the time between readings.")
     if own.sleep:
         _check_sleep(node, timing, sensors)
-    # Just over a heartbeat, so that a healthy node never needs to ping.
+    # The default keepalive is just over a heartbeat, so that a healthy node never needs to ping.
     keepalive = own.keepalive_seconds or max(10, (timing.node_heartbeat_ticks(node) + 1) * period)
     return {
         "node": node,
@@ -133,7 +137,8 @@ def _check_sleep(node: str, timing: Site, sensors: dict[str, Any]) -> None:
             f"Node {node} sleeps, and could be taken for dead while it joins Wi-Fi. Raise grace_ticks to at "
             f"least {_SHORTEST_SLEEP_GRACE_SECONDS} s, and train again."
         )
-    # The RTC's memory has the channels' states and the recorder's readings, as text.
+    # During sleep, the real-time clock's memory must hold each channel's state and the recorder's readings.
+    # The readings are stored as text, which takes 4 bytes for every 3.
     room = (_RTC_BYTES - _RTC_BYTES_A_CHANNEL * len(sensors)) * 3 // (4 * READING_BYTES * len(sensors))
     if timing.node_recorder_ticks(node) > max(0, room):
         raise MotefuseError(
@@ -148,11 +153,11 @@ def _check_sleep(node: str, timing: Site, sensors: dict[str, Any]) -> None:
 
 def _authority(path: Path | None) -> bytes:
     if path is None:
-        raise MotefuseError("A board trusts no certificate by itself. Give the broker's authority with --ca.")
+        raise MotefuseError("A board has no built-in certificate authorities. Give the broker's with --ca.")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         context.load_verify_locations(path)
         (certificate,) = context.get_ca_certs(binary_form=True)
     except (ssl.SSLError, ValueError) as error:
-        raise MotefuseError(f"{path} must hold the certificate of one authority, as PEM.") from error
+        raise MotefuseError(f"{path} must be a PEM file with exactly one authority's certificate.") from error
     return certificate

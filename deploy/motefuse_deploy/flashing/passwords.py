@@ -1,4 +1,7 @@
-"""A node's passwords: from a file, the environment or a prompt. Never from a flag, which others can see."""
+"""Get a node's passwords from a file, the environment or a prompt.
+
+There is no flag for a password, because other users of the machine can see a command line.
+"""
 
 import os
 import sys
@@ -19,7 +22,7 @@ class _Secrets(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def find_passwords(file: Path | None, wifi: str, user: str | None) -> tuple[str, str | None]:
-    """For the Wi-Fi, and for the broker if it has a user."""
+    """Return the Wi-Fi password, and the broker's password if the broker's URL has a user."""
     try:
         given = msgspec.toml.decode(file.read_text("utf-8-sig"), type=_Secrets) if file else _Secrets()
     except ValueError:

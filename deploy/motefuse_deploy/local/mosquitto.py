@@ -1,4 +1,4 @@
-"""A mosquitto of our own, on loopback, for as long as a block of code runs."""
+"""Run a temporary mosquitto broker on loopback, for rehearsals, tests and benchmarks."""
 
 import socket
 import tempfile
@@ -15,7 +15,8 @@ from motefuse_deploy.local.processes import Child, running
 HOST = "127.0.0.1"
 _START_SECONDS = 30
 _PORT_ATTEMPTS = 5
-# `user root` only stops a broker that root starts from changing user, which would let it outlive us.
+# `user root` matters only when root starts the broker. It stops mosquitto from switching to another user,
+# which would cancel the signal that kills it when this process dies.
 _SETTINGS = """\
 listener {port} {host}
 allow_anonymous true
@@ -39,7 +40,10 @@ class Broker:
 
 @contextmanager
 def loopback_broker(port: int | None = None, settings: str = "") -> Iterator[Broker]:
-    """On a free port unless given one. `settings` are further lines of mosquitto.conf."""
+    """Run a broker for the length of a `with` block.
+
+    It listens on `port`, or on a free port if none is given. `settings` are extra lines for mosquitto.conf.
+    """
     program = find_programs.mosquitto()
     with tempfile.TemporaryDirectory(prefix="motefuse-broker-") as folder:
         config, log = Path(folder, "mosquitto.conf"), Path(folder, "log")
@@ -61,7 +65,10 @@ def free_port() -> int:
 
 
 def _starts(child: Child) -> bool:
-    """Goes by its log, as whatever answers on the port might be some other program."""
+    """Wait until the broker has started or exited, and return whether it started.
+
+    This reads its log, because a connection to the port might be answered by some other program.
+    """
     deadline = time.monotonic() + _START_SECONDS
     while child.process.poll() is None:
         if b" running\n" in child.log.read_bytes():

@@ -12,8 +12,9 @@ from types import FrameType
 
 from motefuse.errors import MotefuseError
 
-# Only Linux can tie a child's life to ours, which covers SIGKILL. A launcher does it, because `preexec_fn`
-# would run Python in a fork of a process that has threads. 1 is PR_SET_PDEATHSIG, and 9 is SIGKILL.
+# On Linux, a child can ask to be killed when its parent dies, even if the parent dies by SIGKILL. A small
+# launcher asks for that, because `preexec_fn` is unsafe in a process that has threads. In the prctl call,
+# 1 is PR_SET_PDEATHSIG and 9 is SIGKILL.
 _TIE = "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.argv[1], sys.argv[1:])"
 _LAUNCHER = [sys.executable, "-I", "-S", "-c", _TIE] if sys.platform == "linux" else []
 
@@ -39,13 +40,16 @@ class Child:
         return content
 
     def finish(self) -> None:
-        """Close its input, and wait for it to end well."""
+        """Close the child's input and wait for it to exit. Raise MotefuseError if its status is not 0."""
         self._stdin.close()
         if self.process.wait() != 0:
             raise self.failure()
 
     def failure(self, printed: bytes = b"") -> MotefuseError:
-        """Wait for it to end. `printed` is the start of a message on its standard output."""
+        """Wait for the child to exit, and return an error that quotes its last lines of output.
+
+        `printed` is the start of an error message that has already been read from its standard output.
+        """
         with suppress(BrokenPipeError):
             self._stdin.close()
         if printed:
@@ -60,7 +64,10 @@ class Child:
 def running(
     name: str, command: Sequence[str | Path], log: Path, environment: Mapping[str, str] | None = None
 ) -> Iterator[Child]:
-    """The child has a session of its own, so that Ctrl-C reaches only us, and we end it."""
+    """Run a command for the length of a `with` block, and kill it at the end.
+
+    The child gets a session of its own, so Ctrl-C reaches only this process, which then cleans up.
+    """
     with _exiting_on_termination():
         if not shutil.which(command[0]):
             raise MotefuseError(
@@ -79,14 +86,15 @@ def running(
             yield Child(name, process, log)
         finally:
             process.kill()
-            # Leaving `process` reaps it and closes its pipes, which fails if one holds unsent bytes.
+            # Popen's context manager waits for the child and closes its pipes. Closing a pipe that still
+            # holds unsent bytes raises BrokenPipeError.
             with suppress(BrokenPipeError), process:
                 pass
 
 
 @contextmanager
 def _exiting_on_termination() -> Iterator[None]:
-    """By default these signals end Python without running any `finally`."""
+    """Turn SIGTERM and SIGHUP into SystemExit. By default they end Python without running `finally`."""
     in_main_thread = threading.current_thread() is threading.main_thread()
     fatal = [
         n for n in (signal.SIGTERM, signal.SIGHUP) if in_main_thread and signal.getsignal(n) == signal.SIG_DFL

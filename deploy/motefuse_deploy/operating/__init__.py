@@ -1,1 +1,1 @@
-"""What an operator does to a running head, through its broker."""
+"""The work of the commands that watch and control a running head through its broker."""

@@ -1,4 +1,8 @@
-"""What a broker lets a user and a head do, found out without changing what the head does."""
+"""Find out what the broker allows this user and the head to do, for `doctor`.
+
+MQTT has no way to ask for permissions, so these checks publish probe messages. No probe is retained, or
+changes what a head does.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,24 +14,25 @@ from motefuse_deploy.operating.cluster_state import View
 from motefuse_deploy.operating.connection import ANSWER_SECONDS, Connection
 from motefuse_node.config import OFFLINE
 
-_PROBE = "-doctor-"  # in place of a node's or a head's name
+_PROBE = "-doctor-"  # stands for a node's or a head's name in the probes' topics
 _ECHO_SECONDS, _ANSWER_SECONDS = 1.0, 5.0
 ACCESS_LIST = "Allow it in the broker's access list; `motefuse provision` writes one."
 
 
 class Finding(NamedTuple):
-    well: bool
+    passed: bool
     text: str
 
 
 def _may_publish(connection: Connection, forbidden: list[str], topic: str, payload: bytes = b"{}") -> bool:
-    """Nothing that is sent is retained, or changes what a head does."""
+    """Publish a probe, and return whether the broker accepted it."""
     forbidden.clear()
     connection.link.publish(topic, payload, retain=False)
     return connection.wait(lambda: connection.link.flushed, ANSWER_SECONDS) and not forbidden
 
 
 def _unheard(connection: Connection, expected: list[str]) -> list[str]:
+    """Wait briefly, and return the expected topics on which no message has arrived."""
     connection.wait(lambda: connection.latest.keys() >= set(expected), _ECHO_SECONDS)
     return [topic for topic in expected if topic not in connection.latest]
 
@@ -45,7 +50,8 @@ def permissions(connection: Connection, view: View, forbidden: list[str]) -> Ite
         return
     if operates and not answers:
         return
-    # With no head alive, the user is taken for the head's. What it would say of itself is then true.
+    # No head is alive, so check whether this user could be the head. The probes say that the decision is
+    # unknown and that a head is offline, which is true at this point.
     unknown = msgspec.json.encode(
         {"decision": "unknown", "probability": None, "seq": None, "because": [], "missing": []}
     )
@@ -64,19 +70,23 @@ def permissions(connection: Connection, view: View, forbidden: list[str]) -> Ite
             f"topics. If it is meant for the head: {ACCESS_LIST}",
         )
         return
-    for topic in refused + [topics.answer(cluster)] * (not answers):
+    if not answers:
+        refused.append(topics.answer(cluster))
+    for topic in refused:
         yield Finding(
             False,
             f"The broker forbids this user to publish to {topic.replace(_PROBE, '+')}, as a head must. "
             f"{ACCESS_LIST}",
         )
-    # A broker grants a forbidden subscription and sends nothing, so only an echo shows that reading is
-    # allowed.
-    connection.link.subscribe([topics.report(cluster, _PROBE)])
-    echoes = [topics.decision(cluster)] * (topics.decision(cluster) not in refused)
-    echoes += [
-        topic for topic in [topics.report(cluster, _PROBE)] if _may_publish(connection, forbidden, topic)
-    ]
+    # A broker accepts a forbidden subscription and then sends nothing. So the only proof that a topic may
+    # be read is that a probe comes back on it.
+    report_topic = topics.report(cluster, _PROBE)
+    connection.link.subscribe([report_topic])
+    echoes = []
+    if topics.decision(cluster) not in refused:
+        echoes.append(topics.decision(cluster))
+    if _may_publish(connection, forbidden, report_topic):
+        echoes.append(report_topic)
     for topic in _unheard(connection, echoes):
         yield Finding(
             False,
@@ -86,7 +96,7 @@ def permissions(connection: Connection, view: View, forbidden: list[str]) -> Ite
 
 
 def _live_head(connection: Connection, view: View, name: str, operates: bool) -> Iterator[Finding]:
-    """Its own permissions show only in what comes of them."""
+    """Check a running head's permissions indirectly, by whether its messages and answers arrive."""
     cluster, expected = view.cluster, [topics.decision(view.cluster)]
     if operates and view.status and view.status.discovery:
         expected.append(view.status.discovery)

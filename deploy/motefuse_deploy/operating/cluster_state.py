@@ -1,4 +1,7 @@
-"""What the retained topics say of a cluster, read as a careful subscriber would."""
+"""Read a cluster's current state from its retained MQTT messages.
+
+A decision counts as `unknown` if it has expired, or if its head is offline.
+"""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,6 +15,8 @@ from motefuse_node.config import OFFLINE, ONLINE
 
 
 class Heard(msgspec.Struct):
+    """The fields of a decision message that the commands use."""
+
     time: Moment
     expires: Moment
     seq: int | None
@@ -23,6 +28,8 @@ class Heard(msgspec.Struct):
 
 
 class NodeStatus(msgspec.Struct):
+    """The fields of a node's status message that the commands use."""
+
     rules: int | None
     refused: str | None = None
     safe_mode: bool = False
@@ -35,10 +42,8 @@ class View:
     cluster: str
     heard: Heard | None  # the last decision
     status: ClusterStatus | None
-    absence: str  # why there is no live head behind these; empty if there is
-    online_head: (
-        str | None
-    )  # one that has served the cluster and says that it is there, whatever can be seen of it
+    absence: str  # why no live head is deciding for the cluster; empty if one is
+    online_head: str | None  # the cluster's head if it says that it is online, even with no decision
 
     @classmethod
     def of(cls, connection: Connection, cluster: str) -> "View":

@@ -1,4 +1,4 @@
-"""`doctor`: checks the broker, credentials, permissions, bundle and nodes, and names each fix."""
+"""The checks of the `doctor` command. Each failed check says how to fix the fault."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -34,6 +34,7 @@ def _check_bundle(path: Path) -> _Expected:
 
 
 def examine(address: Address, clusters: Sequence[str], path: Path | None) -> Iterator[Finding]:
+    """Run every check, and yield the findings as they come. `path` is the bundle that should be running."""
     bundle = None
     if path:
         try:
@@ -50,11 +51,8 @@ def examine(address: Address, clusters: Sequence[str], path: Path | None) -> Ite
         except MotefuseError as error:
             yield Finding(False, str(error))
             return
-        yield Finding(
-            True,
-            f"The broker at {address} admits "
-            f"{f'the user {address.user}' if address.user else 'anyone, with no password'}.",
-        )
+        who = f"the user {address.user}" if address.user else "anyone, with no password"
+        yield Finding(True, f"The broker at {address} accepts {who}.")
         connection.settle()
         yield from (
             Finding(False, f"The broker forbids this user to {action}. {ACCESS_LIST}") for action in forbidden
@@ -84,14 +82,15 @@ def _cluster(view: View, bundle: _Expected | None) -> Iterator[Finding]:
     for name, how in view.status.drift.items() if view.status else ():
         yield Finding(
             False,
-            f"Channel {name!r} {how}. Check its sensor; if that is sound, label and `motefuse retrain`.",
+            f"Channel {name!r} {how}. Check its sensor. If the sensor works, label the recent alarms "
+            "and run `motefuse retrain`.",
         )
 
 
 def _nodes(connection: Connection, view: View, bundle: _Expected | None) -> Iterator[Finding]:
     status = None if view.absence else view.status
     site = bundle.site if bundle else Site()
-    # With a live head on another bundle, the nodes are right to follow that one.
+    # If the live head runs another bundle, the nodes should have that bundle's rules, so do not compare.
     current = bundle and (status is None or status.model == bundle.id)
     expected = bundle.rule_ids if bundle and current else {}
     for node in status.nodes if status else site.own_nodes():
@@ -121,18 +120,19 @@ def _nodes(connection: Connection, view: View, bundle: _Expected | None) -> Iter
                 "sensor and its valid range.",
             )
         else:
-            yield Finding(True, f"Node {node} is {'paused' if health == 'paused' else 'well'}.")
+            yield Finding(True, f"Node {node} is {'paused' if health == 'paused' else 'healthy'}.")
 
 
 def _silence(node: str, own: NodeStatus | None, payload: bytes | None, site: Site, cluster: str) -> str:
+    """Return the likeliest reason that a node is silent, and what to check."""
     if sources := [
         one.source.route().of(cluster).topic
         for one in site.channels.values()
         if one.node == node and one.source
     ]:
         return (
-            f"Nothing fresh has come on {sources[0]}; a retained value is not enough. Wait for one tick; "
-            "then check the topic, and that the head may read it."
+            f"No new message has arrived on {sources[0]}, and a retained one does not count. Wait for one "
+            "tick. Then check the topic, and that the head may read it."
         )
     if payload == OFFLINE:
         return "The broker has lost it. Check its power and its Wi-Fi."

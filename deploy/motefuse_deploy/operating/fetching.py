@@ -1,4 +1,4 @@
-"""`fetch`: adding what a head has recorded since the last time to a file on the workstation."""
+"""Download a head's new recordings, and add them to a file on the workstation."""
 
 from pathlib import Path
 
@@ -8,7 +8,10 @@ from motefuse_deploy.operating.connection import Operator
 
 
 def fetch(operator: Operator, cluster: str, path: Path) -> tuple[int, int]:
-    """The entries added, and those left out as damaged. Cut off, it carries on the next time."""
+    """Return the number of entries added, and the number left out because they were damaged.
+
+    Progress is saved in the file, so an interrupted fetch resumes on the next call.
+    """
     added = damaged = 0
     identity = operator.ask(cluster, requests.Fetch(flush=True), requests.Page).identity
     with recordings.opened(path) as file:

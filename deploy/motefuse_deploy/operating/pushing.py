@@ -1,4 +1,4 @@
-"""`push`: sending a bundle to a head, and following its nodes until the cluster has switched."""
+"""Send a bundle to a head, and show the nodes' progress until the cluster has switched to it."""
 
 import hashlib
 import time
@@ -20,7 +20,10 @@ _PROGRESS = {
 
 
 def send(operator: Operator, cluster: str, content: bytes, force: bool = False) -> str:
-    """Returns the bundle's id once the head has checked and saved it. It starts again if the head does."""
+    """Upload a bundle in parts, and return its id once the head has checked and saved it.
+
+    Each receipt says how much the head has, so the upload starts again if the head restarts.
+    """
     digest, receipt = hashlib.sha256(content).hexdigest(), Receipt()
     while receipt.bundle is None:
         if receipt.received == len(content):
@@ -33,6 +36,7 @@ def send(operator: Operator, cluster: str, content: bytes, force: bool = False) 
 
 
 def send_back(operator: Operator, cluster: str, force: bool) -> str:
+    """Ask the head to roll back, and return the id of the bundle that it goes back to."""
     previous = operator.ask(cluster, requests.Status(), ClusterStatus).previous or ""
     while (accepted := operator.ask(cluster, requests.Rollback(previous, force), Receipt).bundle) is None:
         operator.wait(lambda: False, _POLL_SECONDS)
@@ -42,7 +46,10 @@ def send_back(operator: Operator, cluster: str, force: bool) -> str:
 def follow(
     operator: Operator, bundles: dict[str, str], seconds: float, say: Callable[[str], None]
 ) -> Sequence[str]:
-    """`bundles` has each cluster's. Returns the clusters that have not switched within this time."""
+    """Report progress until each cluster runs the bundle whose id `bundles` gives for it.
+
+    Return the clusters that have not switched after `seconds`.
+    """
     deadline, left = time.monotonic() + seconds, dict(bundles)
     shown: dict[tuple[str, str], str] = {}
     while True:
@@ -57,7 +64,9 @@ def follow(
                 nodes = dict(status.pushing.nodes)
                 if (objection := status.pushing.objection) and shown.get((cluster, "")) != objection:
                     shown[cluster, ""] = objection
-                    say(f"{cluster}: waiting, as {objection}. To switch anyway, push again with --force.")
+                    say(
+                        f"{cluster}: waiting, because {objection}. To switch anyway, push again with --force."
+                    )
             else:
                 raise MotefuseError(
                     f"The change to {bundle} was given up, and {cluster} runs {status.model}. The head's log "

@@ -1,20 +1,21 @@
-"""`watch`: clusters, their reasons and their nodes, as text."""
+"""Format the `watch` command's screen: each cluster's decision, its reasons and its nodes."""
 
 from collections.abc import Iterator, Sequence
 
 import click
 
+from motefuse.head.requests import ClusterStatus
 from motefuse.mqtt import topics
 from motefuse_deploy.operating.cluster_state import NodeStatus, View, local_time
 from motefuse_deploy.operating.connection import Connection
 from motefuse_deploy.printing import printable
 
-_COLOURS = {"alarm": "red", "unknown": "yellow", "clear": "green"}  # the most urgent first
-_MOST_DETAILED = 8  # clusters; with more, healthy nodes are left out
+_COLOURS = {"alarm": "red", "unknown": "yellow", "clear": "green"}
+_MOST_DETAILED = 8  # with more clusters than this, healthy nodes are not listed
 
 
 def screen(connection: Connection, clusters: Sequence[str]) -> list[str]:
-    """With no clusters named, all that the broker knows."""
+    """Return the screen's lines, alarms first. If `clusters` is empty, show every cluster at the broker."""
     if not connection.link.up:
         return [f"{_word('unknown')}  no connection to the broker: {printable(connection.link.fault)}"]
     found = {topic.split("/")[1] for topic in connection.latest if topic.endswith(f"/{topics.DECISION}")}
@@ -40,28 +41,38 @@ def _lines(connection: Connection, view: View, detailed: bool) -> Iterator[str]:
     )
     notes = [f"because of {', '.join(heard.because)}"] if heard.because else []
     if status:
-        notes += [f"missing {', '.join(status.missing)}"] * bool(status.missing)
-        notes += ["not acknowledged"] * status.unacknowledged
-        notes += ["collecting, with hard limits only"] * (not status.trained)
-        notes += [f"collecting until {local_time(until)}" for until in [status.collecting_until] if until]
-        notes += [
-            f"{'everything' if name == '*' else name} is paused until {local_time(until)}"
-            for name, until in status.paused.items()
-        ]
-        notes += [f"drift: {name} {how}" for name, how in status.drift.items()]
-        notes += [f"changing to bundle {status.pushing.bundle}"] if status.pushing else []
+        notes += _status_notes(status)
         width = max(map(len, status.nodes), default=0)
         for node, health in status.nodes.items():
             if detailed or health != "ok":
-                own = connection.decoded(topics.node_status(view.cluster, node), NodeStatus) or NodeStatus(
-                    None
-                )
-                extras = [
-                    f"{value:g} {unit}"
-                    for value, unit in ((own.signal_dbm, "dBm"), (own.battery_volts, "V"))
-                    if value
-                ]
-                notes.append(
-                    f"node {node:{width}}  {', '.join([health, *extras, *['safe mode'] * own.safe_mode])}"
-                )
+                own = connection.decoded(topics.node_status(view.cluster, node), NodeStatus)
+                notes.append(f"node {node:{width}}  {', '.join([health, *_node_notes(own)])}")
     yield from (f"{'':9}{printable(note)}" for note in notes)
+
+
+def _status_notes(status: ClusterStatus) -> Iterator[str]:
+    if status.missing:
+        yield f"missing {', '.join(status.missing)}"
+    if status.unacknowledged:
+        yield "not acknowledged"
+    if not status.trained:
+        yield "collecting, with hard limits only"
+    if status.collecting_until:
+        yield f"collecting until {local_time(status.collecting_until)}"
+    for name, until in status.paused.items():
+        yield f"{'everything' if name == '*' else name} is paused until {local_time(until)}"
+    for name, how in status.drift.items():
+        yield f"drift: {name} {how}"
+    if status.pushing:
+        yield f"changing to bundle {status.pushing.bundle}"
+
+
+def _node_notes(status: NodeStatus | None) -> Iterator[str]:
+    if status is None:
+        return
+    if status.signal_dbm:
+        yield f"{status.signal_dbm:g} dBm"
+    if status.battery_volts:
+        yield f"{status.battery_volts:g} V"
+    if status.safe_mode:
+        yield "safe mode"

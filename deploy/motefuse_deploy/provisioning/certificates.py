@@ -1,4 +1,4 @@
-"""A private authority, and the broker's certificate from it."""
+"""Create a private certificate authority, and use it to sign the broker's certificate."""
 
 import ipaddress
 from collections.abc import Sequence
@@ -12,14 +12,18 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from motefuse.errors import MotefuseError
 from motefuse.files.atomic import write_atomically, write_secret
 
-# Boards keep the date of their flashing and a Pi may boot in the past, so certificates start long ago.
+# Certificates are valid from long ago, because clocks may be behind: a board knows only the date on which it
+# was flashed, and a Pi may boot with an old time.
 _SINCE = datetime(2020, 1, 1, tzinfo=UTC)
 _LIFE = timedelta(days=20 * 365)
 _SIGNS_CERTIFICATES = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
 
 
 def ensure_certificates(folder: Path, hosts: Sequence[str]) -> None:
-    """The authority is never replaced. The broker's certificate is, if it lacks one of the hosts."""
+    """Create whichever certificates are missing.
+
+    An existing authority is never replaced. The broker's certificate is reissued if it lacks one of `hosts`.
+    """
     if not (folder / "ca.pem").exists():
         _issue(folder, "ca", "motefuse authority", None, [])
     known: list[x509.GeneralName] = []

@@ -1,4 +1,7 @@
-"""The folder that `provision` keeps. Running it again changes only what has to."""
+"""Write the folder of certificates, passwords and configuration for the `provision` command.
+
+A later run on the same folder keeps the existing keys and passwords.
+"""
 
 import re
 from collections.abc import Sequence
@@ -22,6 +25,8 @@ _PLAIN_PATH = re.compile(r"/[A-Za-z0-9./_-]*")
 
 
 class _Record(msgspec.Struct):
+    """The content of provision.json, which carries settings from one run to the next."""
+
     clusters: list[str] = []
     revoked: list[str] = []
     port: int = 8883
@@ -35,8 +40,10 @@ class _Secret(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Placement:
-    hosts: Sequence[str]  # by which the broker is reached; the head uses the first
-    # Each of these stays as it last was, unless it is given.
+    """Where the broker and the head will run."""
+
+    hosts: Sequence[str]  # the broker's names and addresses; the head uses the first
+    # For the next three, None keeps the value from the last run.
     port: int | None
     bind: str | None
     install_dir: str | None  # where the files will be on the head
@@ -51,7 +58,10 @@ def provision(
     revoke: Sequence[str],
     restore: Sequence[str],
 ) -> list[str]:
-    """Returns the users that got a new password. Clusters, revocations and places are remembered."""
+    """Create or update the folder, and return the users that got a new password.
+
+    The clusters, revoked nodes, port, bind address and install folder are remembered for later runs.
+    """
     if not site.channels:
         raise MotefuseError(
             "The site lists no channels, so no node could use the broker. Add them, or give a bundle."
@@ -123,7 +133,10 @@ def _check(placement: Placement, clusters: Sequence[str]) -> None:
 
 
 def _users(nodes: Sequence[str], allowed: dict[str, list[str]]) -> set[str]:
-    """A node is named alone, for every cluster, or as CLUSTER.NODE."""
+    """Return the broker's users for these nodes.
+
+    NODE means the node of that name in every cluster, and CLUSTER.NODE means it in one cluster.
+    """
     found = set()
     for node in nodes:
         if not (own := {user for user in allowed if user.startswith("node.") and user.endswith(f".{node}")}):

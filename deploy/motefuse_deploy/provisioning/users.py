@@ -1,4 +1,4 @@
-"""Who may use the broker, and on which topics."""
+"""The broker's users: their names, their passwords, and the topics that each may read and write."""
 
 import hashlib
 import secrets
@@ -13,7 +13,7 @@ from motefuse_node.config import record_topic
 
 HEAD, READER, OPERATOR, SENSORS, FEEDER = "head", "reader", "operator", "sensors", "feeder"
 _HOME = HomeAssistant("problem")
-_HASH_ROUNDS = 101  # mosquitto's own; the passwords are random, so guessing is no faster for it
+_HASH_ROUNDS = 101  # mosquitto's default; so few are safe because the passwords are long and random
 
 
 def node_user(cluster: str, node: str) -> str:
@@ -21,7 +21,7 @@ def node_user(cluster: str, node: str) -> str:
 
 
 def permissions(site: Site, clusters: Sequence[str]) -> dict[str, list[str]]:
-    """Each user's lines of the access list."""
+    """Return the lines of mosquitto's access list for each user."""
     watching = [f"read {topic}" for topic in topics.watched(["+"])]
     head = [f"readwrite {topics.head_status('+')}", f"read {_HOME.birth_topic}", f"read {topics.status('+')}"]
     operator = [*watching, f"read {topics.answer('+')}", f"write {topics.request('+', '+')}"]
@@ -37,9 +37,10 @@ def permissions(site: Site, clusters: Sequence[str]) -> dict[str, list[str]]:
         for name, channel in with_nodes(site).channels.items():
             for topic in channel.source.route().of(cluster).filters if channel.source else ():
                 head.append(f"read {topic}")
-                (
-                    operator if isinstance(channel.source, Statestream) else users.setdefault(SENSORS, [])
-                ).append(f"write {topic}")
+                if isinstance(channel.source, Statestream):
+                    operator.append(f"write {topic}")
+                else:
+                    users.setdefault(SENSORS, []).append(f"write {topic}")
             if not channel.is_foreign:
                 node = channel.node
                 users.setdefault(FEEDER, []).append(f"write {topics.reading(cluster, name)}")
@@ -59,7 +60,7 @@ def new_password() -> str:
 
 
 def password_line(user: str, password: str) -> str:
-    """As `mosquitto_passwd` writes one."""
+    """Return a line of the password file, in the format that `mosquitto_passwd` writes."""
     salt = secrets.token_bytes(12)
     digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _HASH_ROUNDS)
     return f"{user}:$7${_HASH_ROUNDS}${b64encode(salt).decode()}${b64encode(digest).decode()}\n"

@@ -1,4 +1,4 @@
-"""Running a bundle for real, faster than real time, and comparing it with the trainer's replay."""
+"""Run a bundle on real nodes, broker and head, faster than real time, and compare with `predict`."""
 
 from motefuse_deploy.rehearsal.lockstep import rehearse
 from motefuse_deploy.rehearsal.result import Rehearsal

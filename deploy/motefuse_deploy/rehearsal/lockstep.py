@@ -33,9 +33,12 @@ _CLUSTER = "main"
 def rehearse(
     bundle: Bundle, timeline: Timeline, on_decision: Callable[[int, dict[str, Any]], None] | None = None
 ) -> Rehearsal:
-    """`on_decision` gets the tick and the published JSON of each change from the opening `unknown`."""
+    """Play a timeline through live nodes, broker and head, and compare with the trainer's replay.
+
+    `on_decision` is called with the tick and the published JSON each time that the decision changes.
+    """
     for find in (find_programs.mosquitto, find_programs.micropython):
-        find()  # a download is no part of the time taken
+        find()  # download now if need be, so that it does not count in the rehearsal's time
     started = time.monotonic()
     network = _on_nodes(bundle.network)
     site = network.site
@@ -89,7 +92,7 @@ def rehearse(
 
 
 def _on_nodes(network: Network) -> Network:
-    """Nodes stand in for other makers' sensors, as the head applies the same rule to those."""
+    """Move third-party sensors' channels onto nodes, since the head applies the same rule to both kinds."""
     site = network.site
     foreign = dict.fromkeys(site.node_channels().keys() - site.own_nodes(), Node())
     nodes = {
@@ -101,7 +104,10 @@ def _on_nodes(network: Network) -> Network:
 
 
 def _conduct(head: Child, nodes: Sequence[NodeProcess], ticks: int) -> Iterator[bytes]:
-    """The head's results, a run of ticks at a time: from one with reports up to the next."""
+    """Step the nodes and the head together, and yield the head's results.
+
+    Each step runs from a tick in which some node reports up to the next such tick.
+    """
     for process in nodes:
         process.take_notice()
     tick = reports = 0

@@ -43,7 +43,10 @@ class Observer:
             yield self._unread.popleft()
 
     def catch_up(self) -> None:
-        """Wait for all that the broker has taken in so far: it delivers to a client in order."""
+        """Wait until every message that the broker has received so far has arrived here.
+
+        The broker delivers to a client in order, so it is enough to publish a message and wait for it.
+        """
         self._echoed.clear()
         self._client.publish(_ECHO_TOPIC)
         if not self._echoed.wait(_ECHO_SECONDS):

@@ -1,4 +1,4 @@
-"""What a rehearsal found, and how its ticks are judged against the replay."""
+"""The result of a rehearsal, and the comparison of its ticks with the trainer's replay."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,11 @@ class Rehearsal:
 def mismatched_ticks(
     expected: Replay, decisions: Ints, probability: Ints, published: Sequence[Mapping[str, Any]]
 ) -> Flags:
-    """Where the head decided otherwise, or a subscriber was told or left believing otherwise."""
+    """Flag each tick in which the rehearsal differed from the replay.
+
+    A tick differs if the head's own decision or probability does, or if the last decision that a subscriber
+    had received by then does.
+    """
     wrong: Flags = (decisions != expected.decisions) | (probability != expected.probability)
     believed, since = UNKNOWN, 0
     for message in published:

@@ -1,4 +1,4 @@
-"""Starting a site's nodes in MicroPython processes, and taking their notices."""
+"""Start a site's nodes in MicroPython processes, and control when they send their reports."""
 
 import json
 import os
@@ -26,25 +26,31 @@ _NOTICE = struct.Struct(node_process.NOTICE)
 
 
 class NodeProcess:
-    """`reports` wait to be sent in `tick`. With none left, `tick` is the number of ticks."""
+    """A MicroPython process that runs some nodes, and stops before each tick in which they report.
+
+    `tick` is the tick at which it is waiting, and `reports` is how many it will send then. Once it has
+    nothing left to send, `tick` is the length of the log.
+    """
 
     def __init__(self, child: Child) -> None:
         self.tick = self.reports = 0
         self._child = child
 
     def take_notice(self) -> None:
+        """Wait for the process to announce its next reports."""
         notice = self._child.receive(_NOTICE.size)
         is_text, self.tick, self.reports = _NOTICE.unpack(notice)
         if is_text:
             raise self._child.failure(notice)
 
     def release(self) -> None:
+        """Let the process send the reports that it announced."""
         self._child.send(b"\n")
 
 
 def allow_connections(nodes: int) -> None:
     """Raise the limit on open files, which the broker inherits, to one for each node."""
-    import resource  # Windows has none, and must get as far as being told so
+    import resource  # imported here, so that on Windows the user gets the message about WSL first
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < (needed := nodes + _SPARE_FILES):
@@ -57,8 +63,11 @@ def allow_connections(nodes: int) -> None:
 def running_nodes(
     site: Site, counts: Ints, wanted: Flags, broker: Broker, cluster: str, folder: Path
 ) -> Iterator[list[NodeProcess]]:
-    """The head must be up, so that each node gets its rules once, before its first tick."""
-    # A copy, so that MicroPython cannot import from the CPython packages installed beside the firmware.
+    """Run the nodes for the length of a `with` block.
+
+    The head must already be running, so that each node gets its rules once, before its first tick.
+    """
+    # Copy the firmware, so that MicroPython cannot import the CPython packages that are installed beside it.
     shutil.copytree(
         find_programs.FIRMWARE, folder / "motefuse_node", ignore=shutil.ignore_patterns("__pycache__")
     )
