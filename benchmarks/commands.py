@@ -1,4 +1,4 @@
-"""Every other command as a whole process, on a small input and one that is ten times larger."""
+"""Time the commands that have no benchmark of their own, on a small input and one ten times larger."""
 
 import os
 import tempfile
@@ -62,7 +62,10 @@ def on_files(rows: int) -> Iterator[Timing]:
 
 
 def on_a_head(rows: int, broker: Broker) -> Iterator[Timing]:
-    """The head has a tenth as many readings fed to it as there are rows, and ten times as many uploaded."""
+    """Time the commands that need a running head.
+
+    The head is fed `rows` / 10 readings, and nodes upload `rows` * 10.
+    """
     os.environ |= {"MOTEFUSE_BROKER": broker.url, "MOTEFUSE_WIFI_PASSWORD": "password"}
     wiring = "".join(
         f'[channels.sensor{n}]\nsensor = {{ driver = "adc", pin = {n} }}\n' for n in range(CHANNELS)

@@ -1,4 +1,4 @@
-"""The default network on the shared logs, by their scorecard, and its training time beside the baselines'."""
+"""Score the default network on the shared logs, and compare its training time with the baselines'."""
 
 import json
 import os

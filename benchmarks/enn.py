@@ -1,4 +1,7 @@
-"""The extension network beside a small MLP, leaving out one burn at a time. Stage 2 is the alarm."""
+"""Compare the extension neural network with a small MLP on the fire logs.
+
+One burn is held out at a time. Stage 2 of a burn is the alarm class.
+"""
 
 import time
 import warnings
@@ -21,7 +24,7 @@ from motefuse_trainer.models.job import Job
 
 
 def one_fit_seconds(frames: list[pd.DataFrame]) -> float:
-    """From counts to a gated network, without the validation that `train` adds. The MLP has none either."""
+    """Time one fit without the validation that `train` adds, because the MLP is timed without any."""
     logs = read_logs(frames, trainer.LogOptions(label="stage"))
     job = Job(Dataset.of(logs, infer_site(logs), find_classes(logs, ["2"])), TrainingOptions())
     started = time.perf_counter()

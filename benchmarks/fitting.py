@@ -1,4 +1,4 @@
-"""`train`, `evaluate` and `predict` as whole processes, beside pandas with scikit-learn's boosting."""
+"""Time `train`, `evaluate` and `predict` as whole processes, and compare with scikit-learn's boosting."""
 
 import sys
 import tempfile

@@ -17,7 +17,7 @@ LINK = Link(0.05, 0.05)
 
 
 def unlike_readings(sensors: int, samples: int) -> np.ndarray:
-    """`[sensors, samples]`, of which the second half are events."""
+    """Simulate sensors of different gains, as `[sensors, samples]`. The second half are events."""
     random = np.random.default_rng(sensors + samples)
     signal = (np.arange(samples) >= samples // 2) * random.normal(1, 0.6, samples)
     return random.normal(0, 0.3, (sensors, 1)) * signal + random.normal(size=(sensors, samples))

@@ -1,4 +1,4 @@
-"""What the figures were measured on."""
+"""Describe the machine on which the benchmarks run."""
 
 import os
 import platform

@@ -1,4 +1,4 @@
-"""The head beside a hand-written daemon, through one broker: CPU, latency and memory."""
+"""Compare the CPU, latency and memory of the head and a hand-written daemon, on the same broker."""
 
 import dataclasses
 import json
@@ -109,7 +109,10 @@ def reports(network: Network, period_seconds: float, word: int) -> list[tuple[st
 def burst(
     driver: Driver, pid: int, messages: list[tuple[str, bytes]], last: tuple[str, bytes], answer: bytes
 ) -> float:
-    """CPU µs a message. The daemon is held still while they are sent, or the sender would set its pace."""
+    """Return the CPU time for each message of a burst, in µs.
+
+    The daemon is suspended while the messages are sent. Otherwise the sender's speed would limit it.
+    """
 
     def work() -> None:
         os.kill(pid, signal.SIGSTOP)
@@ -123,7 +126,7 @@ def burst(
 
 
 def paced(driver: Driver, pid: int, ticks: list[list[tuple[str, bytes]]]) -> float:
-    """CPU seconds for these ticks' messages, in real time."""
+    """Send these ticks' messages in real time, and return the CPU seconds that the daemon used."""
 
     def work() -> None:
         started = time.monotonic()
@@ -137,7 +140,10 @@ def paced(driver: Driver, pid: int, ticks: list[list[tuple[str, bytes]]]) -> flo
 
 
 def gated_ticks(network: Network) -> list[list[tuple[str, bytes]]]:
-    """What the nodes of each cluster send, on its own stretch of a simulated log. Each has one channel."""
+    """Return the reports that the nodes send in each tick.
+
+    Each cluster plays its own stretch of a simulated log, and each node has one channel.
+    """
     log = read_recording(simulate("water", rows=200_000, seed=1), trainer.LogOptions(), (), print)
     counts = lay_out(log, network.site).counts
     words = np.concatenate([block for _, block, _ in Nodes(network.site, network.rules).run(counts)])
@@ -202,7 +208,7 @@ def main() -> None:
                 for message in calm[1:]:
                     driver.client.publish(*message)
                 driver.exchange(*calm[0], b'"clear"')
-                # Its time is stamped in the tick, before the decision is stored.
+                # A decision's time is stamped during the tick, before the decision is stored.
                 ticked.append(
                     time.time() - datetime.fromisoformat(json.loads(driver.last)["time"]).timestamp()
                 )

@@ -24,7 +24,7 @@ STREAMED_TICKS = 20_000
 
 
 def peer_sessions(channels: int, hidden: int, folder: Path) -> list[onnxruntime.InferenceSession]:
-    """The operator alone, in floating point and in int8."""
+    """Build onnxruntime sessions of a bare LSTM operator, in floating point and in int8."""
     random = np.random.default_rng(0)
     shapes = {"W": (1, 4 * hidden, channels), "R": (1, 4 * hidden, hidden), "B": (1, 8 * hidden)}
     weights = [

@@ -17,7 +17,7 @@ print(status, time.perf_counter() - started, resource.getrusage(resource.RUSAGE_
 """
 MOTEFUSE = (str(Path(sys.executable).with_name("motefuse")),)
 MODELS = ("vote", "logistic", "enn", "slstm")
-SKIPPED = 77  # as an exit status
+SKIPPED = 77  # the exit status of a benchmark that could not run
 
 
 class Cost(NamedTuple):
@@ -26,7 +26,7 @@ class Cost(NamedTuple):
 
 
 def process(*arguments: object, repeats: int = 3, status: int | tuple[int, ...] = 0) -> Cost:
-    """The quickest of some runs of a command, which must end with such a status."""
+    """Run a command several times, and return the cost of the quickest run. Each must exit with `status`."""
     costs = []
     for _ in range(repeats):
         run = subprocess.run(
@@ -44,7 +44,7 @@ def motefuse(*arguments: object, repeats: int = 3) -> Cost:
 
 
 def shared(name: str) -> Path:
-    """Where it is absent, the benchmark ends, and its tables stay as they are."""
+    """Return the path of a shared file. If it is absent, skip the benchmark and keep its old tables."""
     if not (path := Path(__file__).resolve().parents[2] / "shared" / name).exists():
         print(f"Skipped: there is no {path}.", file=sys.stderr)
         sys.exit(SKIPPED)
@@ -78,7 +78,7 @@ def figure(
 
 
 def show(rows: Sequence[Mapping[str, object]]) -> None:
-    """As a Markdown table."""
+    """Print the rows as a Markdown table."""
     print("| " + " | ".join(rows[0]) + " |")
     print("|" + "---|" * len(rows[0]))
     for row in rows:

@@ -30,7 +30,7 @@ HEADER_BYTES = 40
 
 
 def play(plan: dict[str, object], broker_port: int) -> tuple[float, int]:
-    """The µs for a tick, and the bytes."""
+    """Run a node through the plan, and return its µs for a tick and its bytes on the wire."""
     with socket.create_server((HOST, 0)) as server, tempfile.NamedTemporaryFile("w") as file:
         json.dump(plan | {"port": server.getsockname()[1]}, file)
         file.flush()

@@ -26,7 +26,7 @@ class LogClock:
 
 
 class PlainNode:
-    """What people write: each reading as JSON, at QoS 0."""
+    """The usual hand-written node, which publishes each reading as JSON at QoS 0."""
 
     def __init__(self, client: Client, sensors: dict) -> None:
         self._client, self._sensors = client, sensors

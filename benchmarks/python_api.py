@@ -16,7 +16,7 @@ CHANNELS = 10
 
 
 def calls(model: str, rows: int) -> dict[str, Callable[[object], object]]:
-    """Each takes what `train` gave."""
+    """Return the calls to time, by name. Each takes the result of `train` as its argument."""
     earlier, later = (
         pd.DataFrame({column.name: column.to_numpy() for column in plant(rows, CHANNELS, seed)})
         for seed in (0, 1)

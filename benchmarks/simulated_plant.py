@@ -10,7 +10,10 @@ from motefuse_trainer.logs.writing import write_csv
 
 
 def plant(rows: int, channels: int, seed: int) -> pl.DataFrame:
-    """Read every 10 s. A fault moves a third of the channels, by amounts of their own, for 15 to 40 rows."""
+    """Return a log with a row every 10 s.
+
+    Each fault shifts a third of the channels, each by its own amount, for 15 to 40 rows.
+    """
     random = np.random.default_rng([rows, channels, seed])
     sizes = np.random.default_rng(channels).uniform(3, 8, channels) * (np.arange(channels) % 3 == 0)
     spacing = min(1500, rows // 8)
@@ -26,7 +29,7 @@ def plant(rows: int, channels: int, seed: int) -> pl.DataFrame:
 
 
 def plant_files(folder: Path, rows: int, channels: int) -> tuple[Path, Path]:
-    """One to fit to and one to score on."""
+    """Write two logs: one to train on, and one to score on."""
     paths = folder / f"{rows}x{channels}.csv", folder / f"{rows}x{channels}-later.csv"
     for seed, path in enumerate(paths):
         if not path.exists():

@@ -45,7 +45,7 @@ def main() -> None:
                 "run": lambda bundle=bundle: ready_seconds(bundle, broker),
             }
             for command, timing in timings.items():
-                # A cache of its own, outside the install, as the systemd unit has.
+                # Keep the compiled kernels in a cache outside the install, as the systemd unit does.
                 with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / f"{model}-{command}")):
                     row |= {f"{command} cold s": timing(), f"{command} warm s": min(timing(), timing())}
             rows.append(row)

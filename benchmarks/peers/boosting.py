@@ -1,4 +1,4 @@
-"""The usual notebook as a command: pandas and scikit-learn's boosting, which sees every reading.
+"""A typical hand-written detector: pandas and scikit-learn's boosting, which sees every reading.
 
 python boosting.py train LOG MODEL | evaluate LOG MODEL | predict LOG MODEL OUTPUT
 """

@@ -2,7 +2,7 @@
 
     python hand_daemon.py PORT MODEL CHANNELS HIDDEN
 
-It echoes `last` and `ping` on `answers`, with no work at all.
+Messages on the topics `last` and `ping` are echoed on `answers` at once, so that it can be timed.
 """
 
 import json
