@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from motefuse.mqtt import topics
-from motefuse_deploy.operating.cluster_state import View
+from motefuse_deploy.operating.cluster_state import ClusterState
 from motefuse_deploy.operating.connection import ANSWER_SECONDS, Connection
 from motefuse_node.config import OFFLINE
 
@@ -37,16 +37,16 @@ def _unheard(connection: Connection, expected: list[str]) -> list[str]:
     return [topic for topic in expected if topic not in connection.latest]
 
 
-def permissions(connection: Connection, view: View, forbidden: list[str]) -> Iterator[Finding]:
-    cluster = view.cluster
+def permissions(connection: Connection, state: ClusterState, forbidden: list[str]) -> Iterator[Finding]:
+    cluster = state.cluster
     answers = _may_publish(connection, forbidden, topics.answer(cluster))
     connection.link.subscribe([topics.answer(cluster)])
     operates = _may_publish(connection, forbidden, topics.request(cluster, "status"))
     yield Finding(
         True, f"This user may {'' if operates else 'not '}pause, acknowledge, label and push for {cluster}."
     )
-    if head_name := view.online_head:
-        yield from _live_head(connection, view, head_name, operates)
+    if head_name := state.online_head:
+        yield from _live_head(connection, state, head_name, operates)
         return
     if operates and not answers:
         return
@@ -95,11 +95,11 @@ def permissions(connection: Connection, view: View, forbidden: list[str]) -> Ite
         )
 
 
-def _live_head(connection: Connection, view: View, name: str, operates: bool) -> Iterator[Finding]:
+def _live_head(connection: Connection, state: ClusterState, name: str, operates: bool) -> Iterator[Finding]:
     """Check a running head's permissions indirectly, by whether its messages and answers arrive."""
-    cluster, expected = view.cluster, [topics.decision(view.cluster)]
-    if operates and view.status and view.status.discovery:
-        expected.append(view.status.discovery)
+    cluster, expected = state.cluster, [topics.decision(state.cluster)]
+    if operates and state.status and state.status.discovery:
+        expected.append(state.status.discovery)
         connection.link.subscribe(expected[-1:])
     for topic in _unheard(connection, expected):
         yield Finding(

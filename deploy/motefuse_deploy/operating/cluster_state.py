@@ -14,7 +14,7 @@ from motefuse_deploy.operating.connection import Connection
 from motefuse_node.config import OFFLINE, ONLINE
 
 
-class Heard(msgspec.Struct):
+class PublishedDecision(msgspec.Struct):
     """The fields of a decision message that the commands use."""
 
     time: Moment
@@ -38,34 +38,34 @@ class NodeStatus(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class View:
+class ClusterState:
     cluster: str
-    heard: Heard | None  # the last decision
+    published: PublishedDecision | None  # the last decision
     status: ClusterStatus | None
     absence: str  # why no live head is deciding for the cluster; empty if one is
     online_head: str | None  # the cluster's head if it says that it is online, even with no decision
 
     @classmethod
-    def of(cls, connection: Connection, cluster: str) -> "View":
-        heard = connection.decoded(topics.decision(cluster), Heard)
-        if heard is None:
+    def of(cls, connection: Connection, cluster: str) -> "ClusterState":
+        published = connection.decoded(topics.decision(cluster), PublishedDecision)
+        if published is None:
             absence = "no decision is at the broker"
-        elif heard.seq is None or connection.latest.get(topics.head_status(heard.head)) == OFFLINE:
-            absence = f"the head {heard.head} is offline"
-        elif heard.expires < datetime.now(UTC):
-            absence = f"the last decision of the head {heard.head} has expired"
+        elif published.seq is None or connection.latest.get(topics.head_status(published.head)) == OFFLINE:
+            absence = f"the head {published.head} is offline"
+        elif published.expires < datetime.now(UTC):
+            absence = f"the last decision of the head {published.head} has expired"
         else:
             absence = ""
         status = connection.decoded(topics.status(cluster), ClusterStatus)
-        names = [one.head for one in (heard, status) if one]
+        names = [one.head for one in (published, status) if one]
         online = [
             name for name in names if not absence or connection.latest.get(topics.head_status(name)) == ONLINE
         ]
-        return cls(cluster, heard, status, absence, next(iter(online), None))
+        return cls(cluster, published, status, absence, next(iter(online), None))
 
     @property
     def decision(self) -> str:
-        return self.heard.decision if self.heard and not self.absence else "unknown"
+        return self.published.decision if self.published and not self.absence else "unknown"
 
 
 def local_time(moment: datetime | float) -> str:

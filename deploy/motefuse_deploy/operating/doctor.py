@@ -10,7 +10,7 @@ from motefuse.mqtt import topics
 from motefuse.mqtt.address import Address
 from motefuse.site.schema import Site
 from motefuse_deploy.operating.check_permissions import ACCESS_LIST, Finding, permissions
-from motefuse_deploy.operating.cluster_state import NodeStatus, View
+from motefuse_deploy.operating.cluster_state import ClusterState, NodeStatus
 from motefuse_deploy.operating.connection import Connection
 from motefuse_node.config import OFFLINE
 
@@ -58,28 +58,26 @@ def examine(address: Address, clusters: Sequence[str], path: Path | None) -> Ite
             Finding(False, f"The broker forbids this user to {action}. {ACCESS_LIST}") for action in forbidden
         )
         for cluster in clusters:
-            view = View.of(connection, cluster)
-            yield from permissions(connection, view, forbidden)
-            yield from _cluster(view, bundle)
-            yield from _nodes(connection, view, bundle)
+            state = ClusterState.of(connection, cluster)
+            yield from permissions(connection, state, forbidden)
+            yield from _cluster(state, bundle)
+            yield from _nodes(connection, state, bundle)
 
 
-def _cluster(view: View, bundle: _Expected | None) -> Iterator[Finding]:
-    if view.absence or view.heard is None:
+def _cluster(state: ClusterState, bundle: _Expected | None) -> Iterator[Finding]:
+    if state.absence or state.published is None:
         yield Finding(
             False,
-            f"No head decides {view.cluster}: {view.absence}. Start one with `motefuse run`. If one is "
-            f"running, check its clock, and that it may publish to {topics.decision(view.cluster)} and this "
+            f"No head decides {state.cluster}: {state.absence}. Start one with `motefuse run`. If one is "
+            f"running, check its clock, and that it may publish to {topics.decision(state.cluster)} and this "
             "user may read it.",
         )
         return
-    yield Finding(
-        True,
-        f"The head {view.heard.head} decides {view.cluster} with bundle {view.heard.model}: {view.decision}.",
-    )
-    if bundle and bundle.id != view.heard.model:
+    head, running = state.published.head, state.published.model
+    yield Finding(True, f"The head {head} decides {state.cluster} with bundle {running}: {state.decision}.")
+    if bundle and bundle.id != running:
         yield Finding(False, f"That is not the bundle {bundle.id}. Send it with `motefuse push`.")
-    for name, how in view.status.drift.items() if view.status else ():
+    for name, how in state.status.drift.items() if state.status else ():
         yield Finding(
             False,
             f"Channel {name!r} {how}. Check its sensor. If the sensor works, label the recent alarms "
@@ -87,14 +85,14 @@ def _cluster(view: View, bundle: _Expected | None) -> Iterator[Finding]:
         )
 
 
-def _nodes(connection: Connection, view: View, bundle: _Expected | None) -> Iterator[Finding]:
-    status = None if view.absence else view.status
+def _nodes(connection: Connection, state: ClusterState, bundle: _Expected | None) -> Iterator[Finding]:
+    status = None if state.absence else state.status
     site = bundle.site if bundle else Site()
     # If the live head runs another bundle, the nodes should have that bundle's rules, so do not compare.
     current = bundle and (status is None or status.model == bundle.id)
     expected = bundle.rule_ids if bundle and current else {}
     for node in status.nodes if status else site.own_nodes():
-        topic = topics.node_status(view.cluster, node)
+        topic = topics.node_status(state.cluster, node)
         own, health = connection.decoded(topic, NodeStatus), status.nodes[node] if status else "ok"
         if own and own.refused:
             yield Finding(
@@ -105,13 +103,13 @@ def _nodes(connection: Connection, view: View, bundle: _Expected | None) -> Iter
             yield Finding(
                 False,
                 f"Node {node} is on other rules than the bundle's. A running head sends them: check that "
-                f"the node may read {topics.rules(view.cluster, node)}, or flash it again with --bundle.",
+                f"the node may read {topics.rules(state.cluster, node)}, or flash it again with --bundle.",
             )
         elif health == "silent" or (own is None and status is None):
             yield Finding(
                 False,
                 f"Node {node} is silent. "
-                f"{_silence(node, own, connection.latest.get(topic), site, view.cluster)}",
+                f"{_silence(node, own, connection.latest.get(topic), site, state.cluster)}",
             )
         elif health == "faulty" and status:
             yield Finding(

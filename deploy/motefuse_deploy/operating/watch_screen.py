@@ -6,7 +6,7 @@ import click
 
 from motefuse.head.requests import ClusterStatus
 from motefuse.mqtt import topics
-from motefuse_deploy.operating.cluster_state import NodeStatus, View, local_time
+from motefuse_deploy.operating.cluster_state import ClusterState, NodeStatus, local_time
 from motefuse_deploy.operating.connection import Connection
 from motefuse_deploy.printing import printable
 
@@ -17,35 +17,35 @@ _MOST_DETAILED = 8  # with more clusters than this, healthy nodes are not listed
 def screen(connection: Connection, clusters: Sequence[str]) -> list[str]:
     """Return the screen's lines, alarms first. If `clusters` is empty, show every cluster at the broker."""
     if not connection.link.up:
-        return [f"{_word('unknown')}  no connection to the broker: {printable(connection.link.fault)}"]
+        return [f"{_coloured('unknown')}  no connection to the broker: {printable(connection.link.fault)}"]
     found = {topic.split("/")[1] for topic in connection.latest if topic.endswith(f"/{topics.DECISION}")}
-    views = [View.of(connection, cluster) for cluster in clusters or sorted(found)]
-    views.sort(key=lambda view: (view.decision != "alarm", view.decision == "clear"))
-    lines = [line for view in views for line in _lines(connection, view, len(views) <= _MOST_DETAILED)]
+    states = [ClusterState.of(connection, cluster) for cluster in clusters or sorted(found)]
+    states.sort(key=lambda state: (state.decision != "alarm", state.decision == "clear"))
+    lines = [line for state in states for line in _lines(connection, state, len(states) <= _MOST_DETAILED)]
     return lines or ["No cluster has a decision at this broker."]
 
 
-def _word(decision: str) -> str:
+def _coloured(decision: str) -> str:
     return click.style(printable(decision).ljust(7), fg=_COLOURS.get(decision), bold=True)
 
 
-def _lines(connection: Connection, view: View, detailed: bool) -> Iterator[str]:
-    heard, status = view.heard, view.status
-    if view.absence or heard is None:
-        yield f"{_word('unknown')}  {printable(f'{view.cluster}: {view.absence}')}"
+def _lines(connection: Connection, state: ClusterState, detailed: bool) -> Iterator[str]:
+    published, status = state.published, state.status
+    if state.absence or published is None:
+        yield f"{_coloured('unknown')}  {printable(f'{state.cluster}: {state.absence}')}"
         return
-    chance = "" if heard.probability is None else f", probability {heard.probability:.0%}"
+    chance = "" if published.probability is None else f", probability {published.probability:.0%}"
     yield (
-        f"{_word(heard.decision)}  "
-        f"{printable(f'{view.cluster}{chance}, bundle {heard.model}, head {heard.head}')}"
+        f"{_coloured(published.decision)}  "
+        f"{printable(f'{state.cluster}{chance}, bundle {published.model}, head {published.head}')}"
     )
-    notes = [f"because of {', '.join(heard.because)}"] if heard.because else []
+    notes = [f"because of {', '.join(published.because)}"] if published.because else []
     if status:
         notes += _status_notes(status)
         width = max(map(len, status.nodes), default=0)
         for node, health in status.nodes.items():
             if detailed or health != "ok":
-                own = connection.decoded(topics.node_status(view.cluster, node), NodeStatus)
+                own = connection.decoded(topics.node_status(state.cluster, node), NodeStatus)
                 notes.append(f"node {node:{width}}  {', '.join([health, *_node_notes(own)])}")
     yield from (f"{'':9}{printable(note)}" for note in notes)
 
