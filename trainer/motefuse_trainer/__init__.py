@@ -1,4 +1,4 @@
-"""The workstation: reading logs, fitting networks and scoring them. These names are its public API."""
+"""The trainer, which reads logs, fits networks and scores them. These names are its public API."""
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError

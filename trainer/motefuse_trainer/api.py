@@ -1,7 +1,4 @@
-"""The functions behind the commands, for notebooks and scripts.
-
-A log is a path, or a pandas or polars dataframe. `label` and `ignore` are short for the same `options`.
-"""
+"""The functions behind the commands, for notebooks and scripts. A mistake raises `MotefuseError`."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -54,7 +51,36 @@ def train(
     progress: Say = hush,
     **training_options: Any,
 ) -> "Training":
-    """Fit a network, with or without labels. The result has a `bundle`, and its `held_out` score."""
+    """Fit a network to logs, with or without labels, and return it with its held-out score.
+
+    Args:
+        logs: A path or a pandas or polars dataframe, or a list of them. Each is a separate recording.
+        label: The column that marks events. It is short for the same field of `options`.
+        ignore: Columns to leave out, in addition to those in `options`.
+        site: A `Site`, or the path of a site file. By default, each column gets a node of its own.
+        period_seconds: The time between ticks. By default it is the site's, or else the logs'.
+        options: How to read the logs.
+        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+        progress: Called with each line of progress. By default, they are discarded.
+        **training_options: Any of the following, which are the fields of `TrainingOptions`.
+        model: The name of the model to fit. The default, "auto", compares them and chooses.
+        false_alarms: The highest rate of false alarms to allow, such as "1/week".
+        miss_cost: The cost of a missed row, where a falsely alarmed row costs 1.
+        messages: The most messages that each node may send, such as "50/day".
+        alarms: The classes that raise an alarm. By default, all do except those like 0 or `normal`.
+        fusion: How a vote combines its bits, such as "or", "3", "60%" or "weights".
+        hidden: The number of hidden units in an LSTM.
+        horizon_ticks: Predict the label this many ticks ahead.
+        seed: The same logs and seed give the same bundle.
+
+    Example:
+        >>> import motefuse_trainer as motefuse
+        >>> from motefuse_trainer.research import simulate
+        >>> training = motefuse.train(simulate("water", rows=3000), "event", model="logistic")
+        >>> training.bundle.network.model
+        'logistic'
+        >>> training.bundle.save("site.mfb")
+    """
     from motefuse_trainer.provenance import origin_of
     from motefuse_trainer.training import check_options, train_on, train_without_logs
 
@@ -80,7 +106,26 @@ def retrain(
     say: Say = warn,
     progress: Say = hush,
 ) -> "Retraining":
-    """Fit again to a bundle's own logs and new ones. The result has a `bundle` and a `comparison`."""
+    """Fit a bundle again to its own logs and new ones, and compare the two on held-out data.
+
+    The result has a `comparison`, and the new `bundle`, which is None if there was no new data.
+
+    Args:
+        bundle: A `Bundle`, or the path of one. Its own logs are looked for beside it, and at their recorded
+            paths.
+        logs: The new logs or recordings. Include any dataframe that the bundle was trained on.
+        site: A `Site` or a site file to use in place of the bundle's.
+        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+        progress: Called with each line of progress. By default, they are discarded.
+
+    Example:
+        >>> import motefuse_trainer as motefuse
+        >>> from motefuse_trainer.research import simulate
+        >>> log = simulate("water", rows=4500)
+        >>> bundle = motefuse.train(log.head(3000), "event", model="logistic").bundle
+        >>> motefuse.retrain(bundle, log).comparison.verdict
+        'too few events'
+    """
     from motefuse_trainer.retraining.refit import retrain_bundle
 
     loaded, folder = _bundle(bundle), Path() if isinstance(bundle, Bundle) else Path(bundle).parent
@@ -97,7 +142,23 @@ def evaluate(
     options: LogOptions = _PLAIN,
     say: Say = warn,
 ) -> Evaluation:
-    """Score a bundle on labelled logs, each a separate recording. `report` is an HTML file to write."""
+    """Score a bundle on labelled logs: F1, events caught, delay, false alarms and messages.
+
+    Args:
+        bundle: A `Bundle`, or the path of one.
+        logs: A path or a pandas or polars dataframe, or a list of them. Each is a separate recording.
+        label: The column that marks events. It is short for the same field of `options`.
+        report: The path of an HTML report to write.
+        options: How to read the logs.
+        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+
+    Example:
+        >>> import motefuse_trainer as motefuse
+        >>> from motefuse_trainer.research import simulate
+        >>> bundle = motefuse.train(simulate("water", rows=3000), "event", model="logistic").bundle
+        >>> motefuse.evaluate(bundle, simulate("water", rows=4500, seed=1), "event").events
+        3
+    """
     loaded = _bundle(bundle)
     read = separate(_read(logs, _with(options, label), loaded.network.site.channels, say))
     read = [log for log in read if log.labels] or read
@@ -119,7 +180,22 @@ def predict(
     options: LogOptions = _PLAIN,
     say: Say = warn,
 ) -> pl.DataFrame:
-    """A row for each distinct time: `time`, `decision`, `probability` and `messages`."""
+    """Return a polars dataframe with the bundle's decision at each distinct time in a log.
+
+    Args:
+        bundle: A `Bundle`, or the path of one.
+        log: A path or a pandas or polars dataframe, or a list of them to merge into one recording.
+        runtime: "native" runs the head's own kernel, and "onnx" runs the bundle's graph.
+        options: How to read the logs.
+        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+
+    Example:
+        >>> import motefuse_trainer as motefuse
+        >>> from motefuse_trainer.research import simulate
+        >>> bundle = motefuse.train(simulate("water", rows=3000), "event", model="logistic").bundle
+        >>> motefuse.predict(bundle, simulate("water", rows=100)).columns
+        ['time', 'decision', 'probability', 'messages']
+    """
     network = _bundle(bundle).network.on_runtime(runtime)
     read = read_recording(log, options, network.site.channels, say)
     _check_period([read], network.site, say)
@@ -129,7 +205,21 @@ def predict(
 def inspect(
     log: Sources, label: str | None = None, *, ignore: Sequence[str] = (), options: LogOptions = _PLAIN
 ) -> LogSummary:
-    """What is understood of a log, with notes on all that was left out."""
+    """Summarise a log's times, channels and labels, with notes on everything that was left out.
+
+    Args:
+        log: A path or a pandas or polars dataframe, or a list of them to merge into one recording.
+        label: The column that marks events. It is short for the same field of `options`.
+        ignore: Columns to leave out, in addition to those in `options`.
+        options: How to read the logs.
+
+    Example:
+        >>> import motefuse_trainer as motefuse
+        >>> from motefuse_trainer.research import simulate
+        >>> summary = motefuse.inspect(simulate("water", rows=100), "event")
+        >>> summary.rows, summary.period_seconds
+        (100, 60.0)
+    """
     read = read_recording(log, _with(options, label, ignore), (), hush)
     return summarise(replace(read, notes=(*read.notes, *giveaway_notes([read]))))
 
@@ -143,13 +233,42 @@ def init(
     options: LogOptions = _PLAIN,
     say: Say = warn,
 ) -> Site:
-    """The site that `train` would work out from these logs."""
+    """Return the site that `train` would infer from these logs.
+
+    Args:
+        logs: A path or a pandas or polars dataframe, or a list of them. Each is a separate recording.
+        label: The column that marks events. It is short for the same field of `options`.
+        ignore: Columns to leave out, in addition to those in `options`.
+        period_seconds: The time between ticks. By default it is the site's, or else the logs'.
+        options: How to read the logs.
+        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+
+    Example:
+        >>> import motefuse_trainer as motefuse
+        >>> from motefuse_trainer.research import simulate
+        >>> list(motefuse.init(simulate("fire", rows=1000), "event").channels)
+        ['temperature', 'smoke', 'CO']
+    """
     read = _read_to_fit(logs, _with(options, label, ignore), Site(), say)
     return infer_site(read, _given_site(read[0].site, period_seconds))
 
 
 def export(bundle: Bundle | AnyPath, folder: AnyPath) -> None:
-    """Write `model.onnx`, once onnxruntime has shown that it equals the head's kernel, and `tables.json`."""
+    """Write a bundle's `model.onnx` and `tables.json`, after checking the graph against the kernel.
+
+    Args:
+        bundle: A `Bundle`, or the path of one.
+        folder: Where to write the two files. It is created if necessary.
+
+    Example:
+        >>> import os
+        >>> import motefuse_trainer as motefuse
+        >>> from motefuse_trainer.research import simulate
+        >>> bundle = motefuse.train(simulate("water", rows=3000), "event", model="logistic").bundle
+        >>> motefuse.export(bundle, "exported")
+        >>> sorted(os.listdir("exported"))
+        ['model.onnx', 'tables.json']
+    """
     from motefuse_trainer.exporting.bundling import export_files
 
     export_files(_bundle(bundle), Path(folder))
@@ -166,7 +285,35 @@ def bundle_onnx(
     options: LogOptions = _PLAIN,
     say: Say = warn,
 ) -> Bundle:
-    """Bundle a model of your own. The logs give its channels, classes and checks."""
+    """Make a bundle from an ONNX model of your own. The logs give its channels, classes and checks.
+
+    Args:
+        model: The path of the ONNX file. docs/export.md lists its inputs and outputs.
+        logs: A path or a pandas or polars dataframe, or a list of them. Each is a separate recording.
+        label: The column that marks events. It is short for the same field of `options`.
+        steps: How far each channel must move, in its own unit, before a node sends it. The default is 0.
+        site: A `Site`, or the path of a site file. By default, each column gets a node of its own.
+        alarms: The classes that raise an alarm. By default, all do except those like 0 or `normal`.
+        options: How to read the logs.
+        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+
+    Example:
+        >>> import onnx.parser
+        >>> import motefuse_trainer as motefuse
+        >>> from motefuse_trainer.research import simulate
+        >>> graph = onnx.parser.parse_model('''
+        ...     <ir_version: 8, opset_import: ["": 17]>
+        ...     smoke (float[N, 3] values) => (float[N, 2] probabilities)
+        ...     <float[3, 2] weights = {0, 0, 0, 1, 0, 0}, float[2] bias = {0, -30}>
+        ...     {
+        ...         scores = Gemm(values, weights, bias)
+        ...         probabilities = Softmax(scores)
+        ...     }''')
+        >>> onnx.save(graph, "smoke.onnx")
+        >>> log = simulate("fire", rows=1000)
+        >>> motefuse.bundle_onnx("smoke.onnx", log, "event", steps={"smoke": 2}).network.classes.names
+        ('none', 'smouldering')
+    """
     from motefuse_trainer.dataset.classes import find_classes
     from motefuse_trainer.dataset.dataset import Dataset
     from motefuse_trainer.exporting.custom_onnx import bundle_graph

@@ -26,7 +26,7 @@ _GATE_FACTORS = ((0, 0), (1, 0), (0.5, 0.5), (1, 1), (2, 1), (1, 2))  # of the s
 
 @dataclass(frozen=True)
 class Gating:
-    """An LSTM behind other gates. Factors of 1 are the bundle's own."""
+    """The score and savings of a gated model with scaled gates. Factors of 1 are the bundle's own."""
 
     step_factor: float
     threshold_factor: float
@@ -38,7 +38,7 @@ class Gating:
 
 @dataclass(frozen=True)
 class Evaluation(Score):
-    readings: int  # what nodes that send every reading would have sent
+    readings: int  # the number of messages if the nodes sent every reading
     fewer_messages: float
     dead_node_seconds: float  # the longest that the head takes to notice a silent node
     episode_gap_seconds: float
@@ -48,7 +48,7 @@ class Evaluation(Score):
 
 @dataclass(frozen=True, eq=False)
 class LabelledLog:
-    """A log, ready to score a network's decisions on."""
+    """A log laid out on ticks with its labels, so that a network's decisions can be scored on it."""
 
     log: Log
     timeline: Timeline
@@ -82,7 +82,7 @@ class LabelledLog:
 
 
 def trial_share(labelled: Sequence[LabelledLog]) -> float:
-    """Of each log, the latest part on which other settings are tried."""
+    """Return the share of each log, taken from its end, on which alternative settings are scored."""
     return min(1, _MOST_TRIAL_CELLS / sum(one.timeline.counts.size for one in labelled))
 
 
@@ -123,7 +123,7 @@ def score_results(network: Network, labelled: Sequence[LabelledLog], results: Se
 def _confusion(
     network: Network, labelled: Sequence[LabelledLog], results: Sequence[Replay]
 ) -> dict[str, dict[str, int]]:
-    """Over the rows that have both a label and a decision."""
+    """Count the confusion matrix over the rows that have both a label and a decision."""
     names = network.graded_classes
     counts = np.zeros(len(names) ** 2, np.int64)
     for one, result in zip(labelled, results, strict=True):

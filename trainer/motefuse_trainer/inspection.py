@@ -1,4 +1,4 @@
-"""What was understood of a log."""
+"""The summary of a log that `inspect` prints."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Using more than one core. The kernels and most of numpy run without the interpreter's lock."""
+"""Running work on several cores. Threads are enough, as the kernels and most of numpy release the GIL."""
 
 import os
 import threading
@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 4  # more would wait for that lock, and each holds its own arrays
+_MOST_THREADS = 4  # more threads would only wait for the GIL, and each holds its own arrays
 
 
 def map_on_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """The results are in order, and must not depend on which item is done first."""
+    """Apply `work` to each item in parallel, and return the results in the items' order."""
     pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
     try:
         return list(pool.map(work, items))
@@ -35,7 +35,7 @@ def computed_once(work: Callable[..., Result]) -> Callable[..., Result]:
 
 
 def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Each item is made on another core while the one before is in use. No item may be None."""
+    """Yield the items, computing the next in a thread while the caller uses one. No item may be None."""
     with ThreadPoolExecutor(1) as pool:
         item = next(items, None)
         while item is not None:

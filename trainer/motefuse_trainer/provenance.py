@@ -1,4 +1,4 @@
-"""Noting in a bundle the logs and flags that made it."""
+"""Recording in a bundle which logs and options it was trained with."""
 
 import hashlib
 from collections.abc import Sequence

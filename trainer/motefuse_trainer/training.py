@@ -1,4 +1,4 @@
-"""Training: validate each recipe, choose one, and fit it to everything."""
+"""Training: cross-validate each recipe, choose one, and fit it to the whole dataset."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -111,13 +111,13 @@ def _check_channels(dataset: Dataset, say: Say) -> None:
     if held := [name for name, channel in dataset.site.channels.items() if channel.on_change]:
         say(
             f"Taking {', '.join(held)} as logged only on change, so silence counts as no change for up to "
-            f"{duration(dataset.site.dead_node_seconds())}. A site file's on_change and timeout_seconds say "
-            "otherwise."
+            f"{duration(dataset.site.dead_node_seconds())}. To change that, set on_change and "
+            "timeout_seconds in a site file."
         )
 
 
 def _contenders(trials: Trials, goal: Goal, chosen: int) -> list[Contender]:
-    """The chosen one, and the best of each model."""
+    """Return the chosen candidate, followed by the best other variant of each model."""
 
     def contender(position: int) -> Contender:
         recipe = trials.candidates[position].recipe

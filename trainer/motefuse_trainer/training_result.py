@@ -1,4 +1,4 @@
-"""What training gives back, and how far to trust it."""
+"""The result of training: the bundle, its held-out score, and how uncertain that is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from motefuse_trainer.selection.select import FEW_EVENTS
 
 @dataclass(frozen=True)
 class Contender:
-    """A family at its best operating point, on the blocks that chose among them."""
+    """A model's variant at its best operating point, scored on the validation blocks."""
 
     model: str
     family: str
@@ -31,12 +31,22 @@ class Training:
     family: str
     logs: Sequence[Log] = ()
     contenders: Sequence[Contender] = ()  # the chosen one, then the others by F1
-    held_out: Score | None = None  # on data used neither to fit nor to choose; it takes two events
+    held_out: Score | None = None  # on data used neither to fit nor to choose; None below two events
     f1_error: float = 0.0  # its standard error
     episodes: pl.DataFrame | None = None  # with no labels, the log's most unusual spans
 
     def write_report(self, path: str | PathLike[str]) -> None:
-        """One self-contained HTML page."""
+        """Write the report as one self-contained HTML page.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> import motefuse_trainer as motefuse
+            >>> from motefuse_trainer.research import simulate
+            >>> training = motefuse.train(simulate("water", rows=3000), "event", model="logistic")
+            >>> training.write_report("site.html")
+        """
         from motefuse_trainer.report.page import write_report
 
         if not self.logs:
@@ -47,29 +57,26 @@ class Training:
 
     @property
     def reason(self) -> str:
-        """Why the chosen candidate was, if another has a higher F1."""
+        """Explains the choice if another candidate has a higher F1, and is otherwise empty."""
         if all(other.score.f1 <= self.contenders[0].score.f1 for other in self.contenders):
             return ""
         return (
-            "A higher F1 wins only if it meets the goal and its lead is steady through the log, not owed "
-            "to a few "
-            "stretches. Otherwise the choice goes to the network that rests on every channel, survives "
-            "losing "
-            "one, or is quieter. --model overrides it."
+            "A higher F1 wins only if it meets the goal and its lead holds throughout the log, not just in a "
+            "few stretches. Otherwise the choice goes to the network that uses every channel, survives "
+            "losing one, or sends fewer messages. Use --model to choose yourself."
         )
 
     @property
     def caution(self) -> str:
-        """How uncertain the held-out figures are."""
+        """A sentence that says how uncertain the held-out figures are."""
         if self.held_out is None:
             return "There is no held-out score: that takes a log with at least two labelled events."
         caught, events = self.held_out.caught, self.held_out.events
         # Clopper and Pearson's interval.
         low = betaincinv(caught, events - caught + 1, 0.025) if caught else 0
         high = betaincinv(caught + 1, events - caught, 0.975) if caught < events else 1
-        # With few events the error is itself too rough to quote.
-        spread = f", and F1 is good to about ±{max(0.01, 2 * self.f1_error):.2f}" * (events >= FEW_EVENTS)
-        start = f"Only {events} event(s) could be held out, so these figures are rough. " * (
-            events < FEW_EVENTS
-        )
-        return f"{start}With 95% confidence, {low:.0%} to {high:.0%} of events like these are caught{spread}."
+        interval = f"With 95% confidence, {low:.0%} to {high:.0%} of events like these are caught"
+        if events < FEW_EVENTS:
+            # The standard error of F1 is itself too uncertain to quote.
+            return f"Only {events} event(s) could be held out, so these figures are rough. {interval}."
+        return f"{interval}, and F1 is good to about ±{max(0.01, 2 * self.f1_error):.2f}."

@@ -1,4 +1,4 @@
-"""Stretches of ticks: trailing windows, and runs."""
+"""Operations on time series: trailing minimum and maximum, and runs of true flags."""
 
 from typing import TypeVar
 
@@ -30,7 +30,7 @@ def _trailing(pick: np.ufunc, values: NDArray[Scalar], ticks: int) -> NDArray[Sc
 
 
 def joined(spans: Longs, breaks: Longs) -> Longs:
-    """Starts and ends `[spans, 2]`, each joined to the next unless its position is in `breaks`."""
+    """Merge consecutive spans `[spans, 2]`, except after the positions that are listed in `breaks`."""
     if not len(spans):
         return spans
     return np.stack([spans[np.append(0, breaks + 1), 0], spans[np.append(breaks, -1), 1]], axis=1)

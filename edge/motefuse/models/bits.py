@@ -1,4 +1,4 @@
-"""The weighted sum of one-bit reports, on which the bit models decide."""
+"""The base of the models that decide on a weighted sum of one-bit reports."""
 
 import numpy as np
 

@@ -12,12 +12,12 @@ from motefuse.models.softmax import EXP_ONE, softmax
 from motefuse_node.rule import FLAG_BITS, FLAG_MASK, KNOWN
 
 MAX_BOXES = 8  # for each class
-POSITION_BITS = FLAG_BITS  # fractional bits of centres and half-widths, as a word less its flags has
+POSITION_BITS = FLAG_BITS  # fractional bits of centres and half-widths, which match a word's layout
 POSITION_LIMIT = 1 << 28
 DISTANCE_BITS = 8  # fractional bits of a distance
-FARTHEST = 32 << DISTANCE_BITS  # what one channel can add; with the most channels, a distance fits 24 bits
+FARTHEST = 32 << DISTANCE_BITS  # the most that one channel adds, so that a distance always fits in 24 bits
 SHARPNESS_BITS = 10  # distance * sharpness >> this is a position in `exp`
-RULED_OUT = 1 << 28  # taken off the score of a class that cannot be
+RULED_OUT = 1 << 28  # subtracted from the score of a class that is ruled out
 
 
 class ExtensionNetwork(Model):

@@ -1,4 +1,4 @@
-"""No model at all, for a head that collects a site's first readings. Only hard limits raise an alarm."""
+"""A model that never alarms, for a head that collects a site's first readings under hard limits alone."""
 
 import numpy as np
 

@@ -52,7 +52,8 @@ class OnnxGraph(Model):
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1  # more would spin when idle
+        # More threads would use the CPU while idle.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         self._resolutions, self._classes, self._explainer = np.array(resolutions), classes, explainer
         try:

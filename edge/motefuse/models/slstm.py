@@ -36,7 +36,7 @@ _PROBE_TICKS, _MAX_PROBED_CHANNELS, _MIN_SHARE = 8, 8, 0.1
 # The first entry of a cluster's state says how much of the next step is needed if no input moves.
 _FRESH = 0  # all of it
 _SUMS_CHANGED = 1  # the sums changed, so the gates have to be looked up again
-_CELLS_MOVING = 2  # the gates stand, and the cells are still moving
+_CELLS_MOVING = 2  # the gates are unchanged, but the cells are still moving
 _SETTLED = 3  # none
 
 
@@ -54,7 +54,8 @@ class SparseLstm(GatedModel):
         )
         self._centres = checked(tables, "centres", (channels,), -COUNT_LIMIT, COUNT_LIMIT)
         self._gains = checked(tables, "gains", (channels,), 0, 1 << 30)
-        # One array, because each argument of a compiled call costs about as much as a settled step.
+        # The tables are joined into one array, because passing each argument to a compiled function costs
+        # about as much as a whole step of a settled cluster.
         self._constants = np.concatenate(
             [
                 checked(tables, "inputs", (_INPUT_ROWS, INPUTS), -VALUE_LIMIT, VALUE_LIMIT).ravel(),
@@ -90,7 +91,7 @@ class SparseLstm(GatedModel):
         return probabilities
 
     def step(self, held: Ints, state: Ints, probabilities: Ints) -> int:
-        """`infer`, into the caller's array. Returns the steps run, above 32 bits of the rows touched."""
+        """Run `infer` into the caller's array, and return `steps run << 32 | rows touched`."""
         return _advance(held, self._constants, self._weights, state, probabilities)
 
     def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
@@ -133,7 +134,7 @@ def _advance(held: Ints, constants: Ints, weights: NDArray[np.int8], state: Ints
             for channel in range(channels):
                 known |= held[tick, cluster, channel] & KNOWN
             if not known:
-                # An outage of any length leaves the same state: that of a head just started.
+                # After an outage of any length, the state is that of a head that has just started.
                 own[:] = 0
             for channel in range(channels * known):
                 word = held[tick, cluster, channel]
@@ -208,7 +209,7 @@ def _step_cells(forget_gates: Ints, cell_inputs: Ints, tanh: Ints, cells: Ints, 
 def _pass_hidden(
     values: Ints, first: int, thresholds: Ints, passed: Ints, weights: NDArray[np.int8], sums: Ints
 ) -> int:
-    """Returns the number of rows touched. It is mostly 0, which one vector pass finds."""
+    """Pass on the hidden values that moved enough, and return how many did. Usually none has."""
     before, limits, beyond = passed[first:], thresholds[first:], 0
     for unit in range(len(values)):
         beyond += abs(np.int32(values[unit] - before[unit])) > limits[unit]

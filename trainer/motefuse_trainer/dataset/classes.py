@@ -18,7 +18,10 @@ MAX_CLASSES = 32
 
 
 def find_classes(logs: Sequence[Log], alarms: Sequence[str] = (), site: Site | None = None) -> Classes:
-    """Unless `alarms` or the site names them, every class is an alarm but those such as 0 or `normal`."""
+    """Find the classes in the logs' labels, and decide which are alarms.
+
+    Unless `alarms` or the site names them, every class is an alarm except those like 0 or `normal`.
+    """
     listed = {label_name(name): one for name, one in (site.classes if site else {}).items()}
     found = [name for log in logs if log.labels for name in log.labels.names]
     by_folded = {name.casefold(): name for name in [*reversed(found), *listed]}
@@ -49,7 +52,7 @@ def find_classes(logs: Sequence[Log], alarms: Sequence[str] = (), site: Site | N
 
 
 def row_classes(log: Log, classes: Classes) -> Ints:
-    """A log with no labels is taken to be normal."""
+    """Return each row's class. A log with no labels is taken to be normal throughout."""
     if log.labels is None:
         return np.zeros(len(log.times), np.int32)
     positions = [_class_of(name, classes, log) for name in log.labels.names]
@@ -57,7 +60,7 @@ def row_classes(log: Log, classes: Classes) -> Ints:
 
 
 def _class_of(name: str, classes: Classes, log: Log) -> int:
-    """A label that training never saw is understood where it can only mean normal, or only an alarm."""
+    """Return a label's class. An unseen label is accepted only if it clearly means normal or alarm."""
     if (folded := name.casefold()) in (known_names := [known.casefold() for known in classes.names]):
         return known_names.index(folded)
     quiet = [known for position, known in enumerate(classes.names) if position not in classes.alarms]
@@ -73,11 +76,14 @@ def _class_of(name: str, classes: Classes, log: Log) -> int:
 
 
 def tick_classes(log: Log, timeline: Timeline, classes: Classes, horizon_ticks: int) -> Ints:
-    """A row's class holds until the next row, except through an outage. It is read a horizon ahead."""
+    """Return each tick's class, or with a horizon the class that many ticks later.
+
+    A row's class holds until the next row, except through an outage.
+    """
     lengths = np.diff(timeline.row_ticks, append=timeline.ticks)
     rows = row_classes(log, classes)
     labels = np.repeat(rows, lengths)
-    # Of rows that share a tick the last wins, but an event too short for the ticks to see is still an event.
+    # When rows share a tick the last one wins, unless that would hide an event that is shorter than a tick.
     hidden = np.flatnonzero((lengths == 0) & np.isin(rows, classes.alarms))
     labels[timeline.row_ticks[hidden]] = rows[hidden]
     labels[(timeline.counts == OFF).all(axis=0)] = UNLABELLED

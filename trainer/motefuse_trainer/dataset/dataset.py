@@ -15,7 +15,7 @@ from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.windows import trailing_max
 
-_RECOVERY_TICKS = 120  # either side of an event, when readings are labelled normal but seldom are
+_RECOVERY_TICKS = 120  # ticks on each side of an event, which are labelled normal but often are not
 _RARE = 0.1
 _STRETCH_TICKS = 4096
 _FIT_CELLS = 3_000_000
@@ -28,7 +28,8 @@ class Dataset:
     counts: Ints  # [channels, ticks]
     labels: Ints  # each tick's class, or UNLABELLED
     starts: Longs  # the first tick of each recording; no state is carried across one
-    recording_weights: Floats  # how many ticks of the whole log each of a recording's stands for
+    # For each recording, how many ticks of the full log one of its ticks represents.
+    recording_weights: Floats
 
     @classmethod
     def of(cls, logs: Sequence[Log], site: Site, classes: Classes, horizon_ticks: int = 0) -> "Dataset":
@@ -68,7 +69,7 @@ class Dataset:
 
     @cached_property
     def weights(self) -> Floats:
-        """Each tick's, and 0 where it has no label."""
+        """Each tick's sample weight, which is 0 where it has no label."""
         lengths = np.diff(self.starts, append=self.ticks)
         return np.where(self.labels == UNLABELLED, 0.0, np.repeat(self.recording_weights, lengths))
 

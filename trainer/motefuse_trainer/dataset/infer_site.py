@@ -18,15 +18,15 @@ from motefuse_trainer.logs.sampling_period import channel_period, is_on_change, 
 from motefuse_trainer.logs.table import match_name
 
 _HEADROOM = 16  # readings this many times the usual largest still fit in counts
-_FINEST_STEPS = 4000  # across a channel's usual range: finer counts would only follow noise
+_FINEST_STEPS = 4000  # the most counts in a channel's usual range; more would only resolve noise
 _MOST_SAMPLES = 100_000
 _MISSED_READINGS = 3
 _LEAST_LEVELS = 5
-_POINTS_PER_INTERVAL = 98  # across an interval; with a prime number of steps, they are not round
+_POINTS_PER_INTERVAL = 98  # this gives a prime number of steps, so the points do not look rounded
 
 
 def infer_site(logs: Sequence[Log], site: Site | None = None) -> Site:
-    """A site that names channels limits the network to them. Otherwise every channel is used."""
+    """Complete a site from logs. If the site lists channels only those are used, and otherwise all."""
     site = site or Site()
     given = site.channels or _all_channels(logs)
     taken = {channel.node for channel in given.values()}
@@ -64,7 +64,7 @@ def infer_site(logs: Sequence[Log], site: Site | None = None) -> Site:
 
 
 def infer_site_without_logs(site: Site) -> Site:
-    """The classes' intervals stand in for readings."""
+    """Complete a site using points spread over its classes' intervals in place of readings."""
     if not site.period_seconds:
         raise MotefuseError(
             "With no log to show it, give the period: period_seconds in the site file, or --period."
@@ -92,7 +92,7 @@ def _all_channels(logs: Sequence[Log]) -> dict[str, Channel]:
 
 
 def _with_timeout(logs: Sequence[Log], site: Site, name: str) -> Channel:
-    """A channel logged far more slowly than the site ticks is not dead between its readings."""
+    """Lengthen the timeout of a slowly logged channel, so that it is not dead between its readings."""
     channel = site.channels[name]
     if channel.timeout_seconds or channel.on_change:
         return channel
@@ -115,7 +115,7 @@ def _resolution(channel: Channel, readings: Floats) -> float:
     """The power of ten that the log is written in, unless that is too fine to be useful or to fit."""
     if not readings.size:
         return 0.01
-    # Neither end is taken from the very extremes, where error codes are.
+    # Use quantiles, because the extremes may be error codes.
     lowest, low, high, highest = np.quantile(readings, [0.005, 0.03, 0.97, 0.995], method="nearest")
     limits = [abs(limit) for limit in (channel.alarm_below, channel.alarm_above) if limit is not None]
     largest = max(abs(lowest), abs(highest), *limits) or float(np.abs(readings).max()) or 1.0

@@ -1,4 +1,4 @@
-"""Giving a network its ONNX graph, and writing out what a port needs."""
+"""Turning a network into a bundle with a verified ONNX graph, and writing the files of `export`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +25,7 @@ def make_bundle(network: Network) -> Bundle:
 
 
 def verify_graph(network: Network) -> None:
-    """onnxruntime must give exactly what the head's own kernel does."""
+    """Check that onnxruntime gives exactly the same results as the head's own kernel."""
     words = random_words(network, ticks=100, clusters=8)
     kernel, runtime = (network.on_runtime(name).build_model() for name in ("native", "onnx"))
     ours, theirs = (model.infer(words, model.new_state(words.shape[1])) for model in (kernel, runtime))
@@ -37,7 +37,7 @@ def verify_graph(network: Network) -> None:
 
 
 def random_words(network: Network, ticks: int, clusters: int, seed: int = 0) -> Ints:
-    """Words that mostly hold, as a network's do, with values of every size and spells of none at all."""
+    """Return test inputs that mostly repeat, as real ones do, with values of every size and some outages."""
     random, shape = np.random.default_rng(seed), (ticks, clusters, len(network.rules))
     if network.rules[0].sends_value:
         centres = [0 if rule.from_baseline else rule.guard_home for rule in network.rules]

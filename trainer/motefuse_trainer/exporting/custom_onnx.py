@@ -16,7 +16,7 @@ from motefuse_trainer.models.value_features import value_policy
 
 
 def bundle_graph(path: Path, dataset: Dataset, steps: Mapping[str, float]) -> Bundle:
-    """The model sees each level, sent when it moves by more than its step, in the channel's unit."""
+    """Bundle an ONNX file. Nodes send each level when it moves by more than its step, given in its unit."""
     channels = dataset.site.channels
     if path.stat().st_size > MAX_MEMBER_BYTES:
         raise MotefuseError(f"{path} is over the limit of {MAX_MEMBER_BYTES >> 20} MB.")

@@ -1,4 +1,4 @@
-"""How each channel behaves in training, for the head to tell drift by."""
+"""Profiling each channel's behaviour in training, which the head compares with to detect drift."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def fit_drift_profile(network: Network, dataset: Dataset) -> Habits:
         counts, words = dataset.counts[position], channel_words(dataset, position, rule)
         low, high = _usual(counts[(counts >= rule.valid_low) & (counts <= rule.valid_high)])
         values = _usual(words[words & KNOWN > 0] >> FLAG_BITS)
-        # Each window is a cluster to the kernel.
+        # The kernel counts per cluster, so each window is passed as a cluster.
         held = np.pad(words, (0, -len(words) % window)).reshape(-1, window).T[:, :, None].copy()
         tallies = np.zeros((held.shape[1], 1, 2), np.int32)
         count_activity(held, np.array([values], np.int32), np.zeros(held.shape[1:], np.int32), tallies)

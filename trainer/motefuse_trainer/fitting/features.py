@@ -1,4 +1,4 @@
-"""A channel's feature in every tick of a dataset, as the firmware works it out."""
+"""Computing a channel's feature in every tick of a dataset, with the firmware's own code."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -25,13 +25,13 @@ def channel_words(dataset: Dataset, channel: int, rule: Rule) -> Ints:
 
 
 def feature(dataset: Dataset, channel: int, rule: Rule) -> tuple[Ints, Flags]:
-    """The feature, which is 0 where unknown, and where it is known."""
+    """Return the feature, which is 0 where it is unknown, and a flag for where it is known."""
     words = channel_words(dataset, channel, replace(rule, sends_value=True, step=0))
     return words >> FLAG_BITS, (words & KNOWN) != 0
 
 
 def with_baseline(dataset: Dataset, channel: int, rule: Rule, shift: int) -> Rule:
-    """The rule on a baseline whose steps are clipped, so that an event drags it no faster than noise does."""
+    """Give the rule a baseline whose steps are clipped, so an event moves it no faster than noise does."""
     rule = replace(rule, feature=DISTANCE, baseline_shift=shift, baseline_clip=COUNT_LIMIT)
     distance, known = feature(dataset, channel, rule)
     usual = np.abs(distance[known & ~dataset.event])
@@ -40,9 +40,10 @@ def with_baseline(dataset: Dataset, channel: int, rule: Rule, shift: int) -> Rul
 
 
 def unseen_drift(level: Ints, normal: Flags, random: np.random.Generator) -> Ints:
-    """Offsets to train on, as a channel's usual level will move further than one log has shown.
+    """Return random offsets to add to a level in training, to imitate future drift.
 
-    They make a threshold that only works at this month's level look as poor as it will turn out.
+    A channel's usual level will move further than one log shows. With the offsets, a threshold that works
+    only at the log's own level scores as badly as it would later.
     """
     usual = level[normal]
     if len(usual) < 2 * _DRIFT_PARTS:

@@ -1,4 +1,4 @@
-"""What the user wants traded against what."""
+"""The user's goal for training: a false-alarm rate or a miss cost, and a message budget."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ _DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30, "
 
 @dataclass(frozen=True)
 class Goal:
-    """With neither a rate nor a cost: the fewest false alarms at an F1 within noise of the best."""
+    """With neither a rate nor a cost, the goal is the fewest false alarms at nearly the best F1."""
 
     false_alarms_per_day: float | None = None
     miss_cost: float | None = None  # of a missed row, where a falsely alarmed row costs 1
@@ -31,7 +31,7 @@ class Goal:
 
 
 def parse_rate(text: str | None) -> float | None:
-    """From a rate such as `1/week` to a number a day."""
+    """Convert a rate such as `1/week` to a number per day."""
     if text is None:
         return None
     match = re.fullmatch(r"(\d*\.?\d+)\s*(?:/|per|an?)\s*([a-z]+?)s?", text.strip().lower())

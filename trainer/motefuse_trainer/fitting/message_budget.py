@@ -22,7 +22,7 @@ _MOST_ROUNDS = 30
 
 
 def site_within_budget(site: Site, per_day: float | None, say: Say) -> Site:
-    """Lengthen the default heartbeat if it leaves too little for news. One that the user set is kept."""
+    """Lengthen the default heartbeat if it would use most of the budget. One that the user set is kept."""
     if per_day is None:
         return site
     ticks_a_day = 86_400 / site.period_seconds

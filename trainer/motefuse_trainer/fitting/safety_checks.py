@@ -15,7 +15,7 @@ from motefuse_trainer.windows import runs, trailing_min
 
 GUARD_TICKS = 15
 _GUARD_FACTOR = 4  # times the largest lasting move in normal data
-_ABSURD_FACTOR = 300  # times nearly every move, events included
+_ABSURD_FACTOR = 300  # a move this many times the 97th percentile is taken for an error code
 _FLAT_FACTOR = 4  # times the longest flat stretch
 _SETTLED_DAYS = 14  # a shorter log has not seen how far its channels wander
 _DRIFT_DAYS = 30  # the anchor moves by at most the guard's width in this time
@@ -23,7 +23,7 @@ _DAY = 86_400
 
 
 def fit_checks(dataset: Dataset) -> tuple[Rule, ...]:
-    """A rule for each channel that has its checks and nothing else."""
+    """Return a rule for each channel that has only the safety checks, and no detection threshold."""
     return tuple(
         _fit_channel(dataset.site, channel, counts, dataset.calm)
         for channel, counts in zip(dataset.site.channels.values(), dataset.counts, strict=True)
@@ -48,7 +48,7 @@ def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rul
 
 
 def require_readings(dataset: Dataset) -> None:
-    """A channel that training never saw would have no guard, and would read as safe at any level."""
+    """Refuse a channel with no valid normal reading. It would get no guard, and look safe at any level."""
     for (name, channel), counts in zip(dataset.site.channels.items(), dataset.counts, strict=True):
         given = given_checks(channel)
         if not ((counts >= given.valid_low) & (counts <= given.valid_high) & dataset.normal).any():
@@ -64,7 +64,7 @@ def _fit_guard(site: Site, counts: Ints, calm: Flags) -> tuple[int, int]:
     home = int(np.median(counts[calm]))
     moves = np.abs(counts - home)
     lasting = trailing_min(moves, GUARD_TICKS)[calm]
-    # An error code left in normal data is no move of the sensor's, and would switch the guard off.
+    # Ignore absurdly large moves. They are error codes, and would make the guard too wide to ever trip.
     believable = _ABSURD_FACTOR * max(np.quantile(moves, 0.97), 2)
     move = max(lasting[lasting <= believable].max(initial=2), np.quantile(moves[calm], 0.9))
     # Levels wander like a random walk, by the square root of the time.
@@ -76,6 +76,7 @@ def _flat_ticks(site: Site, counts: Ints) -> int:
     flat = runs(counts[1:] == counts[:-1])
     longest = int((flat[:, 1] - flat[:, 0]).max(initial=0))
     if 10 * longest >= len(counts):
-        # It rests, as a motion sensor does in an empty room, and may do so through a long holiday.
+        # This channel is often constant, like a motion sensor in an empty room, and may stay so through a
+        # long holiday.
         longest = max(longest, site.ticks(7 * _DAY))
     return min(MAX_TICKS, max(_FLAT_FACTOR * longest, site.heartbeat_ticks, site.ticks(3600)))

@@ -18,7 +18,11 @@ Operand = str | int | np.ndarray
 
 
 class Graph:
-    """Values are int32, known by name, with the cluster as their first axis. Numbers become constants."""
+    """An ONNX graph under construction.
+
+    Values are int32 tensors, referred to by name, whose first axis is the cluster. Numbers and arrays that
+    are given as operands become constants.
+    """
 
     def __init__(self, channels: int) -> None:
         self._nodes: list[onnx.NodeProto] = []
@@ -37,6 +41,7 @@ class Graph:
         return self.op("Div", self.op("Sub", value, self.op("Mod", value, 1 << bits)), 1 << bits)
 
     def whole(self, value: str) -> str:
+        """Cast to int32."""
         return self.op("Cast", value, to=TensorProto.INT32)
 
     def scaled(self, value: str, gains: Ints, bits: int, limit: int) -> str:
@@ -61,13 +66,14 @@ class Graph:
         return self.shift("words", FLAG_BITS)
 
     def bit_score(self, weights: Ints) -> str:
-        """`[clusters, 1]`."""
+        """Sum `weights[channel, bit]` over the known channels, giving `[clusters, 1]`."""
         ones = self.op("Mul", self.op("Div", self.op("Mod", "words", 2 * BIT), BIT), self.known)
         return self.op(
             "Add", self.op("MatMul", self.known, weights[:, :1]), self.op("MatMul", ones, np.diff(weights))
         )
 
     def either(self, event: str) -> str:
+        """Turn an event's probability `[clusters, 1]` into those of both classes, `[clusters, 2]`."""
         return self.op("Concat", self.op("Sub", CERTAIN, event), event, axis=1)
 
     def softmax(self, scores: str, exp: Ints, bits: int, classes: int) -> str:

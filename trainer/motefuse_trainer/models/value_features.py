@@ -1,4 +1,4 @@
-"""What the models that take values share: each channel's feature and scale, and their usual policy."""
+"""What the models that take values share: each channel's feature and scale, and their alarm policy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,20 +19,20 @@ from motefuse_trainer.models.bits.samples import instant_view
 from motefuse_trainer.models.bits.sensor import Sensor
 from motefuse_trainer.models.novelty.deviations import Deviations
 
-_MARGIN = 0.25  # of separation, by which the less likely feature must win
-_NOISE_SHARE = 0.4  # of a unit: beyond it, what moves from tick to tick may be the signal
-_CHANNELS_A_LOSS = 8  # one channel in this many may be missing, less one
+_MARGIN = 0.25  # how much better the non-default feature must separate the classes to be chosen
+_NOISE_SHARE = 0.4  # the noise floor is capped at this share of a unit, as more may be signal
+_CHANNELS_A_LOSS = 8  # the decision is unknown once about one channel in this many is missing
 
 
 @dataclass(frozen=True, eq=False)
 class ValueFeatures:
-    rules: list[Rule]  # that send every change
+    rules: list[Rule]  # with a step of 0, so they send every change
     centres: Ints
-    units: Floats  # counts that make a notable move: an unusual one from a baseline, or a level's spread
+    units: Floats  # each feature's scale in counts: a rare deviation, or the level's spread
     noises: Floats  # the most that a feature usually moves in a tick
 
     def stepped(self, share: float) -> tuple[Rule, ...]:
-        """The rules with steps of this share of each channel's unit. Only 0 sends noise."""
+        """Return the rules with send steps of `share` units, raised above the noise unless `share` is 0."""
         least = np.minimum(self.noises, self.units * _NOISE_SHARE) * (share > 0)
         steps = np.clip(self.units * share, least, FEATURE_LIMIT - 1).astype(int).tolist()
         return tuple(replace(rule, step=step) for rule, step in zip(self.rules, steps, strict=True))
@@ -48,7 +48,8 @@ def fit_value_features(
     for channel, checks in enumerate(all_checks):
         level, known = feature(dataset, channel, checks)
         usual = level[known & dataset.normal] if (known & dataset.normal).any() else level
-        # Events may be too few to widen the quantiles, and a channel that rests has no spread without them.
+        # Events may be too rare to affect the quantiles. If the spread is then 0, the full range is used
+        # below.
         spread = np.ptp(np.quantile(level[known], [0.02, 0.98])) / 2 if known.any() else 0
         rule, centre, unit = checks, int(np.median(usual)), spread or np.ptp(level) / 2
         if deviations is not None and names[channel] not in levels:
@@ -77,7 +78,7 @@ def _separation(dataset: Dataset, values: Ints, known: Flags) -> float:
 
 
 def all_words(dataset: Dataset, rules: Sequence[Rule]) -> Ints:
-    """`[ticks, channels]`, as a head would hold them."""
+    """Return the words `[ticks, channels]` that a head would hold under these rules."""
     return np.stack([channel_words(dataset, channel, rule) for channel, rule in enumerate(rules)], axis=1)
 
 
@@ -91,5 +92,5 @@ def value_policy(site: Site, rules: Sequence[Rule]) -> Policy:
 
 
 def exp_table(bits: int) -> Ints:
-    """For `softmax`, with this many fractional bits of a nat."""
+    """Return the table of exp(-x) for `softmax`, where x has this many fractional bits."""
     return np.round(EXP_ONE * np.exp(-np.arange(12 << bits) / (1 << bits))).astype(np.int32)

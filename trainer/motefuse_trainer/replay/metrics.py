@@ -10,7 +10,7 @@ from motefuse.jit import kernel
 
 EPISODE_GAP_TICKS = 5  # alarms at most this far apart are one episode
 
-# The last axis of a tally. Tallies add.
+# A tally is an array of counts with these positions on its last axis. Tallies can be summed.
 HITS, MISSES, FALSE_TICKS, TICKS, UNKNOWN_TICKS = range(5)
 EVENTS, CAUGHT, DELAY_TICKS, FALSE_ALARMS, ALARMS_RAISED, MESSAGES = range(5, 11)
 TALLY_SIZE = 11

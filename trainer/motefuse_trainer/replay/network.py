@@ -49,7 +49,7 @@ def replay(network: Network, counts: Ints, model: Model | None = None) -> Replay
 
 
 class Nodes:
-    """All of a site's nodes, just switched on."""
+    """Simulates all of a site's nodes, starting from power-on."""
 
     def __init__(self, site: Site, rules: Sequence[Rule]) -> None:
         by_node = site.node_channels()

@@ -1,4 +1,4 @@
-"""The messages that flight recorders add, which follow from the head's decisions."""
+"""Counting the uploads of the nodes' flight recorders, which depend on the head's decisions."""
 
 import numpy as np
 
@@ -11,14 +11,14 @@ from motefuse_trainer.windows import trailing_max
 
 
 def wanted_ticks(site: Site, decisions: Codes) -> Flags:
-    """Those in which the nodes have heard that the head wants every reading."""
+    """Flag the ticks in which the nodes know that the head wants every reading."""
     if not (after_ticks := site.after_alarm_ticks()):
         return np.zeros(len(decisions), np.bool_)
     return np.append(False, trailing_max(decisions == ALARM, after_ticks + 1)[:-1])
 
 
 def count_uploads(site: Site, counts: Ints, decisions: Codes, messages: Ints) -> Longs:
-    """Add them to each tick's `messages`, and return each node's total."""
+    """Add the uploads to each tick's `messages`, and return each node's total."""
     by_node = site.node_channels()
     totals = np.zeros(len(by_node), np.int64)
     if site.after_alarm_ticks():

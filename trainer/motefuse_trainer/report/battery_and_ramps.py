@@ -1,4 +1,4 @@
-"""What each node costs to run, and the slowest ramp that each channel would catch."""
+"""Estimates for the report: each node's battery life, and the slowest ramp that each channel catches."""
 
 from dataclasses import dataclass
 

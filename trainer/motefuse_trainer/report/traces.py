@@ -1,4 +1,4 @@
-"""Readings, events and decisions over time, thinned to what a page can carry."""
+"""The report's time series of readings, events and decisions, downsampled to keep the page small."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The same network made keener or quieter, and with a node gone."""
+"""Scoring variations of a network: more or less sensitive, with more or fewer messages, or less a node."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class Point:
 
 
 def by_sensitivity(network: Network, labelled: Sequence[LabelledLog]) -> list[Point]:
-    """A vote has no threshold of its own to move, so its sensors' are moved."""
+    """Score several alarm thresholds. For a model with no probability, move the sensors' thresholds."""
     own = network.policy.low
     if not network.model_class.gives_probability:
         settings = [
@@ -57,7 +57,7 @@ def by_message_rate(network: Network, labelled: Sequence[LabelledLog]) -> list[P
 
 
 def without_each_node(network: Network, labelled: Sequence[LabelledLog]) -> dict[str, Evaluation]:
-    """For the nodes that the network relies on most."""
+    """Score the network with one node removed, for each of the nodes that it relies on most."""
     nodes, reliance = network.site.node_channels(), np.array(network.policy.reliance)
 
     def without(one: LabelledLog, channels: list[int]) -> LabelledLog:

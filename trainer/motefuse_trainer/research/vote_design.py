@@ -34,7 +34,18 @@ class Density(Protocol):
 
 
 class Interval(NamedTuple):
-    """A sensor sends 1 inside this interval of its own reading, or else outside it."""
+    """A sensor's rule: an interval of its own reading.
+
+    Args:
+        low: The lower end, which may be minus infinity.
+        high: The upper end, which may be infinity.
+        inside: Whether the sensor sends 1 inside the interval. Otherwise it sends 1 outside.
+
+    Example:
+        >>> from motefuse_trainer.research import Interval
+        >>> Interval(6.5, 8.5, inside=False).high
+        8.5
+    """
 
     low: float
     high: float
@@ -43,13 +54,30 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
+    """The result of `design`.
+
+    Attributes:
+        intervals: Each sensor's rule.
+        fusion: The rule that combines the sensors' bits.
+        plan: A description of the search that was chosen.
+        held_out_cost: The expected cost of a decision, on the samples that chose among the plans.
+
+    Example:
+        >>> from scipy.stats import multivariate_normal
+        >>> from motefuse_trainer.research import design
+        >>> normal, event = multivariate_normal([0, 0]), multivariate_normal([3, 3])
+        >>> found = design(normal, event, fusion="or", samples=2000)
+        >>> len(found.intervals)
+        2
+    """
+
     intervals: list[Interval]
     fusion: VoteRule
     plan: str
-    held_out_cost: float  # the expected cost of a decision, on the samples that chose among the plans
+    held_out_cost: float
 
     def bits(self, readings: ArrayLike) -> Flags:
-        """What the sensors send, for `[samples, sensors]`."""
+        """Return the bits that the sensors send for `readings`, an array `[samples, sensors]`."""
         return _bits(self.intervals, np.asarray(readings, float))
 
 
@@ -65,7 +93,27 @@ def design(
     samples: int = 20_000,
     seed: int = 0,
 ) -> Design:
-    """The network of least expected cost. Give each hypothesis as a density, or as `[samples, sensors]`."""
+    """Design the sensors' rules and the fusion rule that together have the least expected cost.
+
+    Args:
+        normal: The readings with no event, as a `Density` or as an array `[samples, sensors]`.
+        event: The readings during an event, in the same form.
+        fusion: Anything that `train --fusion` takes, or a fixed `VoteRule`.
+        links: The error rates of every sensor's link, or a list with one `Link` for each sensor.
+        event_prior: The probability of an event.
+        miss_cost: The cost of missing an event.
+        false_alarm_cost: The cost of a false alarm.
+        samples: How many samples to draw, if densities are given.
+        seed: The same inputs and seed give the same design.
+
+    Example:
+        >>> from scipy.stats import multivariate_normal
+        >>> from motefuse_trainer.research import design
+        >>> normal, event = multivariate_normal([0, 0]), multivariate_normal([3, 3])
+        >>> found = design(normal, event, fusion="or", samples=2000)
+        >>> found.fusion.decide(found.bits([[0, 0], [3, 3]])).tolist()
+        [False, True]
+    """
     if not (0 < event_prior < 1 and 0 < miss_cost < math.inf and 0 < false_alarm_cost < math.inf):
         raise MotefuseError("The prior must be between 0 and 1, and the costs above 0.")
     random = np.random.default_rng(seed)
@@ -143,7 +191,7 @@ def _bits(intervals: list[Interval], readings: Floats) -> Flags:
 def _costs(
     intervals: list[Interval], fusion: VoteRule, readings: Floats, weights: Floats, links: Links, seed: int
 ) -> Floats:
-    """Each sample's share of the cost, through simulated links. One seed gives every design the same luck."""
+    """Return each sample's share of the cost over simulated links. Every design gets the same link errors."""
     words = (np.isfinite(readings) * KNOWN | _bits(intervals, readings) * BIT).astype(np.int32)
     random = np.random.default_rng(seed)
     heard = [words] if links.perfect else (links.transmit(words, random) for _ in range(_TRANSMISSIONS))

@@ -1,7 +1,8 @@
-"""Two networks side by side, event by event and alarm by alarm.
+"""Comparing the running network with a new one, event by event and alarm by alarm.
 
-Labels from a live site follow the running bundle's alarms, so a score by row would favour it. And nobody has
-looked at the time in which it was quiet, so an alarm there from the new one counts against that.
+Labels from a live site follow the running bundle's alarms, so a score by row would favour that bundle. Nobody
+has reviewed the time in which it was quiet, so an alarm from the new network in that time counts against the
+new network.
 """
 
 from collections.abc import Sequence
@@ -22,8 +23,8 @@ from motefuse_trainer.replay.network import replay
 from motefuse_trainer.windows import joined, runs
 
 LEAST_EVENTS = 2
-_LATE_SHARE = 0.5  # of an event; caught that much later, it is as good as lost
-_CHANCE = 0.05  # that a lead is luck
+_LATE_SHARE = 0.5  # an event caught later by this share of its length counts as lost
+_CHANCE = 0.05  # the significance level of the sign test
 _SPARE_SHARE = 0.05  # of the events that may be lost, and of the time that may be newly unknown
 
 Verdict = Literal["better", "not better", "too few events"]
@@ -31,7 +32,7 @@ Verdict = Literal["better", "not better", "too few events"]
 
 @dataclass(frozen=True, eq=False)
 class AlarmSpans:
-    """What a network did on one log. Each is an array of starts and ends in microseconds, `[spans, 2]`."""
+    """A network's alarms on one log, with the log's labels. Arrays are `[spans, 2]`, in microseconds."""
 
     alarms: Longs
     unknown: Longs
@@ -41,7 +42,7 @@ class AlarmSpans:
 
     @classmethod
     def of(cls, network: Network, log: Log, start: int) -> "AlarmSpans":
-        """What comes before `start` only settles the baselines."""
+        """Replay the log and keep the spans after `start`. Earlier data only warms up the baselines."""
         one, period = LabelledLog.of(log, network), network.site.period_seconds * MICROSECONDS
         decisions, row_ticks = replay(network, one.timeline.counts).decisions, one.timeline.row_ticks
 
@@ -61,7 +62,7 @@ class AlarmSpans:
 
     @property
     def delays(self) -> Floats:
-        """Of each event's first alarm, as a share of the event's length; infinite if it is missed."""
+        """The delay of each event's first alarm, as a share of its length. It is infinite for a miss."""
         starts, ends = self.events.T
         first = np.append(self.alarms[:, 0], 0)[
             np.searchsorted(self.alarms[:, 1], starts - self.slack, "right")
@@ -119,7 +120,7 @@ class Comparison:
 
 
 def compare(running: Network, new: Network, held_out: Sequence[tuple[Log, int]]) -> Comparison:
-    """Each log comes with the time from which neither network was fitted to it."""
+    """Compare two networks. Each log comes with the time after which neither was fitted to it."""
     tallies, events, lost, wins, losses = (Tally(), Tally()), 0, 0, 0, 0
     seconds = event_seconds = 0.0
     for log, start in held_out:

@@ -32,7 +32,7 @@ class FoundLogs:
 
 
 def find_logs(bundle: Bundle, folder: Path, given: Sequence[Any], site: Site, say: Say) -> FoundLogs:
-    """`folder` is the bundle's."""
+    """Find and read the bundle's own logs, and the `given` new ones. `folder` is where the bundle is."""
     origin = bundle.origin
     options = msgspec.convert(origin.options, LogOptions, dec_hook=lambda _, path: _find(path, folder, given))
     old = [_find(used.path, folder, given, used.digest) for used in origin.logs if used.path]
@@ -61,7 +61,11 @@ def find_logs(bundle: Bundle, folder: Path, given: Sequence[Any], site: Site, sa
 
 
 def _find(path: str, folder: Path, given: Sequence[Any], digest: str = "") -> Path:
-    """By its content; else as it was typed, from the bundle's folder or from here; else by its name."""
+    """Find a file that the bundle was trained with.
+
+    A file with the same content is preferred. Next is the recorded path, relative to the bundle's folder or
+    to the working directory, and last a file of the same name.
+    """
     typed, files = Path(path), [Path(one) for one in given if is_file(one)]
     named = [one for one in files if one.name == typed.name]
     places = [one for one in (folder / typed, typed, *named, folder / typed.name) if one.is_file()]
@@ -88,7 +92,7 @@ def _read_new(sources: Sequence[Any], options: LogOptions, site: Site, say: Say)
 
 
 def _with_events(log: Log, options: LogOptions, until: int | None, classes: Classes) -> Log:
-    """A file of events speaks for normal time only in the log as it was, not in what has been added."""
+    """Apply a file of events. Unlisted time counts as normal only up to `until`, where the log once ended."""
     assert options.events is not None and log.labels is not None
     marked = mark_events(log, read_spans(options.events, [log], options))
     codes = row_classes(marked, classes)

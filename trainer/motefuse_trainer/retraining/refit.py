@@ -73,7 +73,7 @@ def retrain_bundle(
 
 
 def _cuts(running: Network, logs: Sequence[Log], new_from: Sequence[int | None]) -> list[int]:
-    """In each log, the time from which it is held out: after half of the new events and false alarms."""
+    """Return the time from which each log is held out: after half of the new events and false alarms."""
     # Logs with no dates are taken to follow each other.
     spans = [0 if all(log.dated for log in logs) else int(log.times[-1] - log.times[0]) + 1 for log in logs]
     shifts = [

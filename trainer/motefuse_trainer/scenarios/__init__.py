@@ -18,7 +18,18 @@ SCENARIOS: dict[str, Callable[..., pl.DataFrame]] = {
 
 
 def simulate(scenario: str, **settings: float) -> pl.DataFrame:
-    """A scenario's log. Each takes `rows` and `seed`, and has settings of its own."""
+    """Return a simulated log, with a `time` column, the channels, and an `event` label.
+
+    Args:
+        scenario: "water", "fire", "gaussian" or "target".
+        **settings: Every scenario takes `rows` and `seed`. gaussian and target also take `sensors`, and
+            target takes `power`, `fewest_reporting` and `bits`.
+
+    Example:
+        >>> from motefuse_trainer.research import simulate
+        >>> simulate("gaussian", rows=100, sensors=2).columns
+        ['time', 's1', 's2', 'event']
+    """
     if scenario not in SCENARIOS:
         raise MotefuseError(f"There is no scenario called {scenario!r}. {suggest(scenario, SCENARIOS)}")
     defaults = {name: one.default for name, one in inspect.signature(SCENARIOS[scenario]).parameters.items()}

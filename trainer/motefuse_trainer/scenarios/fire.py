@@ -1,4 +1,4 @@
-"""A room's temperature, smoke and carbon monoxide, read every 5 s, through fires and things that are not."""
+"""A room's temperature, smoke and carbon monoxide, read every 5 s, with fires, cooking, steam and dust."""
 
 import numpy as np
 import polars as pl

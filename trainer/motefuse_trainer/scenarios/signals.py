@@ -10,7 +10,7 @@ from motefuse.arrays import Flags, Floats, Longs
 
 
 def wander(random: np.random.Generator, rows: int, memory_rows: float) -> Floats:
-    """Noise of unit spread that stays on one side for about `memory_rows`."""
+    """Return autocorrelated noise with a standard deviation of 1 and a time constant of `memory_rows`."""
     keep = np.exp(-1 / memory_rows)
     return np.asarray(lfilter([np.sqrt(1 - keep**2)], [1, -keep], random.normal(size=rows)))
 

@@ -1,4 +1,4 @@
-"""A recipe at each of the operating points that are worth trying."""
+"""Candidates: a recipe combined with each alarm threshold and timing that is worth trying."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ class Candidate:
 
 
 def apply_policy_and_budget(network: Network, job: Job) -> Network:
-    """Under the site's own policy and the radio budget, where there are any."""
+    """Apply the site's own alarm policy and the message budget, if the user gave them."""
     return within_budget(with_site_policy(network), job.dataset.thinned, job.goal.messages_per_day)
 
 
@@ -51,14 +51,14 @@ def candidates(recipe: Recipe, dataset: Dataset) -> Iterator[Candidate]:
     if dataset.site.policy:
         yield Candidate(recipe)
         return
-    # A wait that is a large part of a usual event would suit only the log's longest ones. An outage is
-    # shortened to a few heartbeats, which must be long enough for an alarm to end.
+    # A confirm or clear time must be short beside a typical event, or it would suit only the longest ones. It
+    # must also fit in a heartbeat, so that an alarm can end within a shortened outage.
     longest_wait = min(
         np.median(np.diff(runs(dataset.event))) / _WAITS_AN_EVENT, dataset.site.heartbeat_ticks
     )
     timings = [timing for timing in _TIMINGS if max(timing) <= max(1, longest_wait * dataset.persistent)]
     for threshold in (None, *(_THRESHOLDS if recipe.tune_threshold else ())):
-        # A vote's probability is always 0 or 1, so it has no middle band to confirm.
+        # A model whose probability is always 0 or 1 has no uncertain range to confirm.
         for confirm_ticks, clear_ticks in timings:
             if confirm_ticks == 1 or model_class(recipe.model).gives_probability:
                 yield Candidate(recipe, threshold, confirm_ticks, clear_ticks)

@@ -26,7 +26,7 @@ from motefuse_trainer.selection.folds import validation_blocks
 from motefuse_trainer.windows import runs
 
 _LEAD_IN_TICKS = 2000  # replayed before a block, so that it starts with settled baselines
-_MAX_ABLATION_EVENTS = 15  # with more in the log, survival breaks no tie
+_MAX_ABLATION_EVENTS = 15  # with more events than this, losing a channel is not used to break ties
 _MAX_ABLATION_CELLS = 20_000_000  # ticks times channels squared
 
 
@@ -139,7 +139,7 @@ def _without_channel(network: Network, dataset: Dataset, edges: Longs) -> Floats
     channels = len(network.rules)
     tallies = np.zeros((channels, len(edges) - 1, TALLY_SIZE))
     for piece, own_edges in _pieces(dataset, edges):
-        # As many clusters as channels, each of which never hears one of them.
+        # Run one cluster for each channel, with that channel silenced.
         engine, heard = Engine(network, channels), 1 - np.eye(channels, dtype=np.int32)
         blocks = Nodes(network.site, network.rules).run(dataset.counts[:, piece])
         decisions = np.concatenate(
@@ -154,7 +154,7 @@ def _without_channel(network: Network, dataset: Dataset, edges: Longs) -> Floats
 
 @kernel
 def _summarise(held: Ints, summary: Ints) -> None:
-    """Whether a fitted policy alarms depends on the words only through their flags taken together."""
+    """Combine each tick's flags into one word, which is all that a fitted alarm policy needs of the words."""
     for tick in range(len(held)):
         flags = 0
         for channel in range(held.shape[2]):

@@ -13,7 +13,7 @@ _STRETCHES = 6  # in each block; their spread shows how noisy a score is
 
 
 def validation_blocks(dataset: Dataset) -> list[Longs]:
-    """The edges of each block's stretches. What comes before the first block is only ever fitted to."""
+    """Return the edges of each block's stretches. Data before the first block is used only for fitting."""
     events = runs(dataset.event)
     blocks = []
     for start, end in pairwise([*_block_starts(dataset, events), dataset.ticks]):

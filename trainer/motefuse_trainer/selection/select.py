@@ -24,7 +24,7 @@ _SURVIVAL_STEP = 0.05  # of F1; finer differences in survival are noise
 
 
 def choose(trials: Trials, goal: Goal) -> int:
-    """The position of the best candidate. With nothing to go on, that is the first."""
+    """Return the position of the best candidate, or of the first if there was no validation block."""
     if not trials.blocks.size:
         return 0
     if goal.miss_cost is not None:
@@ -59,7 +59,8 @@ def _operating_point(trials: Trials, members: Longs, goal: Goal) -> int:
     tallies = trials.tallies[members]
     totals = tallies.sum(axis=1)
     scores = f1(totals)
-    # A threshold that suited a few events seldom suits the next, so only a clear gain moves the first one.
+    # A threshold tuned on a few events seldom suits the next, so the default is replaced only for a clear
+    # gain.
     moved = np.array([trials.candidates[member].threshold is not None for member in members])
     scores[moved & (scores - scores[0] < _CLEAR_ERRORS * _paired_error(tallies, tallies[0]))] = -1
     best = int(scores.argmax())
@@ -73,9 +74,10 @@ def _operating_point(trials: Trials, members: Longs, goal: Goal) -> int:
 
 
 def _within_rate(trials: Trials, members: Longs, goal: Goal) -> Flags:
-    """Those that keep to the false-alarm rate or, if none does, come closest.
+    """Flag the candidates that meet the false-alarm rate or, if none does, those that come closest.
 
-    Each one's worst stretch is left out: that is mostly a new normal behaviour, which the final fit has seen.
+    Each one's worst stretch is left out. It is usually a new kind of normal behaviour, which the final fit
+    will have seen.
     """
     if goal.false_alarms_per_day is None:
         return np.ones(len(members), np.bool_)
@@ -107,6 +109,6 @@ def _costs(trials: Trials, miss_cost: float) -> Floats:
 
 
 def _paired_error(tallies: Floats, other: Floats) -> Floats:
-    """Of the difference in F1, by leaving out one stretch at a time."""
+    """Return the jackknife standard error of the difference in F1, leaving out one stretch at a time."""
     one, two = (f1(each.sum(axis=-2, keepdims=True) - each) for each in (tallies, other))
     return np.asarray((one - two).std(axis=-1) * np.sqrt(tallies.shape[-2] - 1))

@@ -13,7 +13,18 @@ from motefuse_node.rule import BIT, KNOWN
 
 @dataclass(frozen=True)
 class Link:
-    """The chance of each fault, for each bit."""
+    """The error rates of one sensor's link to the head.
+
+    Args:
+        flip_to_one: The probability that a 0 arrives as a 1.
+        flip_to_zero: The probability that a 1 arrives as a 0.
+        loss: The probability that a bit does not arrive.
+
+    Example:
+        >>> from motefuse_trainer.research import Link
+        >>> Link(loss=0.1)
+        Link(flip_to_one=0.0, flip_to_zero=0.0, loss=0.1)
+    """
 
     flip_to_one: float = 0.0
     flip_to_zero: float = 0.0
@@ -39,7 +50,7 @@ class Links:
         return cls([Link(c.flip_to_one, c.flip_to_zero, c.loss) for c in site.channels.values()])
 
     def transmit(self, words: Ints, random: np.random.Generator) -> Ints:
-        """Words, with channels on the last axis, as the head might hear them."""
+        """Apply random flips and losses to words whose last axis is the channel."""
         chance = np.where(words & BIT, self.reads_one[:, 1], self.reads_one[:, 0])
         bits = np.where(random.random(words.shape) < chance, KNOWN | BIT, KNOWN)
         heard = (words & KNOWN != 0) & (random.random(words.shape) < self.arrives)

@@ -8,10 +8,11 @@ from motefuse.site.schema import Site
 
 
 def reliance(site: Site, influences: Floats, margin: float) -> list[int]:
-    """Missing channels forbid `clear` once they could have alarmed alone, or the rest no longer can.
+    """Return how much a `clear` decision depends on each channel.
 
-    `influences` is how far each channel's bit moves the score, and `margin` how far it must move to alarm.
-    A channel with a hard limit can always alarm alone.
+    The decision becomes unknown once the missing channels could have raised an alarm by themselves, or the
+    remaining ones no longer can. `influences` is how far each channel's bit moves the score, and `margin` is
+    how far the score must move to alarm. A channel with a hard limit is always essential.
     """
     tolerated = max(1e-9, min(margin, influences.sum() - margin + 1e-9))
     shares = np.minimum(1, influences / tolerated)

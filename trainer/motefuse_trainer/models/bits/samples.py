@@ -1,4 +1,4 @@
-"""A dataset as the one-bit searches see it: weighted samples, and each channel's views of them."""
+"""Preparing a dataset for the one-bit searches: sample weights, and each channel's binned features."""
 
 import dataclasses
 from collections.abc import Hashable, Iterator, Sequence
@@ -19,7 +19,7 @@ from motefuse_trainer.windows import trailing_max, trailing_min
 
 _BASELINE_SHIFTS = (6, 9)
 _TIMINGS = ((3, 0), (1, 10), (3, 10), (1, 30))  # rise and hold ticks
-_HANDICAP = 0.99  # for each way in which a view is less plain
+_HANDICAP = 0.99  # multiplies a view's gain for each complication, so that simpler views win ties
 _BULK = np.linspace(0, 1, 33)[:-1]
 _TAILS = 0.5 ** np.arange(6, 15)
 
@@ -27,7 +27,7 @@ _TAILS = 0.5 ** np.arange(6, 15)
 @dataclass(frozen=True, eq=False)
 class Samples:
     sensors: list[Sensor]
-    normal: Floats  # how much each sample stands for normal time, and for events; together they sum to 1
+    normal: Floats  # each sample's weight as normal time; with `event`, the weights sum to 1
     event: Floats
     # The starting points that searches have found on these samples, which later searches reuse.
     starting_cuts: dict[Hashable, list[Cut]] = field(default_factory=dict, init=False)
@@ -37,12 +37,12 @@ class Samples:
         return np.array([sensor.known for sensor in self.sensors])
 
     def gain(self, miss_cost: float) -> Floats:
-        """What an alarm on each sample saves."""
+        """Return how much the expected cost falls if each sample raises an alarm."""
         return miss_cost * self.event - self.normal
 
 
 def bit_samples(whole: Dataset, all_checks: Sequence[Rule], drifting: bool, seed: int) -> Samples:
-    """With `drifting`, levels are made to wander further than they did, and baselines are on offer."""
+    """Bin each channel's candidate features. With `drifting`, add drift to levels and offer baselines."""
     dataset = whole.thinned
     weights = dataset.weights / dataset.weights.sum()
     normal, event = weights * dataset.normal, weights * dataset.event
@@ -65,7 +65,7 @@ def bit_samples(whole: Dataset, all_checks: Sequence[Rule], drifting: bool, seed
 
 
 def instant_view(rule: Rule, values: Ints, normal: Floats, event: Floats) -> View:
-    """The values as they are, open to any interval."""
+    """Bin the values with no rise or hold time. The search may choose any interval of them."""
     edges = _edges(values, normal, event)
     bins: Bins = np.empty(len(values), np.uint8)
     _find_bins(edges, values, bins)
@@ -73,12 +73,12 @@ def instant_view(rule: Rule, values: Ints, normal: Floats, event: Floats) -> Vie
 
 
 def _noise(values: Ints) -> int:
-    """The usual move between ticks. Hysteresis of this size keeps noise at a threshold off the air."""
+    """Return the median change between ticks. This much hysteresis stops noise from causing messages."""
     return int(np.median(np.abs(np.diff(values)))) if len(values) > 1 else 0
 
 
 def _edges(values: Ints, normal: Floats, event: Floats) -> Longs:
-    """Quantiles of each class and of the normal tails, each moved to the middle of the gap above it."""
+    """Return bin edges at quantiles of each class and of the normal tails, placed midway between values."""
     order = np.flatnonzero(normal + event)
     if not order.size:
         return np.zeros(1, np.int64)
@@ -101,7 +101,7 @@ def _edges(values: Ints, normal: Floats, event: Floats) -> Longs:
 
 
 def _timed_views(instant: View, known: Flags, signs: tuple[int, ...] = (1, -1)) -> Iterator[View]:
-    """A bit that waits to rise and to fall is a plain threshold on a trailing minimum, then maximum."""
+    """Yield views with rise and hold times, computed as a trailing minimum and then a trailing maximum."""
     for sign in signs:
         bins, edges = instant.bins, instant.edges
         if sign < 0:
@@ -122,7 +122,7 @@ def _baseline_views(
 ) -> Iterator[View]:
     rule = with_baseline(dataset, channel, checks, shift)
     distance, known = feature(dataset, channel, rule)
-    # Both sides at once is the plainer rule here: the next event need not move the way the last one did.
+    # A two-sided threshold is preferred here, because the next event may move the other way.
     for values, signs, handicap in ((np.abs(distance), (0,), _HANDICAP), (distance, (1, -1), _HANDICAP**3)):
         view = instant_view(rule, values, normal * known, event * known)
         view = View(rule, view.bins, view.edges, view.flanks if signs[0] else None, signs[0], handicap)
@@ -132,7 +132,7 @@ def _baseline_views(
 
 @kernel
 def _find_bins(edges: Longs, values: Ints, bins: Bins) -> None:
-    """A binary search with no branches, which noisy values would defeat."""
+    """Find each value's bin by a branch-free binary search, as noisy values defeat branch prediction."""
     padded = np.full(256, np.iinfo(np.int64).max)
     padded[: len(edges)] = edges
     for sample, value in enumerate(values):

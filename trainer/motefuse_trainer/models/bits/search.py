@@ -17,17 +17,17 @@ class Fusion(Protocol):
     benefit: float  # after `refit`; the more the better
 
     def refit(self, bits: Flags) -> None:
-        """The fusion step, from `[sensors, samples]`."""
+        """Fit the fusion rule to the bits `[sensors, samples]`."""
 
     def withdraw(self, sensor: int, bits: Flags) -> Floats:
         """Take a sensor's bits out, and return what each sample gains if it sends 1 and not 0."""
 
     def restore(self, sensor: int, bits: Flags) -> None:
-        """Put its new bits in."""
+        """Put the sensor's new bits back in."""
 
 
 def own_best_cuts(samples: Samples, miss_cost: float | None = None) -> list[Cut]:
-    """Each sensor's best rule were it alone. With no cost, the two classes count alike."""
+    """Return the best rule for each sensor on its own. With no miss cost, the classes are balanced."""
     if (key := ("alone", miss_cost)) not in samples.starting_cuts:
         gain = samples.gain(miss_cost or samples.normal.sum() / samples.event.sum())
         samples.starting_cuts[key] = [sensor.best_cut(gain) for sensor in samples.sensors]

@@ -1,4 +1,4 @@
-"""The one-bit rules open to a channel, and the best of them for a given gain on each sample."""
+"""The one-bit rules that a channel could use, and the search for the one with the most gain."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ Bins = NDArray[np.uint8]
 
 _HISTOGRAMS = 8
 _SECOND_SIDE_GAIN = 1.02  # a second threshold must add this much, or it is fitted to a few samples in a tail
-_LEAST_FLANK = (
-    0.1  # of normal samples on each side of a closed interval, so that an extreme is never inside-out
-)
+# A rule that sends 1 inside an interval needs this share of the normal samples on each side of it.
+# Otherwise an extreme reading could fall on the quiet side.
+_LEAST_FLANK = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,10 @@ class Sensor:
         return [Cut(0, 0, at + 1, False) if upward else Cut(0, at, bins, False) for at in places.tolist()]
 
     def best_cut(self, gain: Floats, current: Cut | None = None) -> Cut:
-        """The cut whose ones collect the most gain. A tie keeps `current`."""
+        """Return the cut that maximises the total gain of the samples on which it sends 1.
+
+        A tie keeps `current`.
+        """
         return Cut(
             *_best_cut(
                 self._bins, self._shapes, self._handicaps, gain * self.known, tuple(current or _NO_CUT)
@@ -103,7 +106,7 @@ def flanks(bins: Bins, normal_weights: Floats) -> tuple[int, int]:
 def _best_cut(
     bins: Bins, shapes: Longs, handicaps: Floats, gain: Floats, current: tuple[int, ...]
 ) -> tuple[int, int, int, bool]:
-    """`shapes` has each view's number of edges, and its flanks."""
+    """Search every view. Each row of `shapes` holds a view's number of edges, and then its two flanks."""
     best, best_gain, current_gain = (0, 0, 0, True), 0.0, -np.inf
     for view, (edges, lowest, highest) in enumerate(shapes):
         # Neighbouring samples share a bin, so with one histogram each addition would wait for the last.
@@ -128,9 +131,10 @@ def _best_cut(
 def best_interval(
     below: Floats, lowest: int, highest: int, second_side_gain: float
 ) -> tuple[int, int, bool, float]:
-    """A cut's first, end and inside, and its gain, from the gain below each bin.
+    """Return the best cut's `first`, `end`, `inside` and gain, given the cumulative gain below each bin.
 
-    An inside lies within `lowest` and `highest`. With both negative, the ones are above a single threshold.
+    A cut that sends 1 inside an interval must lie between the bins `lowest` and `highest`. If both are
+    negative, the only cuts tried are those that send 1 above a single threshold.
     """
     count, total = len(below) - 1, below[-1]
     # One threshold, in the middle of the places that tie for it, which leaves a margin on both sides.

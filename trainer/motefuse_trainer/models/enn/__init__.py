@@ -1,1 +1,1 @@
-"""The extension neural network: boxes that a person can read, and can write to start from."""
+"""The extension neural network: each class is a few boxes, which a user can read or write by hand."""

@@ -24,7 +24,7 @@ _TEMPERATURES = np.geomspace(0.07, 30, 24)
 
 
 class Hyperparameters(NamedTuple):
-    least_share: float  # of all the classes' spread on a channel; no box is narrower
+    least_share: float  # the narrowest box, as a share of the channel's spread over all classes
     rate: float
     decay: float
     epochs: int
@@ -33,10 +33,10 @@ class Hyperparameters(NamedTuple):
 FOR_TRIALS = Hyperparameters(0.15, 0.05, 0.85, 20)
 FOR_LOGS = Hyperparameters(
     0.35, 0.02, 0.85, 20
-)  # neighbouring rows say much the same, so they show less and move less
+)  # neighbouring rows are correlated, so boxes are wider and learn more slowly
 FOR_GIVEN_BOXES = Hyperparameters(
     0.15, 0.1, 1.0, 300
-)  # a person's intervals start further from the data than its quantiles
+)  # a user's intervals start further from the data, so they need more epochs
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Boxes:
     temperature: float = 0.5  # of the softmax of minus the distances
 
     def distances(self, samples: Floats) -> Floats:
-        """To each class's nearest box, `[samples, classes]`."""
+        """Return the distance to each class's nearest box, `[samples, classes]`."""
         distances = np.empty((len(samples), *self.centres.shape[:2]))
         _measure(samples, self.centres, self.half_widths, distances)
         return np.asarray(distances.min(axis=2))
@@ -119,7 +119,7 @@ def refine(
 
 
 def _quantiles(samples: Floats) -> Floats:
-    """Each channel's two, or NaN where it has no value."""
+    """Return each channel's lower and upper quantile, or NaN where it has no value."""
     if not len(samples):
         return np.full((2, samples.shape[1]), np.nan)
     places = np.outer(_QUANTILES, np.maximum(np.count_nonzero(~np.isnan(samples), axis=0) - 1, 0))
@@ -143,19 +143,20 @@ def _first_boxes(
         edges[label] = np.where(np.isnan(whole), middle + np.outer([-1, 1], spread), whole)
         if count > 1 and len(own) >= count * _LEAST_BOX_SAMPLES:
             scaled = np.nan_to_num((own - middle) / spread).clip(-_CLIP, _CLIP)
-            with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which keeps the whole box
+            # An empty cluster warns, and keeps the class's box.
+            with warnings.catch_warnings(action="ignore"):
                 modes = kmeans2(scaled, count, minit="++", rng=random)[1]
             for mode in np.flatnonzero(np.bincount(modes) >= _LEAST_BOX_SAMPLES):
                 part = _quantiles(own[modes == mode])
                 edges[label, mode] = np.where(np.isnan(part), edges[label, mode], part)
-    # A class of a few rows has not shown its width.
+    # A few rows say little about a class's spread, so its box is made wider.
     rows = np.bincount(labels, minlength=classes)[:, None, None]
     floor = np.maximum(least, spread / np.maximum(rows, 1))
     return Boxes(edges.mean(axis=2), np.fmax(np.diff(edges, axis=2)[:, :, 0] / 2, floor))
 
 
 def _temperature(distances: Floats, labels: Ints) -> float:
-    """The one with the least log loss. Losses are capped, so that hopeless samples do not blur the rest."""
+    """Return the softmax temperature with the least log loss. Losses are capped to limit outliers."""
     rows = np.arange(0, len(labels), len(labels) // 1000 + 1)
     logs = log_softmax(-np.minimum(distances[rows], 1e6) / _TEMPERATURES[:, None, None], axis=2)
     return float(

@@ -1,4 +1,4 @@
-"""From a dataset, from the site's intervals, or from both, to an extension network."""
+"""Fitting an extension network to a dataset, to the site's intervals, or to both."""
 
 from functools import cache
 
@@ -49,7 +49,8 @@ def _fit(job: Job) -> Fit:
         sent = all_words(dataset, values.stepped(share))[rows]
         return float(np.mean(model.infer(sent[:, None], {})[:, 0].argmax(axis=1) != dataset.labels[rows]))
 
-    # Sending every change is the last resort, and must buy more than a wider step does.
+    # Use the largest send step whose error rate is close to that of sending every change. If there is none at
+    # either tolerance, send every change.
     unstepped = error(0)
     shares = (
         share
@@ -74,7 +75,7 @@ def _sample_rows(dataset: Dataset) -> Longs:
 
 
 def _quiet_range(features: Floats) -> Floats:
-    """Nearly all that normal time has seen, and half as far again on each side."""
+    """Return each channel's range in normal time, without outliers, and widened by half on each side."""
     ranges = np.tile([-np.inf, np.inf], (features.shape[1], 1))
     for own, column in zip(ranges, features.T, strict=True):
         if (known := column[~np.isnan(column)]).size:

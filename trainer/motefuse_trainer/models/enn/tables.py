@@ -39,7 +39,10 @@ def _positions(counts: Floats) -> Ints:
 
 
 def _bound(boxes: Boxes, standing: Ints, quiet_range: Floats | None, side: int) -> Floats:
-    """On a side where an alarm box reaches past every quiet one, a place well clear of all that is quiet."""
+    """Return the value on one side of each channel beyond which the quiet classes are ruled out.
+
+    It is infinite unless an alarm box reaches past every quiet box on that side.
+    """
 
     def reach(kind: int, towards: int) -> Floats:
         edges = (towards * boxes.centres + boxes.half_widths)[standing == kind]

@@ -1,4 +1,4 @@
-"""From a dataset to a logistic network."""
+"""Fitting a logistic network to a dataset."""
 
 from functools import partial
 
@@ -21,7 +21,7 @@ from motefuse_trainer.models.logistic.fusion import CountLogistic, LogisticFusio
 _SCORES_PER_NAT = 2048
 _REACH_NATS = 10  # beyond this the probability rounds to 0 or 1
 _STRENGTH = 1e-3
-_COUNT_STRENGTH = 1e-6  # two weights need only be kept finite
+_COUNT_STRENGTH = 1e-6  # with only two weights, the penalty just has to keep them finite
 _SWEEPS = 3
 _LEAST_COUNTED_CHANNELS = 3
 _PENALTIES: tuple[Penalty, ...] = ("L2", "L1")

@@ -12,7 +12,7 @@ from motefuse_trainer.models.bits.samples import Samples
 
 Penalty = Literal["L1", "L2"]
 
-_LEAST_TRIAL_WEIGHT = 0.5  # a channel with no weight is asked what it would send if it had some
+_LEAST_TRIAL_WEIGHT = 0.5  # lets a channel whose weight is 0 still improve its rule in a sweep
 
 
 class LogisticFusion:
@@ -38,7 +38,7 @@ class LogisticFusion:
         )  # for a 0 and for a 1
 
     def _fit(self, inputs: Floats, members: Longs) -> Floats:
-        """The weights for `inputs[:, members]`."""
+        """Fit the weights. `inputs` has the distinct columns, and `members` gives each sample's column."""
         normal, event = (np.bincount(members, each).astype(float) for each in (self._normal, self._event))
         if self._signed:
             # Each weight is the difference of two that are not negative, which keeps L1 smooth.
@@ -111,7 +111,7 @@ def _log_loss(scores: Floats, normal: Floats, event: Floats) -> Floats:
 
 
 def _distinct(columns: np.ndarray) -> tuple[Longs, Longs]:
-    """A sample of each distinct column, and which of those each column is."""
+    """Return the position of one copy of each distinct column, and each column's index among those."""
     if len(columns) <= 8:  # integers sort far faster than bytes do
         keys = reduce(
             lambda high, low: high << 8 | low,

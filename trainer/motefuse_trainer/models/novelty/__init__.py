@@ -1,1 +1,1 @@
-"""The network that needs no labels: channels that stray from their baselines, at a set false-alarm rate."""
+"""Novelty detection: a vote on channels that leave their baselines, which needs no labels."""

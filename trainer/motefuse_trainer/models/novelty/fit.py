@@ -1,4 +1,4 @@
-"""Fitting thresholds and a count to a false-alarm rate."""
+"""Fitting the channels' thresholds, and the number of votes needed, to a false-alarm rate."""
 
 import math
 from functools import partial
@@ -19,7 +19,7 @@ from motefuse_trainer.windows import runs, trailing_max
 
 USUAL_RATE = 1 / 7  # false alarms a day
 LEAST_COUNTED = 3  # a log that should hold fewer false alarms than this cannot show their rate
-_MARGIN = 0.7  # of the allowed rate, as later data strays more than the data that was fitted
+_MARGIN = 0.7  # aim for this share of the allowed rate, as later data deviates more
 _CHANNELS_A_VOTE = 8  # an event is taken to reach at least one channel in this many,
 _FADE = 0.25  # and to fade as this power of a channel's rank
 

@@ -1,4 +1,4 @@
-"""How far each channel strays from its baseline in ordinary time, from the peaks of blocks of ticks."""
+"""The distribution of each channel's deviations, estimated from the peak of each block of ticks."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Peaks:
         return int(self._ranked.shape[1])
 
     def threshold(self, expected: float) -> Floats:
-        """Each channel's size that this many blocks would pass. The top few are fitted as exponential."""
+        """Return each channel's threshold that `expected` blocks would exceed, with an exponential tail."""
         rank = min(_TAIL_PEAKS, self.blocks - 1)
         if expected >= rank:
             return np.asarray(self._ranked[:, min(int(expected), self.blocks - 1)])
@@ -36,7 +36,7 @@ class Peaks:
         return np.asarray(base + excess * np.log(max(rank, 1) / expected))
 
     def outliers(self) -> Flags:
-        """The ticks in and beside blocks that not even a power-law tail on the bulk of the peaks explains."""
+        """Flag the ticks in and next to blocks whose peak is too large even for a power-law tail."""
         upper, lower = (max(1, round(share * self.blocks)) for share in _BULK)
         marked = np.zeros(len(self._used), np.bool_)
         if upper < lower:

@@ -37,7 +37,7 @@ def fit_unlabelled(job: Job, say: Say) -> Network:
             f"{duration(days * 86_400)}, and that takes {duration(LEAST_COUNTED / rate * 86_400)}. The "
             "thresholds are extrapolated, so expect more."
         )
-    # What looks like an event is taken for one, so that it widens neither the guards nor the thresholds.
+    # Label the outliers as events, so that they widen neither the guards nor the thresholds.
     suspect = dataset.normal & ~job.deviations(USUAL_SHIFT).ordinary
     marked = dataclasses.replace(dataset, labels=np.where(suspect, np.int32(1), dataset.labels))
     network = fit(job.on(marked), USUAL_SHIFT, rate).network

@@ -1,4 +1,4 @@
-"""Copies of a dataset with more to learn from: synthetic events, drift, and sensors that drop out."""
+"""Data augmentation: adding synthetic events, drift, spikes and sensor dropouts to a dataset."""
 
 from dataclasses import replace
 
@@ -25,7 +25,7 @@ def augmented(dataset: Dataset, values: ValueFeatures, random: np.random.Generat
     if dataset.persistent:
         for channel in sorted(set(range(len(counts))) - set(tracked)):
             counts[channel] += unseen_drift(dataset.counts[channel], dataset.normal & valid[channel], random)
-    # A few real events teach only their own shapes, and the next will have another.
+    # A few real events show only a few shapes, so synthetic ones are added to help the model generalise.
     if tracked and dataset.rare_events:
         for slot in range(0, dataset.ticks - _EVENT_EVERY_TICKS, _EVENT_EVERY_TICKS):
             start = slot + int(random.integers(_EVENT_EVERY_TICKS // 4, _EVENT_EVERY_TICKS // 2))

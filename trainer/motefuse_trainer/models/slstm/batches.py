@@ -1,4 +1,4 @@
-"""Drawing batches from a dataset: stretches of its augmented copies, as the head would hear them."""
+"""Sampling training batches from an augmented copy of a dataset, as the head would receive it."""
 
 import numpy as np
 
@@ -15,19 +15,19 @@ from motefuse_trainer.windows import runs
 BATCH_SIZE = 32
 WINDOWS = 4
 STRETCH_TICKS = WINDOWS * WINDOW_TICKS
-_SPLICE_TICKS = 4  # at the start of a stretch, while the state still belongs to the last one
+_SPLICE_TICKS = 4  # ticks left out of the loss while the state is still the previous stretch's
 _BLOCK_TICKS = 2 * STRETCH_TICKS
 _HELD_OUT = 6  # one block in this many
-_AT_EVENTS = BATCH_SIZE // 8  # lanes that start near a real event, however rare those are
+_AT_EVENTS = BATCH_SIZE // 8  # sequences in each batch that start just before a real event
 
 
 def held_out_ticks(dataset: Dataset) -> Flags:
-    """By position alone, so that a block held out of a dataset's first part stays held out of the whole."""
+    """Flag the validation ticks. They depend only on position, so a warm start has never trained on them."""
     return np.asarray(np.arange(dataset.ticks) // _BLOCK_TICKS % _HELD_OUT == _HELD_OUT - 1)
 
 
 class BatchSampler:
-    """One augmented copy, sent with one step."""
+    """Draws batches from one augmented copy of the dataset, sent with one step size."""
 
     def __init__(
         self, dataset: Dataset, values: ValueFeatures, step_share: float, random: np.random.Generator

@@ -8,12 +8,12 @@ import optax
 
 from motefuse.models import slstm
 
-WINDOW_TICKS = 32  # through which gradients flow; the state itself is carried on
+WINDOW_TICKS = 32  # gradients are truncated to this many ticks, but the state carries on
 
 _LARGEST_WEIGHT = slstm.WEIGHT_LIMIT / 2**slstm.WEIGHT_BITS
 _LARGEST_CELL = slstm.CELL_LIMIT / 2**slstm.GATE_BITS
-_CHANGE_PENALTY = 0.02  # the cost of hidden values that move, each of which will cost the head a row
-_AVERAGING = 0.1  # of each update, into the weights that are kept
+_CHANGE_PENALTY = 0.02  # penalises changes in hidden values, each of which costs the head a row
+_AVERAGING = 0.1  # the rate of the moving average of the weights, which is what gets deployed
 
 
 class Weights(NamedTuple):
@@ -22,7 +22,7 @@ class Weights(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Each is `[windows, ticks, lanes, ...]`."""
+    """Each array is `[windows, ticks, batch, ...]`."""
 
     inputs: jax.typing.ArrayLike
     running: jax.typing.ArrayLike  # 0 where no channel is known, which resets the state
@@ -81,7 +81,7 @@ def _window(weights: Weights, state: State, batch: Batch, threshold: float) -> t
 def learn(
     train_state: TrainState, state: State, batch: Batch, threshold: float, rate: float
 ) -> tuple[TrainState, State]:
-    """One update for each window."""
+    """Make one gradient update for each window of the batch."""
 
     def update(carried: tuple[TrainState, State], window: Batch) -> tuple[tuple[TrainState, State], None]:
         train_state, state = carried

@@ -1,4 +1,4 @@
-"""From a dataset to a sparse LSTM network."""
+"""Fitting a sparse LSTM network to a dataset."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 
 def recipes(job: Job) -> list[Recipe]:
-    # Rare events are learnt mostly from synthetic ones. The few real ones, which repeat each other, would
-    # argue for a threshold that nothing new could pass, so it moves only for a goal that the user set.
+    # Rare events are learnt mostly from synthetic ones. Tuning the threshold on the few real events would set
+    # it too high for a new kind of event, so it is tuned only for a goal that the user set.
     tune_threshold = bool(job.goal.miss_cost or job.goal.false_alarms_per_day) or not job.dataset.rare_events
     return [Recipe("slstm", f"{job.options.hidden} units", _fit, tune_threshold, slow=True)]
 

@@ -12,7 +12,7 @@ _ROWS_A_UNIT = 32
 
 
 def _input_table() -> Ints:
-    """The feature squashed, so that a wild reading stays in range; its size; and whether it is unknown."""
+    """Return the three inputs for each feature value: its arcsinh, the size of that, and an unknown flag."""
     squashed = np.arcsinh((np.arange(-slstm.INPUT_REACH, slstm.INPUT_REACH + 1) + 0.5) / _ROWS_A_UNIT)
     rows = np.vstack([np.stack([squashed, np.abs(squashed), 0 * squashed], axis=1), [0, 0, 1]])
     return _fixed(rows, slstm.VALUE_BITS)
@@ -27,7 +27,7 @@ def _fixed(numbers: Floats, bits: int) -> Ints:
 
 
 def float_inputs(words: Ints, values: ValueFeatures) -> np.ndarray:
-    """What the head's tables make of words `[..., channels]`, as `[..., channels * INPUTS]`."""
+    """Convert words `[..., channels]` to the inputs that the head uses, `[..., channels * INPUTS]`."""
     places = ((words >> FLAG_BITS) - values.centres) * _gains(values).astype(np.int64) >> slstm.GAIN_SHIFT
     rows = np.where(words & KNOWN, places.clip(-slstm.INPUT_REACH, slstm.INPUT_REACH) + slstm.INPUT_REACH, -1)
     table = _INPUTS.astype(np.float32) / np.float32(1 << slstm.VALUE_BITS)

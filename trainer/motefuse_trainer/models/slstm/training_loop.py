@@ -1,4 +1,4 @@
-"""The training loop, and the choice of gates. Both are judged by the head's own integer kernel."""
+"""The LSTM's training loop and the choice of its gates, both validated with the head's integer kernel."""
 
 from dataclasses import dataclass
 
@@ -17,13 +17,14 @@ from motefuse_trainer.models.value_features import ValueFeatures, all_words
 
 # Cheapest first. Training sees them all, so that the network works with whichever is chosen.
 _STEP_SHARES = (0.6, 0.5, 0.4, 0.3, 0.15, 0.05)
-_THRESHOLDS = (8, 4, 2)  # wider ones hide events near the boundary, of which the exam has few
+_THRESHOLDS = (8, 4, 2)  # larger ones hide borderline events, which the validation set rarely has
 _TRAINED_THRESHOLDS, _USUAL_THRESHOLD = (0, 32, 24, 16, 8, 4), 16
-# Of F1. The head's gate saves only the head's time, so it may cost less than the nodes' does.
+# The F1 that each gate may cost. The head's gate saves only computation, so it is allowed less than the
+# nodes' gate, which saves messages.
 _STEP_TOLERANCE, _THRESHOLD_TOLERANCE = 0.015, 0.003
-_LEARNING_RATE = 0.2  # over the root of the number of hidden units
+_LEARNING_RATE = 0.2  # divided by the square root of the number of hidden units
 _DECAY = 0.8  # of the rate, each epoch
-_WARM_START_EPOCHS = 3  # epochs of decay for a network that is carrying on
+_WARM_START_EPOCHS = 3  # a warm start begins at the learning rate of this epoch
 _BATCHES_AN_EPOCH = 12
 _MOST_EPOCHS, _MOST_FURTHER_EPOCHS = 8, 3
 _PATIENCE = 2
@@ -108,7 +109,7 @@ class _ValidationSet:
         return float(-np.log((right + 1) / CERTAIN).mean())
 
     def cheapest_gates(self, train_state: cell.TrainState) -> tuple[float, int]:
-        """The largest step, and then the largest threshold, that cost next to no F1."""
+        """Return the largest send step, and then the largest threshold, that cost almost no F1."""
 
         def sent(share: float) -> Ints:
             return all_words(self._dataset, self._values.stepped(share))[self._ticks]

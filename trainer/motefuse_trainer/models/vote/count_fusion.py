@@ -1,4 +1,4 @@
-"""Fusion on the number of ones received, whose cost does not grow with 2 to the power L."""
+"""Fusion on the number of ones received. Its cost does not grow exponentially with the sensors."""
 
 import math
 from functools import lru_cache
@@ -13,13 +13,14 @@ from motefuse_trainer.models.vote.rule import VoteRule
 
 COUNT_FAMILIES = ("k-of-l", "fraction", "band")
 
-# Times the root of the number of sensors. Unsmoothed, only the few samples at the threshold would count.
+# Smoothing widths, as multiples of the square root of the number of sensors. Without smoothing, only the few
+# samples exactly at the threshold would guide the search.
 _FIT_SMOOTHING = 0.1
 _SWEEP_SMOOTHING = 0.25
 
 
 class CountFusion:
-    """Exact for alike links. Unlike ones are taken at their average."""
+    """It is exact if all links have the same error rates. Otherwise it uses their average."""
 
     def __init__(self, known: Flags, gain: Floats, links: Links, rule: str | VoteRule) -> None:
         self._sensors, self._gain = len(known), gain

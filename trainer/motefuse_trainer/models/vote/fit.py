@@ -1,4 +1,4 @@
-"""From a dataset to a voting network."""
+"""Fitting a voting network to a dataset."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -17,7 +17,7 @@ from motefuse_trainer.models.job import Fit, Job, Recipe
 from motefuse_trainer.models.vote.rule import VoteRule
 from motefuse_trainer.models.vote.search import Plan, Search, plans
 
-_MISS_COSTS = (1.5, 5, 0.4)  # a vote has no threshold to move afterwards, so each operating point is a design
+_MISS_COSTS = (1.5, 5, 0.4)  # a vote has no threshold to tune later, so it is fitted once for each cost
 _NOTABLE_GAPS = 0.05  # of readings
 
 

@@ -17,7 +17,19 @@ _FRACTION_STEPS = 10_000
 
 @dataclass(frozen=True, eq=False)
 class VoteRule:
-    """An alarm when the sum of `weights[sensor, bit]` is not from `low` to `high`, and `pattern` agrees."""
+    """A rule that combines the sensors' bits. The class methods build the usual ones.
+
+    Args:
+        weights: An int32 array `[sensors, 2]`: what each sensor's 0 and 1 add to the sum.
+        low: The lowest sum that is normal.
+        high: The highest sum that is normal.
+        pattern: A sum outside that range alarms only if `pattern[sum % len(pattern)]` is 1.
+
+    Example:
+        >>> from motefuse_trainer.research import VoteRule
+        >>> VoteRule.at_least(2, sensors=3).decide([[1, 0, 0], [1, 0, 1]]).tolist()
+        [False, True]
+    """
 
     weights: Ints
     low: int = -SCORE_LIMIT
@@ -26,28 +38,28 @@ class VoteRule:
 
     @classmethod
     def at_least(cls, count: int, sensors: int) -> "VoteRule":
-        """K-of-L. With 1 it is OR, and with every sensor AND."""
+        """Alarm when at least `count` of the `sensors` send 1. A count of 1 is OR, and of all is AND."""
         return cls(_alike(sensors, 0, 1), high=count - 1)
 
     @classmethod
     def outside(cls, fewest: int, most: int, sensors: int) -> "VoteRule":
-        """A band of counts is normal."""
+        """Alarm when fewer than `fewest` or more than `most` of the `sensors` send 1."""
         return cls(_alike(sensors, 0, 1), fewest, most)
 
     @classmethod
     def parity(cls, sensors: int) -> "VoteRule":
-        """XOR."""
+        """Alarm when an odd number of the `sensors` send 1, which is XOR."""
         return cls(_alike(sensors, 0, 1), pattern=(0, 1))
 
     @classmethod
     def fraction(cls, share: float, sensors: int) -> "VoteRule":
-        """At least this share of the sensors that report."""
+        """Alarm when at least `share` of those `sensors` that report send 1."""
         needed = int(share * _FRACTION_STEPS + 1e-9)
         return cls(_alike(sensors, -needed, _FRACTION_STEPS - needed), high=-1)
 
     @classmethod
     def table(cls, alarms: Sequence[int]) -> "VoteRule":
-        """A decision for each pattern of bits, the first sensor's lowest. No report counts as 0."""
+        """Look the bits up in `alarms`, with the first sensor as the lowest bit. A missing report is a 0."""
         sensors = len(alarms).bit_length() - 1
         if len(alarms) != 1 << sensors or not 0 < sensors <= MOST_TABLE_SENSORS:
             raise MotefuseError(
@@ -69,7 +81,7 @@ class VoteRule:
         }
 
     def decide(self, bits: Flags) -> Flags:
-        """For `[samples, sensors]`, with every sensor reporting."""
+        """Return whether each row of `bits`, `[samples, sensors]`, alarms when every sensor reports."""
         return self.decide_words(np.where(bits, KNOWN | BIT, KNOWN).astype(np.int32))
 
     def decide_words(self, words: Ints) -> Flags:
@@ -77,7 +89,7 @@ class VoteRule:
         return model.alarms(model.scores(words[:, None])[:, 0])
 
     def decide_counts(self) -> Flags:
-        """For each number of ones, where the sensors weigh alike and all report."""
+        """Return whether each number of ones alarms, if all sensors report and have equal weights."""
         zero, one = self.weights[0]
         ones = np.arange(len(self.weights) + 1, dtype=np.int32)
         return self._model().alarms(ones * one + ones[::-1] * zero)

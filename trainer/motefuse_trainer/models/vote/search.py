@@ -1,4 +1,4 @@
-"""The plans by which a vote can be designed, simplest first, and carrying one out."""
+"""The plans for designing a vote, simplest first, and the search that runs a plan."""
 
 import re
 from dataclasses import dataclass
@@ -29,7 +29,10 @@ class Plan:
 
 
 def plans(fusion: str | VoteRule, sensors: int, gaps: bool, bands: bool = True) -> list[Plan]:
-    """`gaps` says that reports go missing. Without `bands`, few ones are never taken for an alarm."""
+    """List the plans to try.
+
+    `gaps` says that reports go missing. `bands` allows rules under which a low count of ones is an alarm.
+    """
     if isinstance(fusion, VoteRule):
         if len(fusion.weights) != sensors:
             raise MotefuseError(

@@ -14,7 +14,7 @@ _THRESHOLDS = 400
 
 
 class WeightFusion:
-    """The links' noise on the sum is taken as normal. That is optimistic: never report `benefit`."""
+    """Approximates the links' noise as Gaussian. That is optimistic, so `benefit` is never reported."""
 
     def __init__(self, samples: Samples, gain: Floats, links: Links, rule: VoteRule | None = None) -> None:
         self._known = samples.known
@@ -83,5 +83,8 @@ def _add_bits(total: np.ndarray, parts: np.ndarray, known: Flags, bits: Flags) -
 
 
 def _chance(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """That a whole number with this mean and variance is above 0. tanh is within 0.02 of the normal."""
+    """Return the probability that an integer with this mean and variance is above 0.
+
+    It uses tanh, which is within 0.02 of the normal distribution function.
+    """
     return np.asarray(0.5 + 0.5 * np.tanh(0.8 * (excess - 0.5) / np.sqrt(np.maximum(variance, 1e-3))))
