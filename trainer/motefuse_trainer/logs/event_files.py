@@ -16,7 +16,7 @@ from motefuse_trainer.logs.merging import merge
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.table import Table, fold, name_words
 from motefuse_trainer.logs.times.time_column import join_date_and_clock, time_kind
-from motefuse_trainer.logs.times.timestamps import parse_times
+from motefuse_trainer.logs.times.time_parsing import parse_times
 
 _START_WORDS = {"start", "started", "begin", "began", "from", "onset"}
 _END_WORDS = {"end", "ended", "stop", "to", "until", "finish"}

@@ -17,7 +17,7 @@ from motefuse.errors import MotefuseError, suggest
 from motefuse.recordings import is_recording
 from motefuse.site.schema import MAX_CHANNELS
 from motefuse_trainer.logs.columns.cells import Decimal, file_decimal
-from motefuse_trainer.logs.columns.channels import channel_readings
+from motefuse_trainer.logs.columns.channel_columns import channel_readings
 from motefuse_trainer.logs.columns.label_column import to_labels
 from motefuse_trainer.logs.columns.long_form import split_long
 from motefuse_trainer.logs.event_files import leave_out, mark_events, read_spans
@@ -25,12 +25,12 @@ from motefuse_trainer.logs.formats.file_types import open_table
 from motefuse_trainer.logs.log import Labels, Log, Series
 from motefuse_trainer.logs.merging import merge
 from motefuse_trainer.logs.options import LogOptions
-from motefuse_trainer.logs.ordering import in_time_order
 from motefuse_trainer.logs.recordings.cluster_log import LABEL
-from motefuse_trainer.logs.recordings.entries import read_recordings
+from motefuse_trainer.logs.recordings.recording_files import read_recordings
+from motefuse_trainer.logs.row_order import in_time_order
 from motefuse_trainer.logs.table import Table, fold, match_name
 from motefuse_trainer.logs.times.time_column import split_times
-from motefuse_trainer.logs.times.timestamps import Times
+from motefuse_trainer.logs.times.time_parsing import Times
 from motefuse_trainer.progress import Say, hush
 
 _LEAST_SPARSE_READINGS = 5

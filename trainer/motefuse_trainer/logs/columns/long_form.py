@@ -9,7 +9,7 @@ from motefuse.errors import MotefuseError
 from motefuse.reading_text import STATES
 from motefuse.site.schema import MAX_CHANNELS
 from motefuse_trainer.logs.columns.cells import words
-from motefuse_trainer.logs.columns.channels import is_id
+from motefuse_trainer.logs.columns.channel_columns import is_id
 from motefuse_trainer.logs.table import Table, fold, name_words, sample
 from motefuse_trainer.logs.times.time_column import time_kind
 

@@ -11,7 +11,7 @@ from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.size_limits import MAX_YEARS
 from motefuse_trainer.logs.table import Table, fold, name_words, sample
 from motefuse_trainer.logs.times.date_formats import CLOCK, has_date, names_time
-from motefuse_trainer.logs.times.timestamps import Times, parse_times
+from motefuse_trainer.logs.times.time_parsing import Times, parse_times
 
 _PREFERRED = ("time", "timestamp", "datetime", "lastchanged", "lastupdated", "createdat", "date")
 _PARTS = ("year", "month", "day", "hour", "minute", "second")

@@ -11,7 +11,7 @@ from motefuse_trainer.logs.log import MICROSECONDS
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.table import Table, name_words, sample
 from motefuse_trainer.logs.times.date_formats import CLOCK, has_date
-from motefuse_trainer.logs.times.dates import parse_dates
+from motefuse_trainer.logs.times.date_parsing import parse_dates
 
 _HOUR = 3600 * MICROSECONDS
 _DAY = 24 * _HOUR
