@@ -16,7 +16,7 @@ from command import motefuse, refusal
 from hand_network import hand_network, hand_station
 from motefuse.head.storage.recordings_db import Archive
 from motefuse.recordings import Batch, Upload
-from motefuse_trainer.logs.excerpts import separate
+from motefuse_trainer.logs.excerpts import split_excerpts
 from motefuse_trainer.logs.reading import read_logs
 
 START = 1_800_000_000
@@ -56,7 +56,7 @@ def test_readings_marks_and_pauses_come_back_as_a_log(tmp_path, clock):
         np.flatnonzero(log.labels.codes == 1).tolist() == list(range(50, 61))
         and not (log.labels.codes == 0).any()
     )
-    assert [len(part.times) for part in separate([log])] == [119, 81, 50]
+    assert [len(part.times) for part in split_excerpts([log])] == [119, 81, 50]
     with pytest.raises(trainer.MotefuseError, match="label quiet"):
         trainer.train(tmp_path / "recordings" / "recordings.db", model="vote")
 

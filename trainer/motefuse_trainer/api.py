@@ -17,8 +17,8 @@ from motefuse.site.schema import Site, load_site
 from motefuse_trainer.dataset.infer_site import infer_site
 from motefuse_trainer.evaluation import Evaluation, LabelledLog, evaluate_on_logs
 from motefuse_trainer.inspection import LogSummary, summarise
-from motefuse_trainer.logs.excerpts import separate
-from motefuse_trainer.logs.label_leaks import giveaway_notes, without_labels
+from motefuse_trainer.logs.excerpts import split_excerpts
+from motefuse_trainer.logs.label_leaks import drop_label_columns, leak_notes
 from motefuse_trainer.logs.log import UNLABELLED, Labels, Log
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs
@@ -160,7 +160,7 @@ def evaluate(
         3
     """
     loaded = _bundle(bundle)
-    read = separate(_read(logs, _with(options, label), loaded.network.site.channels, say))
+    read = split_excerpts(_read(logs, _with(options, label), loaded.network.site.channels, say))
     read = [log for log in read if log.labels] or read
     _check_period(read, loaded.network.site, say)
     labelled = [LabelledLog.of(log, loaded.network) for log in read]
@@ -221,7 +221,7 @@ def inspect(
         (100, 60.0)
     """
     read = read_recording(log, _with(options, label, ignore), (), hush)
-    return summarise(replace(read, notes=(*read.notes, *giveaway_notes([read]))))
+    return summarise(replace(read, notes=(*read.notes, *leak_notes([read]))))
 
 
 def init(
@@ -339,13 +339,13 @@ def _listed(logs: Any) -> Sequence[Any]:
 
 def _read_to_fit(logs: Sources, options: LogOptions, site: Site, say: Say) -> list[Log]:
     read = _read(logs, options, site.channels, say)
-    for note in giveaway_notes(read):
+    for note in leak_notes(read):
         say(note)
     if not any(log.labels for log in read):
-        return separate(without_labels(read, site, say))
+        return split_excerpts(drop_label_columns(read, site, say))
     # Beside labelled logs, recordings with no marks are not reviewed.
     unreviewed = (Labels((), np.full(len(log.times), UNLABELLED, np.int32)) for log in read)
-    return separate(
+    return split_excerpts(
         [replace(log, labels=log.labels or none) for log, none in zip(read, unreviewed, strict=True)]
     )
 

@@ -14,7 +14,7 @@ from motefuse_trainer.logs.formats.file_types import open_table
 from motefuse_trainer.logs.log import MICROSECONDS, UNLABELLED, Labels, Log
 from motefuse_trainer.logs.merging import merge
 from motefuse_trainer.logs.options import LogOptions
-from motefuse_trainer.logs.table import Table, fold, name_words
+from motefuse_trainer.logs.table import Table, name_words, normalize_name
 from motefuse_trainer.logs.times.time_column import join_date_and_clock, time_kind
 from motefuse_trainer.logs.times.time_parsing import parse_times
 
@@ -32,12 +32,12 @@ class Spans:
     def cells(self, *names: str) -> list[str | None]:
         """The column with one of these names, or nothing for each span."""
         for column in self.table.frame:
-            if fold(column.name) in names:
+            if normalize_name(column.name) in names:
                 return [cell.strip() or None for cell in column.cast(pl.String).fill_null("")]
         return [None] * len(self.starts)
 
     def rows(self, span: int, log: Log) -> slice:
-        own_log = self.cells("log")[span] if "log" in map(fold, self.table.frame.columns) else None
+        own_log = self.cells("log")[span] if "log" in map(normalize_name, self.table.frame.columns) else None
         if own_log and Path(own_log).name != Path(log.name).name:
             return slice(0, 0)
         return slice(
@@ -54,7 +54,7 @@ def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
         ).to_series()
     )
     starts, ends = (_edge_column(table, vocabulary) for vocabulary in (_START_WORDS, _END_WORDS))
-    if time_kind(starts) == "stamp" and time_kind(ends) == "clock":
+    if time_kind(starts) == "datetime" and time_kind(ends) == "clock":
         ends = join_date_and_clock(starts.cast(pl.String).str.replace(r"[ T]+\d+:\d\d.*", ""), ends)
     # Parsed as one column, so that a date in either settles the order of day and month in both.
     both = replace(table, lines=pl.concat([table.lines] * 2))
@@ -63,7 +63,7 @@ def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
     if (unread := times.microseconds.is_null()).any():
         row = unread.arg_true()[0]
         raise MotefuseError(
-            f"{both.place(row)}: {text[row] or ''!r} is not a time. Each span needs a start and an end."
+            f"{both.location(row)}: {text[row] or ''!r} is not a time. Each span needs a start and an end."
         )
     for log in logs:
         if log.dated != times.dated:
@@ -79,12 +79,12 @@ def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
         # An end that is only a date takes in that whole day.
         last += (~text.tail(len(last)).str.contains(r":|\d{9}|^\d+\.\d+$")).to_numpy() * (_DAY - 1)
     if (backwards := np.flatnonzero(last < first)).size:
-        raise MotefuseError(f"{table.place(backwards[0])}: the span ends before it starts.")
+        raise MotefuseError(f"{table.location(backwards[0])}: the span ends before it starts.")
     spans = Spans(table, first, last)
     hit = sum(np.searchsorted(log.times, last, "right") - np.searchsorted(log.times, first) for log in logs)
     if missed := np.flatnonzero(hit == 0).tolist():
         table.notes.append(
-            f"{len(missed)} span(s) take in no row of the log, the first at {table.place(missed[0])}."
+            f"{len(missed)} span(s) take in no row of the log, the first at {table.location(missed[0])}."
         )
     return spans
 
@@ -100,7 +100,7 @@ def _edge_column(table: Table, vocabulary: set[str]) -> pl.Series:
 
 def mark_events(log: Log, spans: Spans) -> Log:
     """Label the rows in a span with its `label`, or as an event, and all others as normal."""
-    log = _with_edges(log, spans)
+    log = _with_rows_at_edges(log, spans)
     marks = [name or "1" for name in label_names(pl.Series(spans.cells("label", "class"), dtype=pl.String))]
     names = sorted({"0", *marks})
     codes = np.full(len(log.times), names.index("0"), np.int32)
@@ -113,7 +113,7 @@ def mark_events(log: Log, spans: Spans) -> Log:
 
 def leave_out(log: Log, spans: Spans) -> Log:
     """Make the readings in a span failed reads: its `channel`'s, or else all, and then its labels go too."""
-    log = _with_edges(log, spans)
+    log = _with_rows_at_edges(log, spans)
     dropped: dict[int, Flags] = {}
     everywhere = np.zeros(len(log.times), np.bool_)
     for span, channel in enumerate(spans.cells("channel", "sensor", "column", "entity", "entityid")):
@@ -138,7 +138,7 @@ def leave_out(log: Log, spans: Spans) -> Log:
     return replace(log, channels=channels, labels=labels, notes=(*log.notes, *spans.table.notes, note))
 
 
-def _with_edges(log: Log, spans: Spans) -> Log:
+def _with_rows_at_edges(log: Log, spans: Spans) -> Log:
     """A log with rows only for changes needs one where each span starts, and one just after it ends."""
     if not any(series.on_change for series in log.channels.values()):
         return log

@@ -7,28 +7,28 @@ import numpy as np
 
 from motefuse_trainer.logs.log import Labels, Log, Series
 
-_LEAST_ROWS = 2
+_MIN_ROWS = 2
 
 
-def between(log: Log, start: int, end: int) -> Log | None:
+def slice_log(log: Log, start: int, end: int) -> Log | None:
     """From `start` up to `end`, in microseconds. None if too little is left."""
     rows = slice(*np.searchsorted(log.times, [start, end]).tolist())
-    if rows.stop - rows.start < _LEAST_ROWS:
+    if rows.stop - rows.start < _MIN_ROWS:
         return None
-    channels = {name: _part(series, rows) for name, series in log.channels.items()}
+    channels = {name: _slice_series(series, rows) for name, series in log.channels.items()}
     labels = log.labels and Labels(log.labels.names, log.labels.codes[rows])
     return replace(log, times=log.times[rows], channels=channels, labels=labels, excerpts=())
 
 
-def separate(logs: Sequence[Log]) -> list[Log]:
+def split_excerpts(logs: Sequence[Log]) -> list[Log]:
     """Each excerpt as a recording of its own."""
     parts: list[Log] = []
     for log in logs:
-        parts += list(filter(None, (between(log, *span) for span in log.excerpts))) or [log]
+        parts += list(filter(None, (slice_log(log, *span) for span in log.excerpts))) or [log]
     return parts
 
 
-def _part(series: Series, rows: slice) -> Series:
+def _slice_series(series: Series, rows: slice) -> Series:
     readings, logged = series.readings[rows], None if series.logged is None else series.logged[rows]
     if series.on_change and series.logged is not None and logged is not None and not logged[0]:
         earlier = np.flatnonzero(series.logged[: rows.start])

@@ -9,36 +9,36 @@ import numpy as np
 from motefuse.arrays import Floats
 from motefuse.site.schema import Site
 from motefuse_trainer.logs.log import Labels, Log
-from motefuse_trainer.logs.table import fold
+from motefuse_trainer.logs.table import normalize_name
 from motefuse_trainer.progress import Say
 
 _SPARE_STATES = 4  # beyond the number of classes; a channel with more is measuring something
 _LABEL_NAMES = {"event", "label", "class", "anomaly", "isanomaly", "isevent", "groundtruth"}
 _AGREEMENT = 0.95
-_MOST_ROWS = 100_000
+_MAX_ROWS = 100_000
 
 
-def giveaway_notes(logs: Sequence[Log]) -> list[str]:
-    telling = [
-        [name for name, series in log.channels.items() if _tells(series.readings, log.labels)]
+def leak_notes(logs: Sequence[Log]) -> list[str]:
+    leaking = [
+        [name for name, series in log.channels.items() if _predicts_label(series.readings, log.labels)]
         for log in logs
         if log.labels and len(log.labels.names) > 1
     ]
     return [
         f"{name!r} gives the label away: its state alone tells it. If it is not a sensor that the network "
         "will have, leave it out with --ignore."
-        for name in (telling[0] if telling else [])
-        if all(name in names for names in telling)
+        for name in (leaking[0] if leaking else [])
+        if all(name in names for names in leaking)
     ]
 
 
-def without_labels(logs: Sequence[Log], site: Site, say: Say) -> list[Log]:
+def drop_label_columns(logs: Sequence[Log], site: Site, say: Say) -> list[Log]:
     """With no label named, a column that is plainly one is still no sensor, unless the site lists it."""
     labels = {
         name
         for log in logs
         for name in log.channels
-        if fold(name) in _LABEL_NAMES and name not in site.channels
+        if normalize_name(name) in _LABEL_NAMES and name not in site.channels
     }
     for name in sorted(labels):
         say(
@@ -50,8 +50,8 @@ def without_labels(logs: Sequence[Log], site: Site, say: Say) -> list[Log]:
     ]
 
 
-def _tells(readings: Floats, labels: Labels) -> bool:
-    every = len(readings) // _MOST_ROWS + 1
+def _predicts_label(readings: Floats, labels: Labels) -> bool:
+    every = len(readings) // _MAX_ROWS + 1
     readings, codes = readings[::every], labels.codes[::every]
     both = ~np.isnan(readings) & (codes >= 0)
     states, members = np.unique(readings[both], return_inverse=True)

@@ -28,12 +28,12 @@ from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.recordings.cluster_log import LABEL
 from motefuse_trainer.logs.recordings.recording_files import read_recordings
 from motefuse_trainer.logs.row_order import in_time_order
-from motefuse_trainer.logs.table import Table, fold, match_name
+from motefuse_trainer.logs.table import Table, match_name, normalize_name
 from motefuse_trainer.logs.times.time_column import split_times
 from motefuse_trainer.logs.times.time_parsing import Times
 from motefuse_trainer.progress import Say, hush
 
-_LEAST_SPARSE_READINGS = 5
+_MIN_SPARSE_READINGS = 5
 
 
 def read_logs(
@@ -57,10 +57,10 @@ def read_logs(
         raise MotefuseError(
             f"{recorded[0]} has no labels. Mark its events with `motefuse label`, and fetch it again."
         )
-    if options.merge or (not recorded and _are_nodes(logs)):
+    if options.merge or (not recorded and _are_node_files(logs)):
         logs = [_merge_nodes(logs)]
     for log in logs:
-        _check(log, options)
+        _check_log(log, options)
         _require_channels(log, wanted, reader.seen, reader.left_out)
     if options.events:
         events = read_spans(options.events, logs, options)
@@ -82,13 +82,15 @@ class _Reader:
     def __init__(self, options: LogOptions, wanted: Collection[str]) -> None:
         self._options = options
         # A channel of merged files may have its file's name in front.
-        self._wanted = {fold(form) for name in wanted for form in (name, name.partition(".")[2]) if form}
+        self._wanted = {
+            normalize_name(form) for name in wanted for form in (name, name.partition(".")[2]) if form
+        }
         self.seen: dict[str, None] = {}  # every column and entity, in order
         self.left_out: dict[str, str] = {}  # for each column that is not a channel, why not
 
     def read(self, source: Any) -> Log:
         table = open_table(source, self._options)
-        on_change = "lastchanged" in map(fold, table.frame.columns)
+        on_change = "lastchanged" in map(normalize_name, table.frame.columns)
         table, times = split_times(table, self._options)
         table = self._without_ignored(table)
         decimal = self._options.decimal or file_decimal(table)
@@ -118,7 +120,7 @@ class _Reader:
         found = {}
         # Gathering all the columns at once uses every core, and numpy then shares their memory.
         for column in table.frame.with_columns(pl.col(pl.Float64).fill_null(np.nan)).rechunk():
-            if column.name != label and (not self._wanted or fold(column.name) in self._wanted):
+            if column.name != label and (not self._wanted or normalize_name(column.name) in self._wanted):
                 readings = channel_readings(table, column, stamps, decimal, bool(self._wanted))
                 if readings is not None:
                     found[column.name] = readings
@@ -142,16 +144,16 @@ def _sparse_rows(readings: Floats) -> Flags | None:
     filled = ~np.isnan(readings)
     count = np.count_nonzero(filled)
     if (
-        _LEAST_SPARSE_READINGS <= count <= 0.6 * len(filled)
+        _MIN_SPARSE_READINGS <= count <= 0.6 * len(filled)
         and np.count_nonzero(filled[1:] & filled[:-1]) < 0.2 * count
     ):
         return filled
     return None
 
 
-def _are_nodes(logs: Sequence[Log]) -> bool:
+def _are_node_files(logs: Sequence[Log]) -> bool:
     """Files with different channels are a site's nodes. Files with the same are separate recordings."""
-    kinds = {frozenset(map(fold, log.channels)) for log in logs}
+    kinds = {frozenset(map(normalize_name, log.channels)) for log in logs}
     return any(not one & other or not (one < other or other < one) for one, other in combinations(kinds, 2))
 
 
@@ -197,7 +199,7 @@ def _require_channels(
         raise MotefuseError(f"{log.name} has no column of readings. {' '.join(log.notes)}".strip())
 
 
-def _check(log: Log, options: LogOptions) -> None:
+def _check_log(log: Log, options: LogOptions) -> None:
     if options.label and log.labels is None and not log.site:
         raise MotefuseError(f"{log.name} has no column {options.label!r}, though another of the logs does.")
     if len(log.channels) > MAX_CHANNELS:

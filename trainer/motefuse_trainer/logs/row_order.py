@@ -11,7 +11,7 @@ from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.table import Table
 
 _HOUR = 3600 * MICROSECONDS
-_MOST_RESTAMPED = 0.2  # of rows; more is not a clock's jitter but a coarse clock, or several sources
+_MAX_CLASHING_SHARE = 0.2  # of rows; more is not a clock's jitter but a coarse clock, or several sources
 
 
 def in_time_order(
@@ -37,10 +37,12 @@ def in_time_order(
     kept = f"; where they differ, kept the {options.repeats or 'last'}" if clashes.size else ""
     table.notes.append(f"Merged {len(repeats):,} row(s) that repeat a time{kept}.")
     starts = np.flatnonzero(np.diff(ordered, prepend=ordered[0] - 1))
-    return ordered[starts], [_pick(column[order], starts, options.repeats == "first") for column in columns]
+    return ordered[starts], [
+        _first_or_last(column[order], starts, options.repeats == "first") for column in columns
+    ]
 
 
-def _pick(values: Floats, starts: Longs, first: bool) -> Floats:
+def _first_or_last(values: Floats, starts: Longs, first: bool) -> Floats:
     """Each group's first or last value that is not NaN."""
     places = np.arange(len(values))
     if first:
@@ -52,13 +54,13 @@ def _pick(values: Floats, starts: Longs, first: bool) -> Floats:
 
 def _refuse_clashes(table: Table, earlier: Longs, later: Longs) -> None:
     apart = np.abs(later - earlier) > 1
-    if apart.any() or len(earlier) > max(2, _MOST_RESTAMPED * len(table.lines)):
+    if apart.any() or len(earlier) > max(2, _MAX_CLASHING_SHARE * len(table.lines)):
         first = int(apart.argmax())
         raise MotefuseError(
-            f"{table.place(later[first])} has the same time as line {table.lines[int(earlier[first])]} and "
-            f"other readings, as do {len(earlier) - 1:,} more. If the file holds several recordings, split "
-            "it; if the times have lost their seconds, export it again; otherwise add --repeats first or "
-            "--repeats last."
+            f"{table.location(later[first])} has the same time as line {table.lines[int(earlier[first])]} "
+            f"but other readings, and so do {len(earlier) - 1:,} more rows. If the file holds several "
+            "recordings, split it. If the times have lost their seconds, export it again. Otherwise add "
+            "--repeats first or --repeats last."
         )
 
 
@@ -73,6 +75,6 @@ def _refuse_daylight_saving(table: Table, times: Longs, rows: Longs) -> None:
         moment = datetime.fromtimestamp(times[rows[place + 1]] / MICROSECONDS, UTC)
         if moment.month in (3, 4, 10, 11) and moment.weekday() >= 5 and moment.hour in (23, 0, 1, 2, 3):
             raise MotefuseError(
-                f"{table.place(rows[place + 1])}: the clock goes back an hour, as it does when daylight "
+                f"{table.location(rows[place + 1])}: the clock goes back an hour, as it does when daylight "
                 "saving ends. Say where it was with --timezone, as in --timezone Europe/Berlin."
             )

@@ -9,17 +9,17 @@ from motefuse.arrays import Floats
 from motefuse.site.schema import Channel
 from motefuse_trainer.logs.log import MICROSECONDS, Log
 
-_MOST_GAPS = 200_000  # from the start of a log; more would not change the answer
-_LEAST_ROWS = 20  # to tell a pattern from chance
+_MAX_GAPS = 200_000  # from the start of a log; more would not change the answer
+_MIN_ROWS = 20  # to tell a pattern from chance
 
 
 def is_on_change(log: Log, channel: str) -> bool:
     """Whether rows never repeat what the last said, and come at uneven times."""
     series = log.series(channel)
     gaps = _gaps(log, channel)
-    if series.on_change or (len(gaps) < _LEAST_ROWS and series.logged is None):
+    if series.on_change or (len(gaps) < _MIN_ROWS and series.logged is None):
         return series.on_change
-    if len(gaps) >= _LEAST_ROWS and np.mean(gaps > 1.6 * np.quantile(gaps, 0.25)) < 0.1:
+    if len(gaps) >= _MIN_ROWS and np.mean(gaps > 1.6 * np.quantile(gaps, 0.25)) < 0.1:
         return False
     # In a wide log a row is written when any of its channels changes.
     together = (
@@ -67,4 +67,4 @@ def channel_period(log: Log, channel: str, on_change: bool) -> float | None:
 
 
 def _gaps(log: Log, channel: str) -> Floats:
-    return np.diff(log.own_rows(channel)[0][: _MOST_GAPS + 1]) / MICROSECONDS
+    return np.diff(log.own_rows(channel)[0][: _MAX_GAPS + 1]) / MICROSECONDS

@@ -50,7 +50,7 @@ class Table:
     def without_empty_rows(self) -> "Table":
         return self.keep(self.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         return f"{self.name}, line {self.lines[int(row)]}"
 
 
@@ -67,11 +67,11 @@ def match_name(wanted: str, names: Iterable[str]) -> str | None:
     names = list(names)
     if wanted in names:
         return wanted
-    alike = [name for name in names if fold(name) == fold(wanted)]
+    alike = [name for name in names if normalize_name(name) == normalize_name(wanted)]
     return alike[0] if len(alike) == 1 else None
 
 
-def fold(name: str) -> str:
+def normalize_name(name: str) -> str:
     return re.sub(r"[\s_]+", "", name.casefold())
 
 

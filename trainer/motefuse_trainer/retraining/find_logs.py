@@ -15,7 +15,7 @@ from motefuse.network import Classes
 from motefuse.site.schema import Site
 from motefuse_trainer.dataset.classes import row_classes
 from motefuse_trainer.logs.event_files import mark_events, read_spans
-from motefuse_trainer.logs.excerpts import separate
+from motefuse_trainer.logs.excerpts import split_excerpts
 from motefuse_trainer.logs.log import UNLABELLED, Labels, Log
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import is_recorded, read_logs
@@ -52,7 +52,7 @@ def find_logs(bundle: Bundle, folder: Path, given: Sequence[Any], site: Site, sa
         whole = _in_classes(log, classes)
         if was_used and options.events:
             whole = _with_events(whole, options, origin.events_until, classes)
-        for part in separate([whole]):
+        for part in split_excerpts([whole]):
             first, last = int(part.times[0]), int(part.times[-1])
             ends = [end + 1 for start, end in origin.fitted if part.dated and start <= last and first <= end]
             logs.append(part)

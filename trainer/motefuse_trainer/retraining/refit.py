@@ -13,7 +13,7 @@ from motefuse.errors import MotefuseError
 from motefuse.models.training_options import TrainingOptions
 from motefuse.network import Network
 from motefuse.site.schema import Site
-from motefuse_trainer.logs.excerpts import between
+from motefuse_trainer.logs.excerpts import slice_log
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.models.registry import TRAINERS
 from motefuse_trainer.progress import Say
@@ -45,7 +45,7 @@ def retrain_bundle(
     fitted = [
         part
         for log, cut in zip(found.logs, cuts, strict=True)
-        if (part := between(log, int(log.times[0]), cut))
+        if (part := slice_log(log, int(log.times[0]), cut))
     ]
     if not held_out or not fitted:
         reason = (

@@ -38,7 +38,7 @@ _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:{decimal}\d+)?$"
 Decimal = Literal[".", ","]
 
 
-def words(column: pl.Series) -> pl.Series:
+def clean_cells(column: pl.Series) -> pl.Series:
     """The cells in lower case and without padding; null where they say that there is no value."""
     text = column.cast(pl.String).str.strip_chars(_PADDING).str.to_lowercase()
     return text.set(text.is_in(MISSING_WORDS).fill_null(False), None)
@@ -69,7 +69,7 @@ def to_readings(table: Table, column: pl.Series, decimal: Decimal | None) -> Flo
         numbers = parsed
     else:
         return None
-    return _without_codes(table, column.name, numbers.to_numpy())
+    return _without_missing_codes(table, column.name, numbers.to_numpy())
 
 
 def _from_text(table: Table, column: pl.Series, decimal: Decimal | None) -> pl.Series | None:
@@ -80,7 +80,7 @@ def _from_text(table: Table, column: pl.Series, decimal: Decimal | None) -> pl.S
     if not odd.any():
         return numbers
     rows = odd.arg_true()
-    cells = words(column.gather(rows))
+    cells = clean_cells(column.gather(rows))
     # Each distinct spelling is read once: most columns have few.
     spellings = cells.drop_nulls().unique(maintain_order=True)
     meanings = _read_spellings(table, column.name, spellings, decimal)
@@ -101,7 +101,7 @@ def _from_text(table: Table, column: pl.Series, decimal: Decimal | None) -> pl.S
                 return None
             row = rows[garbled.arg_true()[0]]
             raise MotefuseError(
-                f"{table.place(row)}: {column[row]!r} in {column.name!r} is not a number. Mend the cell, "
+                f"{table.location(row)}: {column[row]!r} in {column.name!r} is not a number. Mend the cell, "
                 "empty it, or leave the column out with --ignore."
             )
         examples = ", ".join(map(repr, cells.filter(unread).unique(maintain_order=True).head(3)))
@@ -131,7 +131,7 @@ def _read_spellings(table: Table, name: str, spellings: pl.Series, decimal: Deci
     return (text.str.replace(",", ".") if decimal == "," else text).cast(pl.Float64, strict=False)
 
 
-def _without_codes(table: Table, name: str, readings: Floats) -> Floats:
+def _without_missing_codes(table: Table, name: str, readings: Floats) -> Floats:
     """Loggers write -9999 or the like for a failed read. It is a reading only among others as low."""
     if (
         np.fmin.reduce(readings, initial=0) >= _MISSING_CODES[0] / 2

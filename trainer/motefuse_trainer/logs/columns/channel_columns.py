@@ -6,13 +6,13 @@ import polars as pl
 from motefuse.arrays import Floats, Longs
 from motefuse_trainer.logs.columns.cells import Decimal, to_readings
 from motefuse_trainer.logs.table import Table, name_words
-from motefuse_trainer.logs.times.date_formats import names_time
+from motefuse_trainer.logs.times.date_formats import is_time_name
 from motefuse_trainer.logs.times.time_column import time_kind
 
 _ID_WORDS = {"id", "serial", "uuid", "#"}
 _INDEX_WORDS = {"index", "idx", "record", "row", "line", "entry", "seq", "sequence", "unnamed"}
 _COUNTER_WORDS = {"no", "nr", "number", "n", "sample", "scan", "counter", "cnt", "count", "table"}
-_LEAST_COUNTER_ROWS = 10
+_MIN_COUNTER_ROWS = 10
 
 
 def channel_readings(
@@ -24,7 +24,7 @@ def channel_readings(
         reason = "it holds times"
     elif (readings := to_readings(table, column, decimal)) is None:
         reason = "it holds text, or numbers in several units"
-    elif wanted or not (reason := _why_not(column.name, readings, times)):
+    elif wanted or not (reason := _reason_to_leave_out(column.name, readings, times)):
         return readings
     table.left_out[column.name] = reason
     # A separator at the end of each line makes an empty column with no name, which is not worth a note.
@@ -38,24 +38,24 @@ def is_id(name: str) -> bool:
     return bool(words) and (words[-1] in _ID_WORDS or words[0] == "serial")
 
 
-def _why_not(name: str, readings: Floats, times: Longs) -> str:
+def _reason_to_leave_out(name: str, readings: Floats, times: Longs) -> str:
     if np.isnan(readings[:100]).all() and np.isnan(readings).all():
         return "it is empty"
     if is_id(name):
         return "it is an id"
     last_word = "".join(name_words(name)[-1:])
     named = last_word in _COUNTER_WORDS | _INDEX_WORDS
-    if not (names_time(name) or named or np.array_equal(np.abs(np.diff(readings[:4])), np.ones(3))):
+    if not (is_time_name(name) or named or np.array_equal(np.abs(np.diff(readings[:4])), np.ones(3))):
         return ""
     steps = np.diff(readings[np.argsort(times, kind="stable")])
-    if names_time(name) and (steps >= 0).all() and (steps > 0).mean() > 0.5:
+    if is_time_name(name) and (steps >= 0).all() and (steps > 0).mean() > 0.5:
         return "it holds times"
     counts = max(np.mean(np.abs(steps) == 1), np.mean(np.abs(np.diff(readings)) == 1)) if steps.size else 0
     one_way = (
         (steps >= 0).mean() > 0.9 or (steps <= 0).mean() > 0.9 or len(np.unique(readings)) == len(readings)
     )
     if one_way and (
-        (counts > 0.9 and (named or len(steps) >= _LEAST_COUNTER_ROWS))
+        (counts > 0.9 and (named or len(steps) >= _MIN_COUNTER_ROWS))
         or (last_word in _INDEX_WORDS and _is_rising(steps))
     ):
         return "it counts rows"

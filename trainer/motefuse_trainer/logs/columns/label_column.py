@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from motefuse.reading_text import STATES
-from motefuse_trainer.logs.columns.cells import words
+from motefuse_trainer.logs.columns.cells import clean_cells
 from motefuse_trainer.logs.log import UNLABELLED, Labels, means_normal
 
 _GRADES = ("low", "high")  # with `medium`, these are classes and not two states
@@ -37,7 +37,7 @@ def label_names(cells: pl.Series) -> list[str | None]:
     first: dict[str, str] = {}
     return [
         None if word is None else first.setdefault(word, label_name(cell))
-        for word, cell in zip(words(cells), cells.cast(pl.String), strict=True)
+        for word, cell in zip(clean_cells(cells), cells.cast(pl.String), strict=True)
     ]
 
 

@@ -8,16 +8,16 @@ import polars as pl
 from motefuse.errors import MotefuseError
 from motefuse.reading_text import STATES
 from motefuse.site.schema import MAX_CHANNELS
-from motefuse_trainer.logs.columns.cells import words
+from motefuse_trainer.logs.columns.cells import clean_cells
 from motefuse_trainer.logs.columns.channel_columns import is_id
-from motefuse_trainer.logs.table import Table, fold, name_words, sample
+from motefuse_trainer.logs.table import Table, name_words, normalize_name, sample
 from motefuse_trainer.logs.times.time_column import time_kind
 
 _VALUE_NAMES = ("value", "state", "reading", "val")
 _UNIT_NAMES = ("unit", "units", "unitofmeasurement", "uom")
 _QUALITY_NAMES = ("quality", "statuscode", "isgood", "good", "status")
 _OPC_GOOD = 192  # and above
-_NAMED_TURNS, _UNNAMED_TURNS = 0.2, 0.9  # of rows, in which a tag differs from the row before
+_MIN_NAMED_CHANGES, _MIN_UNNAMED_CHANGES = 0.2, 0.9  # of rows, in which a tag differs from the row before
 _CHANNEL_WORDS = {"entity", "field", "tag", "tagname", "channel", "variable", "parameter", "metric", "sensor"}
 _CHANNEL_WORDS |= {"name", "signal", "point", "topic", "key", "measurement"}
 _NODE_WORDS = {"node", "device", "dev", "deveui", "mac", "mote", "moteid"}
@@ -28,7 +28,7 @@ def split_long(
     table: Table, times: pl.Series, label: str | None, wanted: Collection[str]
 ) -> Iterator[tuple[Table, pl.Series]]:
     """A table with its times for each sensor or node, with columns named as channels. A wide one is whole."""
-    columns = {fold(name): name for name in table.frame.columns if name != label}
+    columns = {normalize_name(name): name for name in table.frame.columns if name != label}
     value = next((columns[name] for name in _VALUE_NAMES if name in columns), None)
     unit = next((columns[name] for name in _UNIT_NAMES if name in columns), None)
     quality = next((columns[name] for name in _QUALITY_NAMES if name in columns), None)
@@ -40,7 +40,7 @@ def split_long(
     named = [name for name in others if _is_named(name, _CHANNEL_WORDS) and _holds_names(table.column(name))]
     if value is None or not named:
         value, named = None, []
-    keys = _keys(table, times, named, others, wanted)
+    keys = _key_columns(table, times, named, others, wanted)
     if not keys:
         yield table, times
         return
@@ -77,10 +77,10 @@ def split_long(
 
 def _without_bad_readings(table: Table, value: str, quality: str) -> Table:
     """Quality is a word, a truth, or OPC's number. A column that is none of those is left alone."""
-    cells = words(table.column(quality))
+    cells = clean_cells(table.column(quality))
     codes = cells.cast(pl.Float64, strict=False)
     bad = cells.str.contains("^(bad|fail|error|invalid)")
-    if fold(quality).endswith("good"):
+    if normalize_name(quality).endswith("good"):
         bad |= cells.is_in(["false", "no", "0", "0.0"])
     elif (codes == _OPC_GOOD).any():
         bad |= codes < _OPC_GOOD
@@ -91,7 +91,7 @@ def _without_bad_readings(table: Table, value: str, quality: str) -> Table:
     return replace(table, frame=table.frame.with_columns(table.column(value).set(bad, None)).drop(quality))
 
 
-def _keys(
+def _key_columns(
     table: Table, times: pl.Series, named: list[str], others: list[str], wanted: Collection[str]
 ) -> list[str]:
     """The columns that say whose a row is: the sensor's name, and any tag that tells its rows apart."""
@@ -108,18 +108,20 @@ def _keys(
         rows = pl.DataFrame({"time": times, "tag": column}).with_columns(key=owner)
         if rows.select("key", "tag").n_unique() == rows.select("key").n_unique():
             # All the other nodes may be dead.
-            prefix = fold(f"{_key_text(column.head(1))[0]}.")
+            prefix = normalize_name(f"{_key_text(column.head(1))[0]}.")
             keys += [name] * (not keys and any(channel.startswith(prefix) for channel in wanted))
             continue
         resolves = 10 * (rows.n_unique() - rows.select("time", "key").n_unique()) > len(rows)
         # Whole numbers under a name such as `sensor` or `room` may well be readings.
-        in_turn = (names or is_id(name)) and _take_turns(rows, _NAMED_TURNS if suggestive else _UNNAMED_TURNS)
+        in_turn = (names or is_id(name)) and _tags_alternate(
+            rows, _MIN_NAMED_CHANGES if suggestive else _MIN_UNNAMED_CHANGES
+        )
         if resolves or in_turn or (suggestive and bool(named)) or _is_named(name, _NODE_WORDS):
             keys.append(name)
     return keys
 
 
-def _take_turns(rows: pl.DataFrame, least_share: float) -> bool:
+def _tags_alternate(rows: pl.DataFrame, least_share: float) -> bool:
     tags = rows.sort("time").get_column("tag")
     return bool((tags != tags.shift()).sum() > least_share * len(rows) and 3 * tags.n_unique() < len(rows))
 
@@ -136,7 +138,7 @@ def _is_named(name: str, vocabulary: set[str]) -> bool:
 def _holds_names(column: pl.Series) -> bool:
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum) or time_kind(column):
         return False
-    cells = words(sample(column)).drop_nulls()
+    cells = clean_cells(sample(column)).drop_nulls()
     return 2 * (cells.str.contains(r"^[^\d<>+.,-]|[a-z].*\d") & ~cells.is_in(list(STATES))).sum() > len(cells)
 
 

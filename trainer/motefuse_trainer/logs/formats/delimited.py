@@ -53,8 +53,8 @@ def read_text(name: str, content: bytes, decimal_comma: bool) -> Table:
     table = header.table(name, frame, header.first_row + 1, separator)
     if spare.count() and (spare := spare.str.strip_chars().fill_null("") != "").any():
         raise MotefuseError(
-            f"{table.place(spare.arg_true()[0])} has more cells than the header has names. Mend that line, "
-            f"or put quotes around any cell that holds {separator!r}."
+            f"{table.location(spare.arg_true()[0])} has more cells than the header has names. Correct that "
+            f"line, or put quotes around any cell that holds {separator!r}."
         )
     last_line = content[-_HEAD_BYTES:].rpartition(line_end.encode())[2]
     if 0 < last_line.count(separator.encode()) < len(rows[header.first_row]) - 1:

@@ -8,7 +8,7 @@ import polars as pl
 
 from motefuse.errors import MotefuseError
 from motefuse_trainer.logs.table import Table
-from motefuse_trainer.logs.times.date_formats import looks_like_time, names_time
+from motefuse_trainer.logs.times.date_formats import is_time_name, looks_like_time
 
 HEAD_ROWS = 400  # the header must be within these
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
@@ -33,7 +33,7 @@ def find_header(name: str, rows: list[list[str]]) -> Header:
     filled = [position for position, row in enumerate(rows) if any(row)]
     if not filled:
         raise MotefuseError(f"{name} is empty.")
-    anchor, kind = _anchor([rows[position] for position in filled[len(filled) // 2 :]])
+    anchor, kind = _find_anchor([rows[position] for position in filled[len(filled) // 2 :]])
     data = [position for position in filled if _kind(_cell(rows[position], anchor)) == kind != "text"]
     if not data:
         raise MotefuseError(
@@ -81,7 +81,7 @@ def _kind(cell: str) -> str:
     )
 
 
-def _anchor(rows: list[list[str]]) -> tuple[int, str]:
+def _find_anchor(rows: list[list[str]]) -> tuple[int, str]:
     """The column by which rows of data can be told: the first of times, or else the first of numbers."""
     rows = rows[-40:]
     for kind in ("time", "number"):
@@ -96,7 +96,7 @@ def _could_name_columns(row: list[str], anchor: int) -> bool:
 
 
 def _header_score(row: list[str], width: int) -> float:
-    return min(len(set(row) - {""}), width) + width / 2 * any(map(names_time, row)) * (
+    return min(len(set(row) - {""}), width) + width / 2 * any(map(is_time_name, row)) * (
         sum(map(bool, row)) > 1
     )
 
@@ -107,7 +107,7 @@ def _has_row_names(rows: list[list[str]], anchor: int) -> bool:
 
 
 def _names(name: str, cells: list[str]) -> list[str]:
-    if cells[0].startswith("#") and names_time(cells[0]):
+    if cells[0].startswith("#") and is_time_name(cells[0]):
         cells = [cells[0].lstrip("# "), *cells[1:]]
     names = [cell or f"unnamed {position}" for position, cell in enumerate(cells, 1)]
     repeated, times = Counter(names).most_common(1)[0]

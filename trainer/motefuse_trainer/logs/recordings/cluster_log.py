@@ -38,13 +38,13 @@ def cluster_log(name: str, entries: list[Entry], options: LogOptions) -> Log | N
     sites = [entry.site for entry in entries if isinstance(entry, Setting)]
     site = sites[-1] if sites else Site()
     channels = site.channels | {key: one for each in sites for key, one in each.channels.items()}
-    bare, uploaded = _bare_readings(batches, site.period_seconds), _uploaded_readings(batches)
+    raw, uploaded = _raw_readings(batches, site.period_seconds), _uploaded_readings(batches)
     found = {
         channel: tuple(
-            map(np.concatenate, zip(*bare.get(channel, []), *uploaded.get(channel, []), strict=True))
+            map(np.concatenate, zip(*raw.get(channel, []), *uploaded.get(channel, []), strict=True))
         )
         for channel in channels
-        if (channel in bare or channel in uploaded) and not match_name(channel, options.ignore)
+        if (channel in raw or channel in uploaded) and not match_name(channel, options.ignore)
     }
     if not found:
         return None
@@ -61,7 +61,9 @@ def cluster_log(name: str, entries: list[Entry], options: LogOptions) -> Log | N
         spans = [edge for mark in marks for edge in (mark.start, mark.end + site.period_seconds)]
         edges = grid.snap([*spans, batches[-1].until])
         edges = edges[(edges > min(part.times[0] for part in parts)) & (edges <= edges[-1])]
-    log = replace(merge(name, parts, edges), zone=options.timezone or "UTC", site=_without(site, options))
+    log = replace(
+        merge(name, parts, edges), zone=options.timezone or "UTC", site=_without_ignored(site, options)
+    )
     notes = [f"Left out {len(pauses)} paused span(s)."] * bool(pauses)
     if marks and not options.events and not match_name(LABEL, options.ignore):
         log = replace(log, labels=_labels(log.times, marks, pauses, grid))
@@ -78,7 +80,7 @@ def cluster_log(name: str, entries: list[Entry], options: LogOptions) -> Log | N
     )
 
 
-def _bare_readings(batches: list[Batch], period_seconds: float) -> dict[str, list[tuple[Floats, Floats]]]:
+def _raw_readings(batches: list[Batch], period_seconds: float) -> dict[str, list[tuple[Floats, Floats]]]:
     columns = defaultdict(list)
     heard: set[str] = set()
     for batch, following in zip(batches, [*batches[1:], None], strict=False):
@@ -100,12 +102,15 @@ def _uploaded_readings(batches: list[Batch]) -> dict[str, list[tuple[Floats, Flo
         for channel, values in zip(upload.names, upload.columns(), strict=True):
             if len(values):
                 columns[channel].append(
-                    (upload.time - upload.period_seconds * np.arange(len(values))[::-1], _as_written(values))
+                    (
+                        upload.time - upload.period_seconds * np.arange(len(values))[::-1],
+                        _round_to_float32_digits(values),
+                    )
                 )
     return columns
 
 
-def _as_written(values: Floats) -> Floats:
+def _round_to_float32_digits(values: Floats) -> Floats:
     """7.01 for the 32-bit float that is nearest to it."""
     with np.errstate(all="ignore"):
         scale = 10.0 ** (_FLOAT32_DIGITS - np.ceil(np.log10(np.abs(values))))
@@ -116,14 +121,14 @@ def _channel_log(
     name: str, channel: Channel, seconds: Floats, values: Floats, grid: _Grid, pauses: list[Pause]
 ) -> Log:
     on_change = channel.is_on_change
-    times, values = _last_of_each(grid.snap(seconds), np.where(np.isfinite(values), values, np.nan))
+    times, values = _last_at_each_time(grid.snap(seconds), np.where(np.isfinite(values), values, np.nan))
     for pause in (one for one in pauses if one.channel in ("", name)):
         start, end = grid.snap([pause.start, pause.end + grid.period / MICROSECONDS])
         first, after = np.searchsorted(times, [start, end])
         held = values[after - 1]
         values[first:after] = np.nan
         if on_change and after:
-            times, values = _last_of_each(
+            times, values = _last_at_each_time(
                 np.concatenate([[start, end], times]), np.concatenate([[np.nan, held], values])
             )
     return Log(
@@ -131,7 +136,7 @@ def _channel_log(
     )
 
 
-def _last_of_each(times: Longs, values: Floats) -> tuple[Longs, Floats]:
+def _last_at_each_time(times: Longs, values: Floats) -> tuple[Longs, Floats]:
     order = np.argsort(times, kind="stable")
     kept = order[np.diff(times[order], append=times.max() + 1) > 0]
     return times[kept], values[kept]
@@ -171,7 +176,7 @@ def _excerpts(
     return tuple(excerpts)
 
 
-def _without(site: Site, options: LogOptions) -> Site:
+def _without_ignored(site: Site, options: LogOptions) -> Site:
     channels = {
         name: channel for name, channel in site.channels.items() if not match_name(name, options.ignore)
     }

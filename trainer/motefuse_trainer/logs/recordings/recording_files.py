@@ -16,7 +16,7 @@ from motefuse_trainer.logs.recordings.cluster_log import cluster_log
 
 def read_recordings(paths: Sequence[Path], options: LogOptions) -> list[Log]:
     """Files that were fetched from one head are read as one, so that nothing counts twice."""
-    parts = sorted((part for path in paths for part in _read_file(path)), key=lambda part: part.reach)
+    parts = sorted((part for path in paths for part in _read_file(path)), key=lambda part: part.last_place)
     if options.from_cluster and options.from_cluster not in (clusters := [part.cluster for part in parts]):
         raise MotefuseError(
             f"{paths[0]} has no cluster {options.from_cluster!r}. {suggest(options.from_cluster, clusters)}"
@@ -48,7 +48,7 @@ class _Part(NamedTuple):
     path: Path
     cluster: str
     head: str
-    reach: int  # the head's place for the last of them
+    last_place: int  # the head's place for the last of them
     contents: list[bytes]
 
 
@@ -59,9 +59,9 @@ def _read_file(path: Path) -> Iterator[_Part]:
             "SELECT cluster, max(place) FROM entries GROUP BY cluster"
         ).fetchall():
             query = "SELECT id, place FROM fetched WHERE cluster = ? ORDER BY rowid DESC"
-            head, reach = file.execute(query, (cluster,)).fetchone() or (identity, last)
+            head, last_place = file.execute(query, (cluster,)).fetchone() or (identity, last)
             rows = file.execute("SELECT content FROM entries WHERE cluster = ? ORDER BY place", (cluster,))
-            yield _Part(path, cluster, head, reach, [content for (content,) in rows])
+            yield _Part(path, cluster, head, last_place, [content for (content,) in rows])
 
 
 def _unpack(contents: list[bytes]) -> tuple[list[Entry], int]:

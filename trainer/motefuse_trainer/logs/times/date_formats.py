@@ -37,7 +37,7 @@ ZONES = {"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2,
 ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "AEST": 10, "AEDT": 11}
 
 
-def names_time(column: str) -> bool:
+def is_time_name(column: str) -> bool:
     words = name_words(column)
     return not _TIME_WORDS.isdisjoint(words) or " ".join(words) in _TIME_NAMES
 

@@ -9,7 +9,7 @@ from motefuse_trainer.logs.log import MICROSECONDS
 from motefuse_trainer.logs.options import DateOrder
 from motefuse_trainer.logs.times.date_formats import ZONES, formats, has_date
 
-_MOST_SPELLINGS = 8
+_MAX_SPELLINGS = 8
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 _DAY = 86_400 * MICROSECONDS
 _DAY_END = r"([ T])24:00"
@@ -68,7 +68,7 @@ def _parse(text: pl.Series, order: DateOrder) -> tuple[pl.Series, pl.Series]:
     times = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
     zoned = pl.repeat(False, len(text), eager=True)
     tried: set[str | None] = {None}
-    for _ in range(_MOST_SPELLINGS):
+    for _ in range(_MAX_SPELLINGS):
         left = text.set(times.is_not_null(), None)
         open_formats = (
             formats(cell) for cell in left.drop_nulls().head(200) if has_date(cell) or cell.isdigit()

@@ -9,14 +9,14 @@ from motefuse.errors import MotefuseError
 from motefuse_trainer.logs.log import MICROSECONDS
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.size_limits import MAX_YEARS
-from motefuse_trainer.logs.table import Table, fold, name_words, sample
-from motefuse_trainer.logs.times.date_formats import CLOCK, has_date, names_time
+from motefuse_trainer.logs.table import Table, name_words, normalize_name, sample
+from motefuse_trainer.logs.times.date_formats import CLOCK, has_date, is_time_name
 from motefuse_trainer.logs.times.time_parsing import Times, parse_times
 
 _PREFERRED = ("time", "timestamp", "datetime", "lastchanged", "lastupdated", "createdat", "date")
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _YEAR = 365.25 * 86_400 * MICROSECONDS
-_MOST_FOOTER_ROWS = 10
+_MAX_FOOTER_ROWS = 10
 
 
 def split_times(table: Table, options: LogOptions) -> tuple[Table, Times]:
@@ -26,7 +26,7 @@ def split_times(table: Table, options: LogOptions) -> tuple[Table, Times]:
     times = parse_times(table, column, options)
     microseconds = times.microseconds
     for name in table.frame.columns:
-        if names_time(name) and "fract" in name.casefold() and name not in used:
+        if is_time_name(name) and "fract" in name.casefold() and name not in used:
             fraction = table.column(name).cast(pl.Float64, strict=False).fill_null(0)
             microseconds += (fraction * MICROSECONDS).round().cast(pl.Int64)
             used.append(name)
@@ -40,7 +40,7 @@ def split_times(table: Table, options: LogOptions) -> tuple[Table, Times]:
 def time_kind(column: pl.Series) -> str | None:
     """`stamp`, `date` or `clock`, for a column of those."""
     if column.dtype == pl.Datetime:
-        return "stamp" if (sample(column).dt.time().cast(pl.Int64) != 0).any() else "date"
+        return "datetime" if (sample(column).dt.time().cast(pl.Int64) != 0).any() else "date"
     if column.dtype.is_temporal():
         return "date" if column.dtype == pl.Date else "clock"
     if column.dtype != pl.String:
@@ -48,35 +48,39 @@ def time_kind(column: pl.Series) -> str | None:
     cells = sample(column, 50).str.strip_chars(" \t\u00a0\"'")
     if 2 * sum(map(has_date, cells)) > len(cells):
         return (
-            "stamp" if cells.str.replace(r"[ T]00:00(:00)?$", "").str.contains(r":|\d{6}").any() else "date"
+            "datetime"
+            if cells.str.replace(r"[ T]00:00(:00)?$", "").str.contains(r":|\d{6}").any()
+            else "date"
         )
     return "clock" if 2 * cells.str.contains(CLOCK).sum() > len(cells) else None
 
 
 def _time_column(table: Table, chosen: str | None) -> tuple[pl.Series, list[str]]:
     kinds = {column.name: kind for column in table.frame if (kind := time_kind(column))}
-    ranked = sorted(kinds, key=lambda name: (*_PREFERRED, fold(name)).index(fold(name)))
+    ranked = sorted(kinds, key=lambda name: (*_PREFERRED, normalize_name(name)).index(normalize_name(name)))
     # Beside a column that is named as the time, one such as `AirT_TMx` holds the times of something else.
-    if any(map(names_time, ranked)):
-        ranked = [name for name in ranked if names_time(name) or kinds[name] != "stamp"]
+    if any(map(is_time_name, ranked)):
+        ranked = [name for name in ranked if is_time_name(name) or kinds[name] != "datetime"]
     first = {kinds[name]: table.column(name) for name in reversed(ranked)}
     if chosen is not None:
         column = table.column(chosen)
         if kinds.get(column.name) not in ("date", "clock"):
             return column, [column.name]
-        first = {kind: other for kind, other in first.items() if kind != "stamp"} | {
+        first = {kind: other for kind, other in first.items() if kind != "datetime"} | {
             kinds[column.name]: column
         }
     if "date" in first and "clock" in first:
         return join_date_and_clock(first["date"], first["clock"]), [first["date"].name, first["clock"].name]
-    parts = {fold(name).removesuffix("s"): name for name in table.frame.columns}
-    if "stamp" not in first and chosen is None and parts.keys() >= set(_PARTS[:3]):
+    parts = {normalize_name(name).removesuffix("s"): name for name in table.frame.columns}
+    if "datetime" not in first and chosen is None and parts.keys() >= set(_PARTS[:3]):
         used = [parts[part] for part in _PARTS if part in parts]
         return _join_parts(table, parts), used + [name for name in kinds if kinds[name] == "clock"][:1]
-    numeric = [table.column(name) for name in table.frame.columns if names_time(name) and name not in kinds]
+    numeric = [table.column(name) for name in table.frame.columns if is_time_name(name) and name not in kinds]
     # `T` may as well be a temperature, so a longer name goes first.
-    numeric.sort(key=lambda column: (fold(column.name) not in _PREFERRED, name_words(column.name) == ["t"]))
-    found = [first.get("stamp"), first.get("clock"), *numeric[: chosen is None], first.get("date")]
+    numeric.sort(
+        key=lambda column: (normalize_name(column.name) not in _PREFERRED, name_words(column.name) == ["t"])
+    )
+    found = [first.get("datetime"), first.get("clock"), *numeric[: chosen is None], first.get("date")]
     if (column_found := next((column for column in found if column is not None), None)) is None:
         raise MotefuseError(
             f"{table.name} has no column of times. Name it with --time; numbers in it are taken as seconds."
@@ -121,15 +125,15 @@ def _timed_rows(table: Table, column: pl.Series, times: pl.Series) -> pl.Series:
     rows = (~timed).arg_true()
     cells = column.gather(rows).cast(pl.String).str.strip_chars()
     remark = table.frame.to_series().gather(rows).cast(pl.String).str.contains(r"^\s*(#|//)").fill_null(False)
-    footer = (rows > timed.arg_true()[-1]) & (len(timed) - rows <= _MOST_FOOTER_ROWS)
+    footer = (rows > timed.arg_true()[-1]) & (len(timed) - rows <= _MAX_FOOTER_ROWS)
     if (mistyped := cells.str.contains(r"\d").fill_null(False) & ~remark & ~footer).any():
         first = mistyped.arg_true()[0]
         raise MotefuseError(
-            f"{table.place(rows[first])}: {cells[first]!r} is not a time. Mend or remove that line."
+            f"{table.location(rows[first])}: {cells[first]!r} is not a time. Mend or remove that line."
         )
-    if 2 * len(rows) > len(timed) + _MOST_FOOTER_ROWS * 2:
+    if 2 * len(rows) > len(timed) + _MAX_FOOTER_ROWS * 2:
         raise MotefuseError(
-            f"{table.place(rows[0])} and most other rows have no time in {column.name!r}. Fill it in."
+            f"{table.location(rows[0])} and most other rows have no time in {column.name!r}. Fill it in."
         )
     table.notes.append(
         f"Left out {len(rows):,} row(s) with no time, the first on line {table.lines[rows[0]]}."
@@ -143,6 +147,6 @@ def _check_span(table: Table, times: pl.Series) -> None:
         values = times.to_numpy()
         farthest = int(np.abs(values - np.median(values)).argmax())
         raise MotefuseError(
-            f"{table.place(farthest)} makes the log {years:,.0f} years long, and the limit is {MAX_YEARS}. "
-            "Check the year on that line."
+            f"{table.location(farthest)} makes the log {years:,.0f} years long, and the limit is "
+            f"{MAX_YEARS}. Check the year on that line."
         )

@@ -36,7 +36,11 @@ def parse_times(table: Table, column: pl.Series, options: LogOptions) -> Times:
     if column.dtype.is_temporal():
         zone = getattr(column.dtype, "time_zone", None)
         times = column.cast(pl.Datetime("us", zone)).cast(pl.Int64)
-        return Times(times, True, options.timezone or zone) if zone else _place(table, column, times, options)
+        return (
+            Times(times, True, options.timezone or zone)
+            if zone
+            else _apply_zone(table, column, times, options)
+        )
     if column.dtype.is_numeric():
         return _from_numbers(table, column, options)
     text = column.cast(pl.String)
@@ -45,12 +49,12 @@ def parse_times(table: Table, column: pl.Series, options: LogOptions) -> Times:
         times, zoned = parse_dates(table.name, text, options.date_order)
         if zoned.sum() == times.count():
             return Times(times, True, options.timezone or "UTC")
-        placed = _place(table, column, times, options)
+        placed = _apply_zone(table, column, times, options)
         if not zoned.any():
             return placed
         if not placed.zone:
             raise MotefuseError(
-                f"{table.place((~zoned & times.is_not_null()).arg_true()[0])} has no time zone, and other "
+                f"{table.location((~zoned & times.is_not_null()).arg_true()[0])} has no time zone, and other "
                 "lines do. Say which it is in with --timezone, as in --timezone Europe/Berlin."
             )
         return Times(times.zip_with(zoned, placed.microseconds), True, placed.zone)
@@ -92,7 +96,7 @@ def _from_numbers(table: Table, numbers: pl.Series, options: LogOptions) -> Time
     ):
         times, _ = parse_dates(table.name, numbers.cast(pl.Int64, strict=False).cast(pl.String), None)
         if times.null_count() == numbers.null_count():
-            return _place(table, numbers, times, options)
+            return _apply_zone(table, numbers, times, options)
     for unit in (1, 1e-3, 1e-6, 1e-9):
         if _EPOCH_SECONDS[0] < middle * unit < _EPOCH_SECONDS[1] and _named_unit(table, numbers.name) in (
             None,
@@ -101,7 +105,7 @@ def _from_numbers(table: Table, numbers: pl.Series, options: LogOptions) -> Time
             return Times(_scaled(numbers, unit), True, options.timezone or "UTC")
     if _SPREADSHEET_DAYS[0] < middle < _SPREADSHEET_DAYS[1] and _are_spreadsheet_days(numbers):
         seconds = ((numbers - _SPREADSHEET_1970) * 86_400).round()
-        return _place(table, numbers, _scaled(seconds, 1), options)
+        return _apply_zone(table, numbers, _scaled(seconds, 1), options)
     return Times(_scaled(numbers, _named_unit(table, numbers.name) or 1), False)
 
 
@@ -125,7 +129,7 @@ def _are_spreadsheet_days(numbers: pl.Series) -> bool:
     )
 
 
-def _place(table: Table, column: pl.Series, clock: pl.Series, options: LogOptions) -> Times:
+def _apply_zone(table: Table, column: pl.Series, clock: pl.Series, options: LogOptions) -> Times:
     """Put a clock's readings in their zone, if the header or the user gives one."""
     heading = f"{column.name} {table.units.get(column.name, '')}"
     if offset := re.search(r"(?:\b|_)(?:GMT|UTC)(?: ?([-+])(\d\d?):?(\d\d)?|\b)", heading, re.IGNORECASE):
@@ -140,17 +144,17 @@ def _place(table: Table, column: pl.Series, clock: pl.Series, options: LogOption
     )
     if (skipped := first.is_null() & clock.is_not_null()).any():
         raise MotefuseError(
-            f"{table.place(skipped.arg_true()[0])}: {options.timezone} skips that time for daylight saving. "
-            "If the logger's clock ignores it, give a fixed zone such as --timezone Etc/GMT-1."
+            f"{table.location(skipped.arg_true()[0])}: {options.timezone} skips that time for daylight "
+            "saving. If the logger's clock ignores it, give a fixed zone such as --timezone Etc/GMT-1."
         )
     return Times(
-        second.zip_with(_second_pass(clock, (first != second).fill_null(False)), first),
+        second.zip_with(_after_clock_change(clock, (first != second).fill_null(False)), first),
         True,
         options.timezone,
     )
 
 
-def _second_pass(clock: pl.Series, twice: pl.Series) -> pl.Series:
+def _after_clock_change(clock: pl.Series, twice: pl.Series) -> pl.Series:
     """Of the rows in an hour that the clock shows twice, those written after it went back."""
     rows = pl.DataFrame({"clock": clock, "stay": twice.rle_id()})
     newest_first = bool((clock.diff() < 0).sum() > (clock.diff() > 0).sum())
