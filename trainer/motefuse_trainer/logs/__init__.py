@@ -1,1 +1,1 @@
-"""Reading logs as people have them."""
+"""Reading sensor logs from files, dataframes and a head's recordings. Start at `reading.read_logs`."""

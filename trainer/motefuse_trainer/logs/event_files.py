@@ -1,4 +1,4 @@
-"""Files of start and end times: the events in a log, or the stretches to leave out of it."""
+"""The files of time spans that --events and --exclude name: reading them, and applying them to a log."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,18 +25,21 @@ _DAY = 86_400 * MICROSECONDS
 
 @dataclass(frozen=True, eq=False)
 class Spans:
+    """The rows of such a file, with each span's start and end in microseconds."""
+
     table: Table
     starts: Longs
-    ends: Longs  # included
+    ends: Longs  # a row at exactly this time is inside the span
 
     def cells(self, *names: str) -> list[str | None]:
-        """The column with one of these names, or nothing for each span."""
+        """Each span's cell in the column that has one of these names, or None if it is empty or absent."""
         for column in self.table.frame:
             if normalize_name(column.name) in names:
                 return [cell.strip() or None for cell in column.cast(pl.String).fill_null("")]
         return [None] * len(self.starts)
 
     def rows(self, span: int, log: Log) -> slice:
+        """The log's rows within a span. There are none if the span's `log` column names another file."""
         own_log = self.cells("log")[span] if "log" in map(normalize_name, self.table.frame.columns) else None
         if own_log and Path(own_log).name != Path(log.name).name:
             return slice(0, 0)
@@ -47,6 +50,7 @@ class Spans:
 
 
 def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
+    """Read a file of spans, and check that it writes times in the same way as the logs."""
     table = open_table(path, LogOptions())
     table = table.keep(
         table.frame.select(
@@ -56,7 +60,7 @@ def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
     starts, ends = (_edge_column(table, vocabulary) for vocabulary in (_START_WORDS, _END_WORDS))
     if time_kind(starts) == "datetime" and time_kind(ends) == "clock":
         ends = join_date_and_clock(starts.cast(pl.String).str.replace(r"[ T]+\d+:\d\d.*", ""), ends)
-    # Parsed as one column, so that a date in either settles the order of day and month in both.
+    # Starts and ends are parsed together, so that a date in either shows the order of day and month in both.
     both = replace(table, lines=pl.concat([table.lines] * 2))
     text = pl.concat([starts.cast(pl.String), ends.cast(pl.String)])
     times = parse_times(both, text, options)
@@ -68,7 +72,9 @@ def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
     for log in logs:
         if log.dated != times.dated:
             kind = "dates" if log.dated else "seconds"
-            raise MotefuseError(f"{log.name} keeps time in {kind}, so the spans in {path} must too.")
+            raise MotefuseError(
+                f"{log.name} keeps time in {kind}, so write the spans in {path} that way too."
+            )
         if (log.zone is None) != (times.zone is None):
             raise MotefuseError(
                 f"Only one of {path} and {log.name} says which time zone it is in. Give the other's with "
@@ -76,7 +82,7 @@ def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
             )
     first, last = np.split(times.microseconds.to_numpy().copy(), 2)
     if times.dated:
-        # An end that is only a date takes in that whole day.
+        # An end that is only a date includes that whole day.
         last += (~text.tail(len(last)).str.contains(r":|\d{9}|^\d+\.\d+$")).to_numpy() * (_DAY - 1)
     if (backwards := np.flatnonzero(last < first)).size:
         raise MotefuseError(f"{table.location(backwards[0])}: the span ends before it starts.")
@@ -84,12 +90,13 @@ def read_spans(path: Path, logs: Sequence[Log], options: LogOptions) -> Spans:
     hit = sum(np.searchsorted(log.times, last, "right") - np.searchsorted(log.times, first) for log in logs)
     if missed := np.flatnonzero(hit == 0).tolist():
         table.notes.append(
-            f"{len(missed)} span(s) take in no row of the log, the first at {table.location(missed[0])}."
+            f"{len(missed)} span(s) contain no row of the log. The first is at {table.location(missed[0])}."
         )
     return spans
 
 
 def _edge_column(table: Table, vocabulary: set[str]) -> pl.Series:
+    """The start or the end times, found by a word in the header. A separate date column is joined on."""
     columns = [column for column in table.frame if vocabulary.intersection(name_words(column.name))]
     if not columns:
         raise MotefuseError(f"{table.name} needs a header with a `start` and an `end` column.")
@@ -99,7 +106,7 @@ def _edge_column(table: Table, vocabulary: set[str]) -> pl.Series:
 
 
 def mark_events(log: Log, spans: Spans) -> Log:
-    """Label the rows in a span with its `label`, or as an event, and all others as normal."""
+    """Label the rows in each span with the span's `label`, or else with 1. Label all other rows 0."""
     log = _with_rows_at_edges(log, spans)
     marks = [name or "1" for name in label_names(pl.Series(spans.cells("label", "class"), dtype=pl.String))]
     names = sorted({"0", *marks})
@@ -112,7 +119,11 @@ def mark_events(log: Log, spans: Spans) -> Log:
 
 
 def leave_out(log: Log, spans: Spans) -> Log:
-    """Make the readings in a span failed reads: its `channel`'s, or else all, and then its labels go too."""
+    """Turn the readings in each span into failed reads.
+
+    A span that names a `channel` affects only that channel. Any other span affects every channel, and also
+    removes the labels of its rows.
+    """
     log = _with_rows_at_edges(log, spans)
     dropped: dict[int, Flags] = {}
     everywhere = np.zeros(len(log.times), np.bool_)
@@ -139,7 +150,7 @@ def leave_out(log: Log, spans: Spans) -> Log:
 
 
 def _with_rows_at_edges(log: Log, spans: Spans) -> Log:
-    """A log with rows only for changes needs one where each span starts, and one just after it ends."""
+    """If the log has rows only for changes, add a row where each span starts and one just after it ends."""
     if not any(series.on_change for series in log.channels.values()):
         return log
     edges = np.concatenate([spans.starts, spans.ends + MICROSECONDS])

@@ -11,7 +11,7 @@ _MIN_ROWS = 2
 
 
 def slice_log(log: Log, start: int, end: int) -> Log | None:
-    """From `start` up to `end`, in microseconds. None if too little is left."""
+    """The rows from `start` up to but not including `end`, in microseconds. None if fewer than two."""
     rows = slice(*np.searchsorted(log.times, [start, end]).tolist())
     if rows.stop - rows.start < _MIN_ROWS:
         return None
@@ -21,7 +21,7 @@ def slice_log(log: Log, start: int, end: int) -> Log | None:
 
 
 def split_excerpts(logs: Sequence[Log]) -> list[Log]:
-    """Each excerpt as a recording of its own."""
+    """Split each log into its excerpts, so that no state carries from one excerpt to the next."""
     parts: list[Log] = []
     for log in logs:
         parts += list(filter(None, (slice_log(log, *span) for span in log.excerpts))) or [log]
@@ -32,7 +32,7 @@ def _slice_series(series: Series, rows: slice) -> Series:
     readings, logged = series.readings[rows], None if series.logged is None else series.logged[rows]
     if series.on_change and series.logged is not None and logged is not None and not logged[0]:
         earlier = np.flatnonzero(series.logged[: rows.start])
-        if earlier.size:  # the reading that held as the stretch began
+        if earlier.size:  # start with the last earlier reading, which still holds
             readings, logged = readings.copy(), logged.copy()
             readings[0], logged[0] = series.readings[earlier[-1]], True
     return replace(series, readings=readings, logged=logged)

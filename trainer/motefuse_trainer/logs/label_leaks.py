@@ -1,4 +1,4 @@
-"""Spotting a channel that is the label under another name."""
+"""Finding channels that leak the label, such as a copy of it under another name."""
 
 import shlex
 from collections.abc import Sequence
@@ -12,28 +12,33 @@ from motefuse_trainer.logs.log import Labels, Log
 from motefuse_trainer.logs.table import normalize_name
 from motefuse_trainer.progress import Say
 
-_SPARE_STATES = 4  # beyond the number of classes; a channel with more is measuring something
+# A channel with more distinct values than the number of classes plus this is taken as a real measurement.
+_SPARE_STATES = 4
 _LABEL_NAMES = {"event", "label", "class", "anomaly", "isanomaly", "isevent", "groundtruth"}
 _AGREEMENT = 0.95
 _MAX_ROWS = 100_000
 
 
 def leak_notes(logs: Sequence[Log]) -> list[str]:
+    """A warning for each channel that predicts the label by itself in every labelled log."""
     leaking = [
         [name for name, series in log.channels.items() if _predicts_label(series.readings, log.labels)]
         for log in logs
         if log.labels and len(log.labels.names) > 1
     ]
     return [
-        f"{name!r} gives the label away: its state alone tells it. If it is not a sensor that the network "
-        "will have, leave it out with --ignore."
+        f"{name!r} gives the label away: its value alone predicts the label. If it is not a sensor that "
+        "the network will have, leave it out with --ignore."
         for name in (leaking[0] if leaking else [])
         if all(name in names for names in leaking)
     ]
 
 
 def drop_label_columns(logs: Sequence[Log], site: Site, say: Say) -> list[Log]:
-    """With no label named, a column that is plainly one is still no sensor, unless the site lists it."""
+    """Drop the channels that are named like labels, such as `event`, unless the site file lists them.
+
+    This is for training with no --label, which would otherwise take such a column for a sensor.
+    """
     labels = {
         name
         for log in logs
@@ -51,6 +56,7 @@ def drop_label_columns(logs: Sequence[Log], site: Site, say: Say) -> list[Log]:
 
 
 def _predicts_label(readings: Floats, labels: Labels) -> bool:
+    """Whether the channel has only a few whole values, which tell one class from all the others."""
     every = len(readings) // _MAX_ROWS + 1
     readings, codes = readings[::every], labels.codes[::every]
     both = ~np.isnan(readings) & (codes >= 0)
@@ -60,7 +66,7 @@ def _predicts_label(readings: Floats, labels: Labels) -> bool:
     inside = np.zeros((len(states), len(labels.names)))
     np.add.at(inside, (members, codes[both]), 1)
     outside = inside.sum(axis=1, keepdims=True) - inside
-    # For each class, the share of its rows and of all other rows that the state tells right.
+    # For each class, take the lower of the recall and the specificity of guessing it from the value.
     says = inside > outside
     right = np.minimum(
         (inside * says).sum(axis=0) / np.maximum(inside.sum(axis=0), 1),

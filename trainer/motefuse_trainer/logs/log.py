@@ -1,4 +1,4 @@
-"""A log once it has been understood."""
+"""`Log`, the result of reading a log: times, channels and labels."""
 
 from dataclasses import dataclass
 
@@ -38,15 +38,17 @@ def means_normal(label: str) -> bool:
 class Series:
     """One channel's column."""
 
-    readings: Floats  # one for each row; NaN is a failed read, or a row that is not this channel's
-    logged: Flags | None = None  # where rows belong to single channels, those that are this one's
+    readings: Floats  # one for each row; NaN is a failed read, or a row in which this channel was not logged
+    logged: Flags | None = None  # the rows in which this channel was logged; None means every row
     unit: str = ""
-    node: str = ""  # the file that it came from, where each node had its own
-    on_change: bool = False  # the export says that it has a row only for each change
+    node: str = ""  # the name of the file that it came from, if each node had its own file
+    on_change: bool = False  # whether the export's format is known to have rows only for changes
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
+    """The class of each row."""
+
     names: tuple[str, ...]
     codes: Ints  # for each row, a position in `names`, or UNLABELLED
 
@@ -59,15 +61,15 @@ class Log:
     times: Longs  # microseconds
     channels: dict[str, Series]
     labels: Labels | None = None
-    dated: bool = False  # times count from 1970; otherwise from the logger's own zero
-    zone: str | None = None  # with a zone, times are UTC; without, they are the clock's as written
+    dated: bool = False  # whether times count from 1970, and not from the logger's own zero
+    zone: str | None = None  # with a zone, times are UTC; without one, they are local times as written
     notes: tuple[str, ...] = ()  # what was left out or assumed
-    site: Site | None = None  # that a head recorded it with
-    excerpts: tuple[
-        tuple[int, int], ...
-    ] = ()  # starts and ends of stretches that carry no state between them
+    site: Site | None = None  # for a head's recording, the site that the head was running
+    # The starts and ends of stretches that are replayed separately, with no state carried between them.
+    excerpts: tuple[tuple[int, int], ...] = ()
 
     def series(self, channel: str) -> Series:
+        """Find a channel, ignoring the case, spaces and underscores in its name."""
         if (found := channel if channel in self.channels else match_name(channel, self.channels)) is None:
             raise MotefuseError(f"{self.name} has no channel {channel!r}. {suggest(channel, self.channels)}")
         return self.channels[found]
@@ -79,7 +81,7 @@ class Log:
         return self.times[rows], series.readings[rows]
 
     def time_column(self, times: Longs | None = None) -> pl.Series:
-        """The log's times, or others, as dates in the log's zone if it has one, or else as seconds."""
+        """Convert `times`, by default the log's own, to dates in the log's zone, or else to seconds."""
         times = self.times if times is None else times
         column = pl.Series("time", times)
         if not self.dated:
@@ -89,7 +91,7 @@ class Log:
 
 
 def time_text(column: pl.Series) -> pl.Series:
-    """A time column as it is written to files: ISO 8601, with a fraction and an offset where it has them."""
+    """Format dates as ISO 8601, with a fraction and an offset if they have them. Seconds stay numbers."""
     if not isinstance(column.dtype, pl.Datetime):
         return column
     return column.dt.to_string(time_format(column))

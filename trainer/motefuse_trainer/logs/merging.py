@@ -1,4 +1,4 @@
-"""Joining logs of different channels into one, on time."""
+"""Merging logs of different channels into one log, by time."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,10 @@ from motefuse_trainer.logs.table import check_size
 
 
 def merge(name: str, logs: Sequence[Log], extra_times: Longs | None = None) -> Log:
-    """Each channel keeps its own rows, and a label holds until the next."""
+    """Make one log with a row for every time in any of the logs, or in `extra_times`.
+
+    Each channel remembers which rows it was logged in. A label holds until the next labelled row.
+    """
     first = logs[0]
     if len(logs) == 1 and extra_times is None:
         return first
@@ -23,7 +26,7 @@ def merge(name: str, logs: Sequence[Log], extra_times: Longs | None = None) -> L
                 + ("a time zone. Give the other's with --timezone." if log.dated == first.dated else "dates.")
             )
     times = np.concatenate([log.times for log in logs] + ([] if extra_times is None else [extra_times]))
-    times.sort(kind="stable")  # which is linear on runs that are already in order
+    times.sort(kind="stable")  # a stable sort is fast on runs that are already in order
     times = times[np.diff(times, prepend=times[0] - 1) > 0]
     check_size(name, len(times), len({channel for log in logs for channel in log.channels}))
     channels: dict[str, Series] = {}
@@ -56,6 +59,6 @@ def _merge_labels(logs: Sequence[Log], times: Longs) -> Labels | None:
     for own_times, labels in labelled:
         rows = np.searchsorted(times, own_times)
         own = np.array([*map(names.index, labels.names), UNLABELLED], np.int32)[labels.codes]
-        codes[rows] = np.maximum(codes[rows], own)  # an event in either file stands
+        codes[rows] = np.maximum(codes[rows], own)  # normal classes sort first, so an event wins
         given[rows] = True
     return Labels(tuple(names), codes[np.maximum.accumulate(np.where(given, np.arange(len(times)), 0))])

@@ -12,7 +12,30 @@ DateOrder = Literal["ymd", "dmy", "mdy"]
 
 @dataclass(frozen=True)
 class LogOptions:
-    """Each field is the command-line flag of the same name."""
+    """How to read logs. Each field is the command-line flag of the same name, and most logs need none.
+
+    Args:
+        label: The column, or the entity of a long-form log, that marks events.
+        ignore: The columns to leave out.
+        events: A file of the events' start and end times, in place of `label`.
+        exclude: A file of the start and end times of stretches to leave out, such as calibrations.
+        time: The column of times, if it is not found automatically.
+        timezone: The zone of times that give none, such as "Europe/Berlin". Times are also shown in it.
+        date_order: The order of year, month and day in a date such as 01/02/03: "ymd", "dmy" or "mdy".
+        decimal: The decimal mark, "." or ",", if a number such as 1,234 could be read either way.
+        repeats: Which row to keep where rows have the same time and different readings: "first" or "last".
+        sheet: The sheet to read, if a spreadsheet has several with data.
+        from_cluster: The one cluster to read from a head's recordings. By default all are read.
+        merge: Whether to merge the files by time into one recording, even if they have the same channels.
+
+    Example:
+        >>> import polars as pl
+        >>> import motefuse_trainer as motefuse
+        >>> log = pl.DataFrame({"time": ["01/02/2024 10:00", "01/02/2024 10:05"], "pH": [7.1, 7.3]})
+        >>> options = motefuse.LogOptions(date_order="dmy", timezone="Europe/Berlin")
+        >>> motefuse.inspect(log, options=options).start
+        '2024-02-01 10:00:00+01:00'
+    """
 
     label: str | None = None
     ignore: tuple[str, ...] = ()

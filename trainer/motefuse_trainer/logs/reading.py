@@ -1,4 +1,4 @@
-"""Reading logs: from files or dataframes to recordings."""
+"""Reading logs: the steps from files or dataframes to `Log` objects."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -39,7 +39,11 @@ _MIN_SPARSE_READINGS = 5
 def read_logs(
     sources: Sequence[Any], options: LogOptions, wanted: Collection[str] = (), say: Say = hush
 ) -> list[Log]:
-    """The recordings in some files or dataframes. If channels are `wanted`, other columns may be anything."""
+    """Read files or dataframes, and return one log for each separate recording.
+
+    If `wanted` names channels, each log must have them, and its other columns are not read. Notes on what was
+    left out or assumed are passed to `say`.
+    """
     if not sources:
         raise MotefuseError("Give at least one log.")
     reader = _Reader(options, wanted)
@@ -75,10 +79,13 @@ def read_logs(
 
 
 def is_recorded(source: Any) -> bool:
+    """Whether the source is a file of a head's recordings."""
     return isinstance(source, str | PathLike) and is_recording(Path(source))
 
 
 class _Reader:
+    """Reads files and dataframes one at a time, and remembers their columns for error messages."""
+
     def __init__(self, options: LogOptions, wanted: Collection[str]) -> None:
         self._options = options
         # A channel of merged files may have its file's name in front.
@@ -118,7 +125,7 @@ class _Reader:
                 f"{table.name} has {table.frame.width:,} columns; the limit is {MAX_CHANNELS:,}."
             )
         found = {}
-        # Gathering all the columns at once uses every core, and numpy then shares their memory.
+        # Rechunking all the columns at once uses every core, and lets numpy use them without a copy.
         for column in table.frame.with_columns(pl.col(pl.Float64).fill_null(np.nan)).rechunk():
             if column.name != label and (not self._wanted or normalize_name(column.name) in self._wanted):
                 readings = channel_readings(table, column, stamps, decimal, bool(self._wanted))
@@ -140,7 +147,11 @@ class _Reader:
 
 
 def _sparse_rows(readings: Floats) -> Flags | None:
-    """A column that is mostly empty, all the way along, is logged at its own pace and has not failed."""
+    """The filled rows of a column that is logged less often than the others, or None for any other column.
+
+    Such a column is mostly empty, and its readings are seldom in adjacent rows. Its empty cells are not
+    failed reads.
+    """
     filled = ~np.isnan(readings)
     count = np.count_nonzero(filled)
     if (
@@ -152,13 +163,13 @@ def _sparse_rows(readings: Floats) -> Flags | None:
 
 
 def _are_node_files(logs: Sequence[Log]) -> bool:
-    """Files with different channels are a site's nodes. Files with the same are separate recordings."""
+    """Whether the files have different channels, and so are nodes of one site, not separate recordings."""
     kinds = {frozenset(map(normalize_name, log.channels)) for log in logs}
     return any(not one & other or not (one < other or other < one) for one, other in combinations(kinds, 2))
 
 
 def _merge_nodes(logs: Sequence[Log]) -> Log:
-    """A name that two files use over the same time gets its file's name in front."""
+    """Merge the nodes' files. If two use a channel name at the same time, put the file's name before it."""
     clashing = {
         channel
         for one, other in combinations(logs, 2)

@@ -1,4 +1,4 @@
-"""Putting rows in time order, with one for each time."""
+"""Sorting rows by time, and merging rows that have the same time."""
 
 from datetime import UTC, datetime
 
@@ -11,13 +11,18 @@ from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.table import Table
 
 _HOUR = 3600 * MICROSECONDS
-_MAX_CLASHING_SHARE = 0.2  # of rows; more is not a clock's jitter but a coarse clock, or several sources
+# Clock jitter makes a few rows share a time. More than this share means a coarse clock, or several sources.
+_MAX_CLASHING_SHARE = 0.2
 
 
 def in_time_order(
     table: Table, times: Longs, columns: list[Floats], options: LogOptions, local_clock: bool
 ) -> tuple[Longs, list[Floats]]:
-    """Rows that share a time are merged. Where they disagree, the later one written is the newer reading."""
+    """Sort the rows, and merge those that share a time.
+
+    Where such rows disagree, the one written later wins, unless --repeats says otherwise. `local_clock` says
+    that the times are dates with no zone, so daylight saving may have repeated an hour.
+    """
     steps = np.diff(times)
     newest_first = np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0)
     rows = np.arange(len(times))[:: -1 if newest_first else 1]
@@ -53,6 +58,7 @@ def _first_or_last(values: Floats, starts: Longs, first: bool) -> Floats:
 
 
 def _refuse_clashes(table: Table, earlier: Longs, later: Longs) -> None:
+    """Refuse rows with one time and different readings, unless they are few and next to each other."""
     apart = np.abs(later - earlier) > 1
     if apart.any() or len(earlier) > max(2, _MAX_CLASHING_SHARE * len(table.lines)):
         first = int(apart.argmax())
@@ -65,7 +71,7 @@ def _refuse_clashes(table: Table, earlier: Longs, later: Longs) -> None:
 
 
 def _refuse_daylight_saving(table: Table, times: Longs, rows: Longs) -> None:
-    """A clock that goes back an hour on an autumn night, in a file that is otherwise in order."""
+    """Refuse a file that is in order, except that it goes back an hour on a weekend night in autumn."""
     steps = np.diff(times[rows])
     back = np.flatnonzero(steps <= 0)
     if 20 * len(back) > len(steps) + 20:

@@ -9,12 +9,12 @@ from motefuse.arrays import Floats
 from motefuse.site.schema import Channel
 from motefuse_trainer.logs.log import MICROSECONDS, Log
 
-_MAX_GAPS = 200_000  # from the start of a log; more would not change the answer
-_MIN_ROWS = 20  # to tell a pattern from chance
+_MAX_GAPS = 200_000  # only this many gaps between rows are examined, from the start of a log
+_MIN_ROWS = 20  # fewer rows cannot tell a pattern from chance
 
 
 def is_on_change(log: Log, channel: str) -> bool:
-    """Whether rows never repeat what the last said, and come at uneven times."""
+    """Whether a channel is logged only on change: its rows come at uneven times and never repeat a value."""
     series = log.series(channel)
     gaps = _gaps(log, channel)
     if series.on_change or (len(gaps) < _MIN_ROWS and series.logged is None):
@@ -29,16 +29,16 @@ def is_on_change(log: Log, channel: str) -> bool:
     for name in together:
         readings = log.own_rows(name)[1][: len(gaps) + 1]
         repeats &= readings[1:] == readings[:-1]
-    # Noisy readings never repeat either, so only gaps too long for a slow or lossy logger are proof.
+    # Noisy periodic readings never repeat either, so also require gaps that lost rows could not explain.
     long_gaps = len(gaps) < 2 or np.quantile(gaps, 0.99) > 10 * np.quantile(gaps, 0.25)
     return bool(long_gaps and repeats.sum() <= (0 if series.logged is None else len(repeats) // 50))
 
 
 def shortest_period(logs: Sequence[Log], channels: Mapping[str, Channel]) -> float | None:
-    """The period of the busiest channel."""
+    """The period in seconds of the channel that is logged most often, or None if there are too few rows."""
     periods = []
     for log in logs:
-        # Channels that share every row share their period too.
+        # Channels that are logged in every row have the same period, so measure only one of them.
         paces = {
             (name if log.series(name).logged is not None else None, bool(channel.on_change)): name
             for name, channel in channels.items()
@@ -57,7 +57,7 @@ def channel_period(log: Log, channel: str, on_change: bool) -> float | None:
     gaps = _gaps(log, channel)
     if not gaps.size:
         return None
-    # A sensor that reports on change shows its own pace when it changes fastest.
+    # For a sensor that reports on change, the shorter gaps are the ones that show its sampling period.
     usual = np.quantile(gaps, 0.25 if on_change else 0.5, method="lower")
     mean = max(1 if on_change else 0.001, float(gaps[np.abs(gaps - usual) <= 0.4 * usual].mean()))
     for unit in (3600, 60, 1):

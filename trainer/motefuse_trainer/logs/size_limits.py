@@ -1,6 +1,6 @@
-"""The largest log that is read. Channels are limited by `motefuse.site.schema.MAX_CHANNELS`."""
+"""Limits on the size of a log. The limit on channels is `motefuse.site.schema.MAX_CHANNELS`."""
 
-MAX_BYTES = 4 << 30  # once unpacked
+MAX_BYTES = 4 << 30  # after decompression
 MAX_ROWS = 50_000_000
-MAX_CELLS = 1_000_000_000  # rows, or ticks, times channels
+MAX_CELLS = 1_000_000_000  # the number of channels multiplied by the number of rows or ticks
 MAX_YEARS = 20

@@ -1,4 +1,4 @@
-"""Columns as they stand in a file, before their meaning is known."""
+"""`Table`, a file's columns before they are interpreted, and the matching of column names."""
 
 import re
 from collections.abc import Iterable
@@ -19,13 +19,15 @@ class Table:
     lines: pl.Series  # each row's line in the file, for messages
     units: dict[str, str] = field(default_factory=dict)
     separator: str = ""
-    notes: list[str] = field(default_factory=list)  # added to as the table is understood
+    notes: list[str] = field(
+        default_factory=list
+    )  # messages for the user, which each step of reading adds to
     left_out: dict[str, str] = field(default_factory=dict)  # for each column that is not a channel, why not
 
     @classmethod
     def of(cls, name: str, frame: pl.DataFrame, first_line: int = 1) -> "Table":
         check_size(name, *frame.shape)
-        # polars would take such a name for a pattern.
+        # polars takes a name of the form ^...$ for a regular expression. A trailing space prevents that.
         frame.columns = [
             f"{column} " if re.fullmatch(r"\^.*\$", column) else column for column in frame.columns
         ]
@@ -41,6 +43,7 @@ class Table:
         return self.frame.get_column(found)
 
     def keep(self, rows: pl.Series) -> "Table":
+        """The table with only the rows for which `rows` is true."""
         return (
             self
             if rows.all()
@@ -51,6 +54,7 @@ class Table:
         return self.keep(self.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
 
     def location(self, row: int) -> str:
+        """The file and line of a row, for a message."""
         return f"{self.name}, line {self.lines[int(row)]}"
 
 
@@ -63,7 +67,7 @@ def check_size(name: str, rows: int, columns: int) -> None:
 
 
 def match_name(wanted: str, names: Iterable[str]) -> str | None:
-    """The name itself, or the only one that differs from it just in case and spacing."""
+    """Find `wanted` among `names`, or else the only name that differs just in case and spacing."""
     names = list(names)
     if wanted in names:
         return wanted
@@ -76,12 +80,12 @@ def normalize_name(name: str) -> str:
 
 
 def name_words(name: str) -> list[str]:
-    """`TagName (raw)` is tag, name, raw."""
+    """Split a name into lower-case words: `TagName (raw)` gives tag, name and raw."""
     return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).casefold())
 
 
 def sample(column: pl.Series, size: int = 200) -> pl.Series:
-    """Some cells that are not null, from all along a column."""
+    """About `size` cells that are not null, taken from evenly spaced places in the column."""
     # Slices cost nothing, where gathering rows would first copy the column into one piece.
     starts = range(0, len(column) + 1, max(len(column), size) // _SAMPLE_PLACES + 1)
     spread = pl.concat([column.slice(start, size // _SAMPLE_PLACES + 1) for start in starts]).drop_nulls()

@@ -1,4 +1,4 @@
-"""Writing tables of times as CSV."""
+"""Writing dataframes as CSV, with ISO 8601 times, and with text that is safe to open in a spreadsheet."""
 
 import io
 from pathlib import Path

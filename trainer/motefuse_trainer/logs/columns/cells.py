@@ -1,4 +1,4 @@
-"""From a column's cells to readings."""
+"""Converting a column's cells to readings: numbers, two-state words and failed reads."""
 
 import re
 from typing import Literal
@@ -39,13 +39,13 @@ Decimal = Literal[".", ","]
 
 
 def clean_cells(column: pl.Series) -> pl.Series:
-    """The cells in lower case and without padding; null where they say that there is no value."""
+    """The cells in lower case and without padding. Words such as `n/a` become null."""
     text = column.cast(pl.String).str.strip_chars(_PADDING).str.to_lowercase()
     return text.set(text.is_in(MISSING_WORDS).fill_null(False), None)
 
 
 def file_decimal(table: Table) -> Decimal | None:
-    """The decimal mark, if any cell settles it."""
+    """The file's decimal mark, or None if no cell shows which it is."""
     columns = [column for column in table.frame if column.dtype == pl.String or column.dtype.is_float()]
     cells = pl.concat(
         [pl.Series(dtype=pl.String), *(sample(column, 1000).cast(pl.String) for column in columns)]
@@ -55,12 +55,12 @@ def file_decimal(table: Table) -> Decimal | None:
         return ","
     if cells.str.contains(_POINT_DECIMAL).any():
         return "."
-    # Semicolons separate cells where commas are taken for decimals.
+    # Files are separated by semicolons in the countries that write a decimal comma.
     return "," if table.separator == ";" and cells.str.contains(_EITHER_DECIMAL).any() else None
 
 
 def to_readings(table: Table, column: pl.Series, decimal: Decimal | None) -> Floats | None:
-    """NaN for a failed read. None for a column that is not numbers or two states."""
+    """The column's readings, with NaN for a failed read. None if it holds neither numbers nor two states."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         numbers = column.cast(pl.Float64)
     elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
@@ -101,8 +101,8 @@ def _from_text(table: Table, column: pl.Series, decimal: Decimal | None) -> pl.S
                 return None
             row = rows[garbled.arg_true()[0]]
             raise MotefuseError(
-                f"{table.location(row)}: {column[row]!r} in {column.name!r} is not a number. Mend the cell, "
-                "empty it, or leave the column out with --ignore."
+                f"{table.location(row)}: {column[row]!r} in {column.name!r} is not a number. Correct the "
+                "cell, empty it, or leave the column out with --ignore."
             )
         examples = ", ".join(map(repr, cells.filter(unread).unique(maintain_order=True).head(3)))
         table.notes.append(f"Took {unread.sum():,} cell(s) of {column.name!r} as failed reads: {examples}.")
@@ -110,6 +110,7 @@ def _from_text(table: Table, column: pl.Series, decimal: Decimal | None) -> pl.S
 
 
 def _read_spellings(table: Table, name: str, spellings: pl.Series, decimal: Decimal | None) -> pl.Series:
+    """Parse the distinct cells that are not plain numbers, such as `1.234,5`, `<0.01` and `21 °C`."""
     text = spellings.str.replace("\u2212", "-").str.replace(r"^[<>]=?\s*", "")
     text = text.str.replace_all(r"(\d)[ \u00a0\u202f'\u2019](\d{3})", "$1$2")
     units = text.str.extract(_WITH_UNIT, 2).drop_nulls()
@@ -123,7 +124,7 @@ def _read_spellings(table: Table, name: str, spellings: pl.Series, decimal: Deci
     if decimal is None and (open_cells := text.filter(text.str.contains(_EITHER_DECIMAL))).len():
         raise MotefuseError(
             f"{table.name}: the comma in {open_cells[0]!r} in {name!r} could mark decimals or thousands. "
-            "Add --decimal , or --decimal ."
+            "Add `--decimal ,` if it marks decimals, or `--decimal .` if it marks thousands."
         )
     mark = "." if decimal == "," else ","
     grouped = text.str.contains(_GROUPED.format(mark=re.escape(mark), decimal=re.escape(decimal or ".")))
@@ -132,7 +133,10 @@ def _read_spellings(table: Table, name: str, spellings: pl.Series, decimal: Deci
 
 
 def _without_missing_codes(table: Table, name: str, readings: Floats) -> Floats:
-    """Loggers write -9999 or the like for a failed read. It is a reading only among others as low."""
+    """Turn infinities, and codes such as -9999, into failed reads.
+
+    A code is kept as a reading if the column has other values that are nearly as low.
+    """
     if (
         np.fmin.reduce(readings, initial=0) >= _MISSING_CODES[0] / 2
         and np.fmax.reduce(readings, initial=0) < np.inf

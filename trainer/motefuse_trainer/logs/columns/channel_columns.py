@@ -1,4 +1,4 @@
-"""Telling a table's channels from its counters, ids and remarks."""
+"""Deciding which columns are channels, and which are row counters, ids or remarks."""
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,10 @@ _MIN_COUNTER_ROWS = 10
 def channel_readings(
     table: Table, column: pl.Series, times: Longs, decimal: Decimal | None, wanted: bool
 ) -> Floats | None:
-    """A column's readings, or None with a note of why it is no channel. A `wanted` one is trusted."""
+    """The column's readings, or None if it is not a channel, in which case the table notes why.
+
+    A `wanted` column was asked for by name, so it is kept even if it looks like a counter or an id.
+    """
     readings = None
     if time_kind(column):
         reason = "it holds times"
@@ -39,6 +42,7 @@ def is_id(name: str) -> bool:
 
 
 def _reason_to_leave_out(name: str, readings: Floats, times: Longs) -> str:
+    """Why a column of numbers is not a channel, or an empty string if it is one."""
     if np.isnan(readings[:100]).all() and np.isnan(readings).all():
         return "it is empty"
     if is_id(name):

@@ -1,4 +1,4 @@
-"""From a column of labels, in any spelling, to codes."""
+"""Converting a column of labels to class names and codes."""
 
 import numpy as np
 import polars as pl
@@ -7,11 +7,11 @@ from motefuse.reading_text import STATES
 from motefuse_trainer.logs.columns.cells import clean_cells
 from motefuse_trainer.logs.log import UNLABELLED, Labels, means_normal
 
-_GRADES = ("low", "high")  # with `medium`, these are classes and not two states
+_GRADES = ("low", "high")  # these stay class names, and are not 0 and 1, since there may be a `medium`
 
 
 def to_labels(column: pl.Series) -> Labels:
-    """Numbers lose their decimal zeros, and two-state words become 0 and 1."""
+    """Read a label column. Numbers lose their trailing zeros, and two-state words become 0 and 1."""
     lengths, cells = column.rle().struct.unnest()
     cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
     spellings = cells.drop_nulls().unique(maintain_order=True)
@@ -19,12 +19,13 @@ def to_labels(column: pl.Series) -> Labels:
     names = sorted({meaning for meaning in meanings if meaning is not None})
     if not names:
         return Labels((), np.full(len(column), UNLABELLED, np.int32))
-    # Where only events are marked, an empty cell is normal. Otherwise nobody has said what it is.
+    # Where only events are marked, an empty cell is normal. Otherwise its row is unlabelled.
     blanks = int(lengths.filter(cells.is_null()).sum())
     marks_only = not any(map(means_normal, names)) and (
         2 * blanks > len(column) or (blanks > 0 and not names[1:])
     )
-    names = ["0"] * marks_only + names
+    if marks_only:
+        names = ["0", *names]
     blank = 0 if marks_only else UNLABELLED
     positions = {name: position for position, name in enumerate(names)}
     codes = [blank if meaning is None else positions[meaning] for meaning in meanings]
@@ -33,7 +34,7 @@ def to_labels(column: pl.Series) -> Labels:
 
 
 def label_names(cells: pl.Series) -> list[str | None]:
-    """Each cell's class, spelt as it first is, or None."""
+    """Each cell's class name, or None for an empty cell. A class keeps the first spelling that it has."""
     first: dict[str, str] = {}
     return [
         None if word is None else first.setdefault(word, label_name(cell))

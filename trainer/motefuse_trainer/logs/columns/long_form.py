@@ -1,4 +1,4 @@
-"""Splitting a long table, whose rows each belong to one sensor or node, into its parts."""
+"""Splitting a long-form table, in which each row belongs to one sensor or node, into one table for each."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -16,8 +16,10 @@ from motefuse_trainer.logs.times.time_column import time_kind
 _VALUE_NAMES = ("value", "state", "reading", "val")
 _UNIT_NAMES = ("unit", "units", "unitofmeasurement", "uom")
 _QUALITY_NAMES = ("quality", "statuscode", "isgood", "good", "status")
-_OPC_GOOD = 192  # and above
-_MIN_NAMED_CHANGES, _MIN_UNNAMED_CHANGES = 0.2, 0.9  # of rows, in which a tag differs from the row before
+_OPC_GOOD = 192  # OPC quality codes from this one up mean good
+# A column is a tag if it differs from the row before in this share of rows. The lower share applies to a
+# column whose name suggests a tag, such as `room`.
+_MIN_NAMED_CHANGES, _MIN_UNNAMED_CHANGES = 0.2, 0.9
 _CHANNEL_WORDS = {"entity", "field", "tag", "tagname", "channel", "variable", "parameter", "metric", "sensor"}
 _CHANNEL_WORDS |= {"name", "signal", "point", "topic", "key", "measurement"}
 _NODE_WORDS = {"node", "device", "dev", "deveui", "mac", "mote", "moteid"}
@@ -27,7 +29,10 @@ _SOURCE_WORDS = _NODE_WORDS | {"station", "location", "room", "host", "site", "i
 def split_long(
     table: Table, times: pl.Series, label: str | None, wanted: Collection[str]
 ) -> Iterator[tuple[Table, pl.Series]]:
-    """A table with its times for each sensor or node, with columns named as channels. A wide one is whole."""
+    """Yield a table and its times for each sensor or node, with the columns renamed as channels.
+
+    A wide table, which already has a column for each channel, is yielded unchanged.
+    """
     columns = {normalize_name(name): name for name in table.frame.columns if name != label}
     value = next((columns[name] for name in _VALUE_NAMES if name in columns), None)
     unit = next((columns[name] for name in _UNIT_NAMES if name in columns), None)
@@ -76,7 +81,10 @@ def split_long(
 
 
 def _without_bad_readings(table: Table, value: str, quality: str) -> Table:
-    """Quality is a word, a truth, or OPC's number. A column that is none of those is left alone."""
+    """Blank the values whose quality is bad.
+
+    Quality may be a word, a boolean, or an OPC quality code. If the column is none of those, nothing changes.
+    """
     cells = clean_cells(table.column(quality))
     codes = cells.cast(pl.Float64, strict=False)
     bad = cells.str.contains("^(bad|fail|error|invalid)")
@@ -94,7 +102,7 @@ def _without_bad_readings(table: Table, value: str, quality: str) -> Table:
 def _key_columns(
     table: Table, times: pl.Series, named: list[str], others: list[str], wanted: Collection[str]
 ) -> list[str]:
-    """The columns that say whose a row is: the sensor's name, and any tag that tells its rows apart."""
+    """The columns that identify a row's source: the sensor's name, and any tag such as a node or a room."""
     keys = sorted(named, key=lambda name: _is_named(name, {"name", "topic", "measurement"}))[:1]
     for name in sorted(others, key=lambda name: not _is_named(name, _SOURCE_WORDS | _CHANNEL_WORDS)):
         column = table.column(name)
@@ -107,10 +115,13 @@ def _key_columns(
         owner = table.frame.select(pl.selectors.by_name(keys)).hash_rows() if keys else pl.lit(0)
         rows = pl.DataFrame({"time": times, "tag": column}).with_columns(key=owner)
         if rows.select("key", "tag").n_unique() == rows.select("key").n_unique():
-            # All the other nodes may be dead.
+            # A tag that never varies is still a key if a wanted channel starts with it. The log may
+            # cover a time when only one node was reporting.
             prefix = normalize_name(f"{_key_text(column.head(1))[0]}.")
-            keys += [name] * (not keys and any(channel.startswith(prefix) for channel in wanted))
+            if not keys and any(channel.startswith(prefix) for channel in wanted):
+                keys.append(name)
             continue
+        # A tag that tells apart many rows with the same time is a key.
         resolves = 10 * (rows.n_unique() - rows.select("time", "key").n_unique()) > len(rows)
         # Whole numbers under a name such as `sensor` or `room` may well be readings.
         in_turn = (names or is_id(name)) and _tags_alternate(
@@ -122,11 +133,13 @@ def _key_columns(
 
 
 def _tags_alternate(rows: pl.DataFrame, least_share: float) -> bool:
+    """Whether a few tags keep alternating through time, as the names of nodes that share a log do."""
     tags = rows.sort("time").get_column("tag")
     return bool((tags != tags.shift()).sum() > least_share * len(rows) and 3 * tags.n_unique() < len(rows))
 
 
 def _is_named(name: str, vocabulary: set[str]) -> bool:
+    """Whether the name is a word of the vocabulary, alone or with a suffix, as in `device id`."""
     words = [] if any(map(str.isdigit, name)) else name_words(name)
     return (
         bool(words)

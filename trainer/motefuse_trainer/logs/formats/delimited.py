@@ -45,7 +45,7 @@ def read_text(name: str, content: bytes, decimal_comma: bool) -> Table:
         raise MotefuseError(f"{name} is not a table of readings ({error}).") from error
     header = find_header(name, rows)
     check_size(name, len(content) * start.count(line_end.encode()) // len(start), len(header.names))
-    # Among decimal commas a point may mark thousands, so no cell there is plainly a number.
+    # With decimal commas, a point may mark thousands, so every column has to be read as text at first.
     decimal_comma |= any(re.fullmatch(r"[-+]?[\d.]+,\d+", cell) for row in rows for cell in row)
     numeric = [plain and not decimal_comma for plain in header.numeric]
     frame = _parse(name, content, header.first_row, numeric, separator, line_end)
@@ -95,7 +95,8 @@ def _parse(
             truncate_ragged_lines=True,
         )
 
-    # Parsing numbers as they are read takes a fraction of the memory, but one odd cell defeats it.
+    # Parsing numbers while reading takes far less memory, but fails if any cell is not a number. Then the
+    # columns are read as text, and `columns.cells` interprets them.
     try:
         return read(numeric)
     except pl.exceptions.PolarsError:

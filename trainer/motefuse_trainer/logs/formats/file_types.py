@@ -1,4 +1,4 @@
-"""From a file of any supported kind, or a dataframe, to a table."""
+"""Recognising a file's type by its first bytes, and opening the file or a dataframe as a `Table`."""
 
 import gzip
 import io
@@ -21,7 +21,7 @@ _CHUNK_BYTES = 16 << 20
 
 
 def open_table(source: Any, options: LogOptions) -> Table:
-    """`source` is a path, or a pandas or polars dataframe."""
+    """Open a path, a pandas dataframe or a polars dataframe."""
     if isinstance(source, str | PathLike):
         return _read_file(Path(source), options)
     if not isinstance(source, pl.DataFrame):

@@ -10,7 +10,7 @@ from motefuse.errors import MotefuseError
 from motefuse_trainer.logs.table import Table
 from motefuse_trainer.logs.times.date_formats import is_time_name, looks_like_time
 
-HEAD_ROWS = 400  # the header must be within these
+HEAD_ROWS = 400  # the header must be within this many rows of the start
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 
 
@@ -18,9 +18,9 @@ _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 class Header:
     names: list[str]
     units: dict[str, str]
-    first_row: int  # of the data
+    first_row: int  # the position of the first row of data
     numeric: list[bool]  # whether each column's first cells are all plain numbers
-    skipped: int  # rows above the data that say something and are neither the names nor the units
+    skipped: int  # the number of title and preamble rows, not counting empty ones
 
     def table(self, name: str, frame: pl.DataFrame, first_line: int, separator: str = "") -> Table:
         frame.columns = self.names
@@ -29,6 +29,7 @@ class Header:
 
 
 def find_header(name: str, rows: list[list[str]]) -> Header:
+    """Find the column names, their units and the first row of data among a file's first rows."""
     rows = [[" ".join(cell.split()) for cell in row] for row in rows]
     filled = [position for position, row in enumerate(rows) if any(row)]
     if not filled:
@@ -72,17 +73,16 @@ def _cell(row: list[str], column: int) -> str:
 
 
 def _kind(cell: str) -> str:
-    return (
-        "number"
-        if _NUMBER.fullmatch(cell) and not looks_like_time(cell)
-        else "time"
-        if looks_like_time(cell)
-        else "text"
-    )
+    if looks_like_time(cell):
+        return "time"
+    return "number" if _NUMBER.fullmatch(cell) else "text"
 
 
 def _find_anchor(rows: list[list[str]]) -> tuple[int, str]:
-    """The column by which rows of data can be told: the first of times, or else the first of numbers."""
+    """The column that tells data rows from other rows, and its kind.
+
+    It is the first column of times, or else the first column of numbers.
+    """
     rows = rows[-40:]
     for kind in ("time", "number"):
         for column in range(max(map(len, rows))):
@@ -96,13 +96,15 @@ def _could_name_columns(row: list[str], anchor: int) -> bool:
 
 
 def _header_score(row: list[str], width: int) -> float:
-    return min(len(set(row) - {""}), width) + width / 2 * any(map(is_time_name, row)) * (
-        sum(map(bool, row)) > 1
-    )
+    """Score a row by its number of distinct names, with a bonus if one of several names is that of a time."""
+    score = min(len(set(row) - {""}), width)
+    if any(map(is_time_name, row)) and sum(map(bool, row)) > 1:
+        return score + width / 2
+    return score
 
 
 def _has_row_names(rows: list[list[str]], anchor: int) -> bool:
-    """R writes a first column that its header does not name. A trailing separator also adds a field."""
+    """Whether the rows' extra field is a row name, as R writes, and not from a trailing separator."""
     return anchor > 0 and any(row[-1] for row in rows)
 
 

@@ -9,7 +9,7 @@ from motefuse_trainer.logs.table import Table
 
 
 def read_sheet(name: str, content: bytes, sheet: str | None) -> Table:
-    """The named sheet, or the only one that holds a table of times."""
+    """Read the named sheet or, if none is named, the only sheet that holds a log."""
     try:
         book = fastexcel.read_excel(content)
         if sheet is not None and sheet not in book.sheet_names:
@@ -38,7 +38,7 @@ def read_sheet(name: str, content: bytes, sheet: str | None) -> Table:
 
 def _read_table(name: str, book: fastexcel.ExcelReader, title: str) -> Table:
     cells = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    # A cell that holds only a time of day comes with the day from which spreadsheets count.
+    # A time of day with no date is read as a time on the spreadsheet's day zero, so remove that date.
     cells = cells.with_columns(pl.all().str.replace(r"^1899-12-3[01] ", ""))
     header = find_header(name, [[cell or "" for cell in row] for row in cells.head(HEAD_ROWS).rows()])
     return header.table(name, cells.slice(header.first_row), header.first_row + 1)

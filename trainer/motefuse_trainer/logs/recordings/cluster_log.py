@@ -1,4 +1,7 @@
-"""One cluster's recorded entries as a log: readings on ticks, marks as labels, and pauses left out."""
+"""Converting one cluster's recorded entries to a log.
+
+Readings are rounded to ticks, the operator's marks become labels, and paused spans become failed reads.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -16,13 +19,13 @@ from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.table import match_name
 from motefuse_trainer.windows import joined
 
-LABEL = "label"  # stands for the operator's marks, as a column's name would
+LABEL = "label"  # the name by which --label and --ignore refer to the operator's marks
 _CODES = {"quiet": 0, "false": 0, "real": 1, "missed": 1, "unsure": UNLABELLED}
 _FLOAT32_DIGITS = 7
 
 
 class _Grid:
-    """Times on whole periods from the first reading, so that channels share their rows."""
+    """Rounds times to whole periods after the first reading, so that all channels share the same rows."""
 
     def __init__(self, first: float, period_seconds: float) -> None:
         self.period = period_seconds * MICROSECONDS
@@ -34,6 +37,7 @@ class _Grid:
 
 
 def cluster_log(name: str, entries: list[Entry], options: LogOptions) -> Log | None:
+    """The log of one cluster's entries, or None if they hold no readings."""
     batches = [entry for entry in entries if isinstance(entry, Batch)]
     sites = [entry.site for entry in entries if isinstance(entry, Setting)]
     site = sites[-1] if sites else Site()
@@ -57,14 +61,14 @@ def cluster_log(name: str, entries: list[Entry], options: LogOptions) -> Log | N
     ]
     edges = np.zeros(0, np.int64)
     if any(series.on_change for part in parts for series in part.channels.values()):
-        # A reading that holds needs a row where each mark starts and ends, and where the recording does.
+        # A channel that is logged on change needs rows at each mark's start and end, and at the very end.
         spans = [edge for mark in marks for edge in (mark.start, mark.end + site.period_seconds)]
         edges = grid.snap([*spans, batches[-1].until])
         edges = edges[(edges > min(part.times[0] for part in parts)) & (edges <= edges[-1])]
     log = replace(
         merge(name, parts, edges), zone=options.timezone or "UTC", site=_without_ignored(site, options)
     )
-    notes = [f"Left out {len(pauses)} paused span(s)."] * bool(pauses)
+    notes = [f"Left out {len(pauses)} paused span(s)."] if pauses else []
     if marks and not options.events and not match_name(LABEL, options.ignore):
         log = replace(log, labels=_labels(log.times, marks, pauses, grid))
         assert log.labels is not None
@@ -81,6 +85,7 @@ def cluster_log(name: str, entries: list[Entry], options: LogOptions) -> Log | N
 
 
 def _raw_readings(batches: list[Batch], period_seconds: float) -> dict[str, list[tuple[Floats, Floats]]]:
+    """For each channel, the times and values of the raw readings that the head received, batch by batch."""
     columns = defaultdict(list)
     heard: set[str] = set()
     for batch, following in zip(batches, [*batches[1:], None], strict=False):
@@ -89,7 +94,7 @@ def _raw_readings(batches: list[Batch], period_seconds: float) -> dict[str, list
                 heard.add(channel)
                 columns[channel].append((np.array(times), np.array(values)))
         if following and following.run != batch.run:
-            # The head stopped, so no reading holds any longer.
+            # The head stopped, so end each channel's last reading with a failed read.
             for channel in heard:
                 columns[channel].append((np.array([batch.until + period_seconds]), np.array([np.nan])))
             heard = set()
@@ -97,6 +102,7 @@ def _raw_readings(batches: list[Batch], period_seconds: float) -> dict[str, list
 
 
 def _uploaded_readings(batches: list[Batch]) -> dict[str, list[tuple[Floats, Floats]]]:
+    """For each channel, the times and values that its node's flight recorder uploaded, upload by upload."""
     columns = defaultdict(list)
     for upload in (upload for batch in batches for upload in batch.uploads):
         for channel, values in zip(upload.names, upload.columns(), strict=True):
@@ -111,7 +117,7 @@ def _uploaded_readings(batches: list[Batch]) -> dict[str, list[tuple[Floats, Flo
 
 
 def _round_to_float32_digits(values: Floats) -> Floats:
-    """7.01 for the 32-bit float that is nearest to it."""
+    """Round to the seven digits that a 32-bit float holds, so that 7.0100002 becomes 7.01 again."""
     with np.errstate(all="ignore"):
         scale = 10.0 ** (_FLOAT32_DIGITS - np.ceil(np.log10(np.abs(values))))
         return np.where(values == 0, 0, np.round(values * scale) / scale)
@@ -143,6 +149,7 @@ def _last_at_each_time(times: Longs, values: Floats) -> tuple[Longs, Floats]:
 
 
 def _labels(times: Longs, marks: list[Mark], pauses: list[Pause], grid: _Grid) -> Labels:
+    """Label the rows from the operator's marks. A `quiet` mark labels only rows that no other mark has."""
     codes = np.full(len(times), UNLABELLED, np.int32)
 
     def rows(span: Mark | Pause) -> slice:
@@ -165,7 +172,11 @@ def _labels(times: Longs, marks: list[Mark], pauses: list[Pause], grid: _Grid) -
 def _excerpts(
     log: Log, upload_times: list[Longs], site: Site, pause_ends: Longs
 ) -> tuple[tuple[int, int], ...]:
-    """Between its uploads a node's baseline moved on unseen, and after a pause it started afresh."""
+    """The stretches to replay separately, because a node's baseline does not carry over between them.
+
+    A new stretch starts after a gap between uploads, during which the baseline changed unrecorded, and after
+    a pause, which resets the baseline.
+    """
     covered = np.unique(np.concatenate(upload_times)) if upload_times else log.times[[0, -1]]
     longest_gap = (site.heartbeat_ticks + site.grace_ticks) * site.period_seconds * MICROSECONDS
     gaps = np.flatnonzero(np.diff(covered) > longest_gap) if upload_times else np.zeros(0, np.int64)

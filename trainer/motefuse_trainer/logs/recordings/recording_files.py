@@ -1,4 +1,4 @@
-"""A head's recordings as logs, one for each cluster."""
+"""Reading files of a head's recordings as logs, one for each cluster."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from motefuse_trainer.logs.recordings.cluster_log import cluster_log
 
 
 def read_recordings(paths: Sequence[Path], options: LogOptions) -> list[Log]:
-    """Files that were fetched from one head are read as one, so that nothing counts twice."""
+    """Read the files. Those that were fetched from one head are combined, so that no batch counts twice."""
     parts = sorted((part for path in paths for part in _read_file(path)), key=lambda part: part.last_place)
     if options.from_cluster and options.from_cluster not in (clusters := [part.cluster for part in parts]):
         raise MotefuseError(
@@ -29,7 +29,8 @@ def read_recordings(paths: Sequence[Path], options: LogOptions) -> list[Log]:
     for (_, cluster), own in by_source.items():
         entries, damaged = _unpack([content for part in own for content in part.contents])
         name = f"{own[-1].path} ({cluster})" if len(by_source) > 1 else str(own[-1].path)
-        notes += [f"Left out {damaged} damaged entries of {cluster}."] * bool(damaged)
+        if damaged:
+            notes.append(f"Left out {damaged} damaged entries of {cluster}.")
         if log := cluster_log(name, entries, options):
             logs.append(log)
     if not logs:
@@ -48,7 +49,7 @@ class _Part(NamedTuple):
     path: Path
     cluster: str
     head: str
-    last_place: int  # the head's place for the last of them
+    last_place: int  # the position of the last entry in the head's own database
     contents: list[bytes]
 
 
@@ -65,7 +66,7 @@ def _read_file(path: Path) -> Iterator[_Part]:
 
 
 def _unpack(contents: list[bytes]) -> tuple[list[Entry], int]:
-    """The entries, with each batch once, and the number that are damaged."""
+    """Unpack the entries, skipping repeated batches. Also return the number of damaged entries."""
     entries, batches, damaged = [], set(), 0
     for content in (content for content in contents if content not in batches):
         try:

@@ -1,4 +1,4 @@
-"""The ways in which dates and times are written, and the format that one example implies."""
+"""Recognising dates and times in text, and working out a strptime format from an example."""
 
 import re
 
@@ -51,7 +51,11 @@ def has_date(cell: str) -> bool:
 
 
 def formats(example: str) -> dict[DateOrder | None, str]:
-    """The formats that the example could be in: one under None, or one for each order that is open."""
+    """The strptime formats that the example could be in.
+
+    If the example can be read in only one way, the key is None. Otherwise there is a key for each possible
+    order of day, month and year.
+    """
     for pattern, compact in _COMPACT.items():
         if re.fullmatch(pattern, example):
             return {None: compact}
@@ -75,6 +79,7 @@ def formats(example: str) -> dict[DateOrder | None, str]:
 def _field_orders(
     numbers: list[str], named_month: bool, dotted: bool, whole: bool
 ) -> dict[DateOrder | None, str]:
+    """The strptime letters for the numbers in a date, for each order that they could be in."""
     lengths = [len(number) for number in numbers]
     if whole and not numbers:
         return {None: ""}

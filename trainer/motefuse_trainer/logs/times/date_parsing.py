@@ -1,4 +1,4 @@
-"""Reading a column of dates, in one spelling or a few, without guessing at the order of day and month."""
+"""Parsing a column of dates in one or a few formats, without guessing at the order of day and month."""
 
 import re
 
@@ -17,7 +17,11 @@ _ORDER_HINTS: dict[DateOrder, str] = {"dmy": r"dd?\Wmm?\Wyy", "mdy": r"mm?\Wdd?\
 
 
 def parse_dates(name: str, text: pl.Series, order: DateOrder | None) -> tuple[pl.Series, pl.Series]:
-    """Microseconds, null where a cell is no date, and whether each cell gave its offset from UTC."""
+    """Return each cell's time in microseconds, and whether the cell gave its offset from UTC.
+
+    The time is null where a cell is not a date. If day and month could be either way round, and neither
+    `order`, the header nor the dates themselves show which, the column is refused.
+    """
     first = text.drop_nulls().head(1).to_list()
     if first and not re.search("[A-Z]{3}", first[0]) and (spelling := formats(first[0]).get(None)):
         quick = _to_dates(text, spelling)
@@ -44,13 +48,13 @@ def parse_dates(name: str, text: pl.Series, order: DateOrder | None) -> tuple[pl
 
 
 def _to_dates(text: pl.Series, spelling: str) -> pl.Series:
-    # A lazy query runs on every core, and a series' own method on one.
+    # A lazy query runs on every core, whereas `Series.str.to_datetime` runs on one.
     dates = pl.first().str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
     return text.to_frame().lazy().select(dates).collect().to_series()
 
 
 def _tidy(text: pl.Series) -> pl.Series:
-    """Bring spacing, zone names and decimal commas to what the formats expect."""
+    """Rewrite spacing, zone names and decimal commas in the form that strptime expects."""
     text = text.str.replace_all(r"\s+", " ").str.strip_chars(" \"'")
     text = text.str.replace(r"^([\d./-]{8,10})[ T_](\d\d?)[.-](\d\d)[.-](\d\d)", "$1 $2:$3:$4")
     text = text.str.replace(r"(:\d\d),(\d+)", "$1.$2").str.replace(r"(?i)(\d) ?([ap])\.?m\b\.?", "$1 ${2}m")
@@ -65,6 +69,7 @@ def _tidy(text: pl.Series) -> pl.Series:
 
 
 def _parse(text: pl.Series, order: DateOrder) -> tuple[pl.Series, pl.Series]:
+    """Parse with the format of the first cell that is still unread, and repeat for the cells that remain."""
     times = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
     zoned = pl.repeat(False, len(text), eager=True)
     tried: set[str | None] = {None}

@@ -20,7 +20,7 @@ _MAX_FOOTER_ROWS = 10
 
 
 def split_times(table: Table, options: LogOptions) -> tuple[Table, Times]:
-    """The table without its time columns, and the time of each row that is left."""
+    """Return the table without its time columns and untimed rows, and the time of each remaining row."""
     table = table.without_empty_rows()
     column, used = _time_column(table, options.time)
     times = parse_times(table, column, options)
@@ -38,7 +38,7 @@ def split_times(table: Table, options: LogOptions) -> tuple[Table, Times]:
 
 
 def time_kind(column: pl.Series) -> str | None:
-    """`stamp`, `date` or `clock`, for a column of those."""
+    """What the column holds: `datetime`, `date`, `clock` (a time of day or a duration), or else None."""
     if column.dtype == pl.Datetime:
         return "datetime" if (sample(column).dt.time().cast(pl.Int64) != 0).any() else "date"
     if column.dtype.is_temporal():
@@ -56,9 +56,10 @@ def time_kind(column: pl.Series) -> str | None:
 
 
 def _time_column(table: Table, chosen: str | None) -> tuple[pl.Series, list[str]]:
+    """Return the times as one column, and the names of the table's columns that went into it."""
     kinds = {column.name: kind for column in table.frame if (kind := time_kind(column))}
     ranked = sorted(kinds, key=lambda name: (*_PREFERRED, normalize_name(name)).index(normalize_name(name)))
-    # Beside a column that is named as the time, one such as `AirT_TMx` holds the times of something else.
+    # Prefer columns that are named as times. Others, such as `AirT_TMx`, say when something else happened.
     if any(map(is_time_name, ranked)):
         ranked = [name for name in ranked if is_time_name(name) or kinds[name] != "datetime"]
     first = {kinds[name]: table.column(name) for name in reversed(ranked)}
@@ -76,11 +77,13 @@ def _time_column(table: Table, chosen: str | None) -> tuple[pl.Series, list[str]
         used = [parts[part] for part in _PARTS if part in parts]
         return _join_parts(table, parts), used + [name for name in kinds if kinds[name] == "clock"][:1]
     numeric = [table.column(name) for name in table.frame.columns if is_time_name(name) and name not in kinds]
-    # `T` may as well be a temperature, so a longer name goes first.
+    # `T` could be a temperature, so any other name is preferred.
     numeric.sort(
         key=lambda column: (normalize_name(column.name) not in _PREFERRED, name_words(column.name) == ["t"])
     )
-    found = [first.get("datetime"), first.get("clock"), *numeric[: chosen is None], first.get("date")]
+    if chosen is not None:
+        numeric = []
+    found = [first.get("datetime"), first.get("clock"), *numeric[:1], first.get("date")]
     if (column_found := next((column for column in found if column is not None), None)) is None:
         raise MotefuseError(
             f"{table.name} has no column of times. Name it with --time; numbers in it are taken as seconds."
@@ -94,6 +97,8 @@ def join_date_and_clock(date: pl.Series, clock: pl.Series) -> pl.Series:
 
 
 def _join_parts(table: Table, columns: dict[str, str]) -> pl.Series:
+    """Join separate columns of year, month, day and so on into one column of text."""
+
     def part(name: str) -> pl.Series | str:
         if name not in columns:
             return "00"
@@ -112,7 +117,7 @@ def _join_parts(table: Table, columns: dict[str, str]) -> pl.Series:
 
 
 def _timed_rows(table: Table, column: pl.Series, times: pl.Series) -> pl.Series:
-    """Remarks, repeated headers and footers have no time and are dropped. A mistyped time is an error."""
+    """Which rows have a time. Remarks, repeated headers and footers do not. A mistyped time is an error."""
     timed = times.is_not_null()
     if timed.all() and len(timed):
         return timed
@@ -129,7 +134,7 @@ def _timed_rows(table: Table, column: pl.Series, times: pl.Series) -> pl.Series:
     if (mistyped := cells.str.contains(r"\d").fill_null(False) & ~remark & ~footer).any():
         first = mistyped.arg_true()[0]
         raise MotefuseError(
-            f"{table.location(rows[first])}: {cells[first]!r} is not a time. Mend or remove that line."
+            f"{table.location(rows[first])}: {cells[first]!r} is not a time. Correct or remove that line."
         )
     if 2 * len(rows) > len(timed) + _MAX_FOOTER_ROWS * 2:
         raise MotefuseError(

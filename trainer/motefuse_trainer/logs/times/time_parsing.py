@@ -1,4 +1,4 @@
-"""From a column of any spelling of time to microseconds."""
+"""Converting a column of times to microseconds, whether it holds dates, times of day or numbers."""
 
 import re
 from dataclasses import dataclass
@@ -25,7 +25,9 @@ _SPREADSHEET_1970 = 25_569
 
 @dataclass(frozen=True, eq=False)
 class Times:
-    microseconds: pl.Series  # null where the cell is no time
+    """A column's times. `dated` and `zone` mean the same as in `Log`."""
+
+    microseconds: pl.Series  # null where the cell is not a time
     dated: bool
     zone: str | None = None
 
@@ -65,7 +67,7 @@ def parse_times(table: Table, column: pl.Series, options: LogOptions) -> Times:
 
 
 def clock_microseconds(text: pl.Series) -> pl.Series:
-    """From a time of day, or an elapsed time such as `27:00:05` or `1 day, 3:00:05`."""
+    """Parse times of day, or elapsed times such as `27:00:05` or `1 day, 3:00:05`."""
     days, hours, minutes, seconds, half = text.str.strip_chars().str.extract_groups(CLOCK).struct.unnest()
     hours = hours.cast(pl.Float64)
     hours = (hours % 12 + 12 * (half.str.to_lowercase() == "p").cast(pl.Int8)).fill_null(hours)
@@ -79,7 +81,7 @@ def clock_microseconds(text: pl.Series) -> pl.Series:
 
 
 def _across_midnight(times: pl.Series) -> pl.Series:
-    """Times of day with no date go on into the next day each time that they start again."""
+    """Add a day each time that times of day with no date pass midnight."""
     steps = times.forward_fill().diff().fill_null(0)
     wraps = steps < -_DAY // 2
     if (times >= _DAY).any() or not wraps.any() or (steps < 0).sum() > wraps.sum():
@@ -88,6 +90,7 @@ def _across_midnight(times: pl.Series) -> pl.Series:
 
 
 def _from_numbers(table: Table, numbers: pl.Series, options: LogOptions) -> Times:
+    """Read numbers as compact dates such as 20240131, Unix times, spreadsheet dates, or elapsed time."""
     numbers = numbers.cast(pl.Float64).fill_nan(None)
     values = sample(numbers).to_numpy()
     middle = float(np.median(values)) if values.size else 0.0
@@ -119,7 +122,7 @@ def _scaled(numbers: pl.Series, unit_seconds: float) -> pl.Series:
 
 
 def _are_spreadsheet_days(numbers: pl.Series) -> bool:
-    """As seconds, the rows would be a fraction of a second apart, and no round one."""
+    """Whether the step between rows is whole seconds if read as days, but not round if read as seconds."""
     steps = np.diff(np.unique(numbers.drop_nulls().head(100).to_numpy()))
     step = float(np.median(steps)) if steps.size else 1.0
     return (
@@ -130,7 +133,7 @@ def _are_spreadsheet_days(numbers: pl.Series) -> bool:
 
 
 def _apply_zone(table: Table, column: pl.Series, clock: pl.Series, options: LogOptions) -> Times:
-    """Put a clock's readings in their zone, if the header or the user gives one."""
+    """Convert local times to UTC, if the column's header or the user gives a time zone."""
     heading = f"{column.name} {table.units.get(column.name, '')}"
     if offset := re.search(r"(?:\b|_)(?:GMT|UTC)(?: ?([-+])(\d\d?):?(\d\d)?|\b)", heading, re.IGNORECASE):
         minutes = (int(offset[2] or 0) * 60 + int(offset[3] or 0)) * (-1 if offset[1] == "-" else 1)
@@ -155,11 +158,12 @@ def _apply_zone(table: Table, column: pl.Series, clock: pl.Series, options: LogO
 
 
 def _after_clock_change(clock: pl.Series, twice: pl.Series) -> pl.Series:
-    """Of the rows in an hour that the clock shows twice, those written after it went back."""
+    """Which rows, in an hour that daylight saving repeats, were written after the clock went back."""
     rows = pl.DataFrame({"clock": clock, "stay": twice.rle_id()})
     newest_first = bool((clock.diff() < 0).sum() > (clock.diff() > 0).sum())
     step = pl.col("clock").diff() * (-1 if newest_first else 1)
-    # Rows of several channels share a time, so a step of 0 is the clock going back only if none is larger.
+    # Rows of several channels may share a time, so a step of 0 counts as the clock going back only in an
+    # hourly log, where the repeated hour has exactly two rows.
     turned = ((step < 0) | (step == 0) & (step.abs().max() == 0) & (pl.len() == 2)).fill_null(False).cum_max()
     after = ~turned & turned.any() if newest_first else turned
     return rows.select(after.over("stay")).to_series() & twice
