@@ -11,6 +11,7 @@ import time
 from motefuse_node import mqtt_packets
 from motefuse_node.config import Config
 from motefuse_node.mqtt import Client
+from motefuse_node.mqtt_transport import MqttTransport
 from motefuse_node.node import Node
 from motefuse_node.ruleset import load_rules
 
@@ -35,9 +36,7 @@ class PlainNode:
         for name, read in self._sensors.items():
             body = mqtt_packets._sized(f"sensors/{name}".encode()) + json.dumps({"value": read()}).encode()
             self._client._stream.write(mqtt_packets.packet(0x30, body))
-        self._client._last_sent = (
-            self._client._clock.now + 1
-        )  # so that a reading each keepalive needs no ping
+        self._client._last_sent = self._client._clock.now + 1  # so that no ping is needed
 
 
 def main(plan: dict) -> None:
@@ -45,9 +44,11 @@ def main(plan: dict) -> None:
     sensors = {name: lambda at=at: row[at] for at, name in enumerate(plan["names"])}
     config = Config("node", keepalive_seconds=plan["keepalive"])
     client = Client(config, clock, lambda failures: broker)
-    node = Node(config, client, sensors) if plan["rules"] else PlainNode(client, sensors)
+    node = (
+        Node(MqttTransport(config, client), sensors, boot=0) if plan["rules"] else PlainNode(client, sensors)
+    )
     if plan["rules"]:
-        node.use(load_rules(plan["rules"]), [])
+        node.use_rules(load_rules(plan["rules"]), [])
 
     def settle() -> None:
         client.serve(0)

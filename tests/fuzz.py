@@ -13,6 +13,7 @@ import parsers
 WATCHED = [
     "motefuse_node.mqtt",
     "motefuse_node.mqtt_packets",
+    "motefuse_node.mqtt_transport",
     "motefuse_node.ruleset",
     "motefuse_node.node",
     "motefuse_node.frame",

@@ -30,6 +30,7 @@ from motefuse_deploy.feeding.parse_lines import read_lines
 from motefuse_node.config import Config
 from motefuse_node.mqtt import Client
 from motefuse_node.mqtt_packets import packet
+from motefuse_node.mqtt_transport import MqttTransport
 from motefuse_node.node import Node
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs
@@ -109,9 +110,9 @@ class _Broker:
 
 def node(content):
     """All that a broker sends to a node."""
-    broker, config = _Broker(content), Config("tank")
+    broker, config = _Broker(content), Config("tank", raw_topics={"ph": "ph"})
     client = Client(config, broker, lambda failures: None, log=str)
-    running = Node(config, client, {"ph": lambda: 7.0}, log=str)
+    running = Node(MqttTransport(config, client), {"ph": lambda: 7.0}, boot=0, log=str)
     client._socket = client._stream = client._poller = broker
     client.unanswered = 1
     while client._socket:

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import sys
 import time
 
@@ -10,21 +11,24 @@ import network
 
 from motefuse_node import VERSION, drivers, flash_files
 from motefuse_node.config import Config
-from motefuse_node.loop import run
+from motefuse_node.loop import Loop
 from motefuse_node.mqtt import Client
+from motefuse_node.mqtt_transport import MqttTransport
 from motefuse_node.node import Node
-from motefuse_node.persistence import Keeper
-from motefuse_node.wifi import Radio
+from motefuse_node.persistence import Persistence
+from motefuse_node.wifi import Wifi
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-GRACE_MS = 3000  # after a reset, before the watchdog and sleep can lock a programmer out
+    from motefuse_node.transport import Transport
+
+GRACE_MS = 3000  # the wait after a reset, so that `flash` can get in before the watchdog or a sleep starts
 WATCHDOG_MS = 8000  # an RP2040 allows no more than 8,388
 SAFE_AFTER_CRASHES = 3
-STEADY_MS = 600_000  # of running, after which crashes are forgotten; safe mode then tries again
+STEADY_MS = 600_000  # after running for this long, a board forgets its crashes and leaves safe mode
 _STATUS_MS = 86_400_000
 _CAUSES = ("PWRON_RESET", "HARD_RESET", "WDT_RESET", "DEEPSLEEP_RESET", "SOFT_RESET")
 _clock: "Any" = time  # the stubs give ticks a type of their own
@@ -37,13 +41,13 @@ def main() -> None:
     watchdog = machine.WDT(timeout=WATCHDOG_MS)
     try:
         _Board(cause, watchdog.feed).run()
-    except Exception as error:  # noqa: BLE001 (whatever it was, a reset is the way back)
+    except Exception as error:  # noqa: BLE001 (a reset is the only recovery from an unexpected error)
         sys.print_exception(error)
         machine.reset()
 
 
 def _count_crashes(cause: str) -> int:
-    """Resets in a row that were neither for power nor for sleep."""
+    """Update and return the number of resets in a row that were neither a power-on nor a wake-up."""
     before = len(flash_files.load(flash_files.CRASHES) or b"")
     crashes = 0 if cause == "PWRON_RESET" else min(before + (cause != "DEEPSLEEP_RESET"), SAFE_AFTER_CRASHES)
     if crashes != before:
@@ -51,10 +55,10 @@ def _count_crashes(cause: str) -> int:
     return crashes
 
 
-def _secure(settings: "dict[str, Any]") -> "Callable[[Any], Any]":
+def _tls_wrapper(settings: "dict[str, Any]") -> "Callable[[Any], Any]":
     import tls
 
-    # A board wakes up in 1970 or 2000, when no certificate is valid. The day of flashing is near enough.
+    # A board's clock starts in 1970 or 2000, when no certificate is valid. Set it to the day of flashing.
     if tuple(time.gmtime()[:3]) < tuple(settings["flashed"]):
         year, month, day = settings["flashed"]
         machine.RTC().datetime((year, month, day, 0, 23, 59, 59, 0))
@@ -66,59 +70,62 @@ def _secure(settings: "dict[str, Any]") -> "Callable[[Any], Any]":
     )
 
 
+def _mqtt_over_wifi(settings: "dict[str, Any]") -> "Transport":
+    config = Config(
+        settings["node"],
+        settings["cluster"],
+        settings["user"],
+        settings["password"],
+        settings["keepalive_seconds"],
+        raw_topics=settings["topics"],
+    )
+    wifi = Wifi(network.WLAN(network.STA_IF), settings, _clock)
+    client = Client(config, _clock, wifi.route, _tls_wrapper(settings) if settings["tls"] else None)
+    return MqttTransport(config, client, wifi)
+
+
 class _Board:
-    def __init__(self, cause: str, feed: "Callable[[], None]") -> None:
-        self._cause, self._feed = cause, feed
+    def __init__(self, cause: str, feed_watchdog: "Callable[[], None]") -> None:
+        self._cause, self._feed_watchdog = cause, feed_watchdog
         self._crashes = _count_crashes(cause)
         self._safe = self._crashes >= SAFE_AFTER_CRASHES
         self._up_ms = 0
         self._settings = settings = json.loads(flash_files.load(flash_files.CONFIG) or b"")
-        wiring = {} if self._safe else settings["sensors"]
-        config = Config(
-            settings["node"],
-            settings["cluster"],
-            settings["user"],
-            settings["password"],
-            settings["keepalive_seconds"],
-            raw_period_ms=settings["period_ms"],
-            raw_topics=[(name, settings["topics"][name].encode()) for name in wiring],
-        )
-        self._radio = Radio(network.WLAN(network.STA_IF), settings, _clock)
-        self._client = Client(
-            config, _clock, self._radio.route, _secure(settings) if settings["tls"] else None
-        )
-        self._node = Node(config, self._client, drivers.sensors(wiring, feed))
+        self._transport = _mqtt_over_wifi(settings)
+        sensors = drivers.sensors({} if self._safe else settings["sensors"], feed_watchdog)
+        boot = int.from_bytes(os.urandom(2), "big")
+        self._node = Node(self._transport, sensors, boot, settings["period_ms"])
         self._node.health = self._health
-        self._keeper = Keeper(self._node)
-        self._sleeper = None
+        self._persistence = Persistence(self._node, flash_files)
+        self._sleep = None
         if self._safe:
-            self._node.on_rules = self._rules_in_safe_mode
+            self._node.store_rules = self._store_rules_in_safe_mode
         elif settings["sleep"]:
-            from motefuse_node.sleep import Sleeper, woke_with
+            from motefuse_node.sleep import SleepSchedule, load_snapshot
 
-            asleep = woke_with()
-            self._keeper.restore(asleep)
-            self._sleeper = Sleeper(self._node, self._client, self._radio, self._keeper, _clock, asleep)
+            snapshot = load_snapshot()
+            self._persistence.restore(snapshot)
+            self._sleep = SleepSchedule(self._node, self._transport, self._persistence, _clock, snapshot)
         else:
-            self._keeper.restore(None)
+            self._persistence.restore()
 
     def run(self) -> None:
-        run(self._node, self._client, _clock, self._tend)
+        Loop(self._node, _clock, self._after_step).run(self._transport)
 
-    def _tend(self, ticked: bool, left_ms: int) -> None:
-        self._feed()
+    def _after_step(self, ticked: bool, left_ms: int) -> None:
+        self._feed_watchdog()
         if ticked:
             self._up_ms += min(self._node.period_ms, _STATUS_MS)
             if not self._safe:
-                self._keeper.after_tick()
-            # A deep sleep ends the run, so waking from one shows that the last went well.
+                self._persistence.after_tick()
+            # A sleeping node is never up for long, but waking from a deep sleep shows that it did not crash.
             if self._crashes and (self._up_ms > STEADY_MS or self._cause == "DEEPSLEEP_RESET"):
                 self._forget_crashes()
             if self._up_ms > _STATUS_MS:
                 self._up_ms = 0
-                self._node.publish_status()
-        if self._sleeper:
-            self._sleeper.tend(ticked, left_ms, self._feed)
+                self._node.send_status()
+        if self._sleep:
+            self._sleep.after_step(ticked, left_ms, self._feed_watchdog)
 
     def _forget_crashes(self) -> None:
         self._crashes = 0
@@ -126,8 +133,8 @@ class _Board:
         if self._safe:
             machine.reset()
 
-    def _rules_in_safe_mode(self, payload: bytes) -> None:
-        """Other rules may be the cure, so they get a try at once."""
+    def _store_rules_in_safe_mode(self, payload: bytes) -> None:
+        """The old rules may have caused the crashes, so different ones end safe mode at once."""
         if payload != flash_files.load(flash_files.RULES) and flash_files.save(flash_files.RULES, payload):
             self._forget_crashes()
 
@@ -138,8 +145,8 @@ class _Board:
             "firmware": VERSION,
             "reset": self._cause.replace("_RESET", "").lower(),
             "safe_mode": self._safe,
-            "stored": self._keeper.stored,
-            "signal_dbm": self._radio.strength(),
+            "stored": self._persistence.stored,
+            "signal_dbm": self._transport.signal_dbm(),
             "battery_volts": drivers.read_once(battery) if battery and not self._safe else None,
             "free_bytes": gc.mem_free(),
         }

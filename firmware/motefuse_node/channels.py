@@ -1,4 +1,4 @@
-"""A node's channels under one set of rules: their counts, their states, and what the head has yet to hear."""
+"""A node's channels under one set of rules: their counts, their states, and their unreported peaks."""
 
 from array import array
 
@@ -17,14 +17,15 @@ RAISED = BIT | TRIPPED
 
 class Channels:
     def __init__(self, ruleset: "Ruleset", saved: "dict[str, Any] | None" = None) -> None:
-        """From `saved`, a channel keeps its baseline and its alarms while its counts mean the same."""
+        """A channel keeps its baseline and alarms from `saved` if its name and resolution are the same."""
         self.ruleset = ruleset
         self.counts = array("i", [FAILED] * len(ruleset.names))
         self.states = [array("i", [0] * rule.STATE_SIZE) for _ in ruleset.names]
-        # Each channel's most alarming word since the head last confirmed a report, laid out as a state is.
+        # Each channel's most alarming word since the last acknowledged report. Each is in an array of
+        # its own, so that `frame.encode` can take it in place of a state.
         self.peaks = [array("i", [0]) for _ in ruleset.names]
         self.quiet_ticks = ruleset.heartbeat_ticks
-        self.due = self.sampled = False
+        self.sampled = False  # whether there has been a tick under these rules
         self._frame = bytearray(frame.frame_bytes(ruleset.rules))
         if saved is None:
             return
@@ -44,7 +45,7 @@ class Channels:
                     self.states[place][WORD] &= TRIPPED
 
     def save(self) -> "dict[str, Any]":
-        """As JSON can hold it. A resolution is text, because a float may not come back from JSON the same."""
+        """The state, for JSON. A resolution is text, as a float may not come back from JSON the same."""
         each = zip(self.ruleset.names, self.ruleset.resolutions, self.peaks, self.states)
         channels = [
             [name, f"{resolution:.5e}", peak[WORD], list(state)] for name, resolution, peak, state in each
@@ -66,7 +67,7 @@ class Channels:
             )
 
     def report(self, boot: int, sequence: int, late: bool) -> bytearray:
-        """Good until the next call."""
+        """A frame of the present words, or of the peaks if `late`. The next call overwrites it."""
         ruleset = self.ruleset
         frame.encode(
             self._frame, ruleset.id, boot, sequence, ruleset.rules, self.peaks if late else self.states
@@ -77,7 +78,7 @@ class Channels:
         return self._frame
 
     def decide(self) -> bool:
-        """From the counts to whether a report is due, without allocating."""
+        """Apply the rules to the counts, and return whether a report is due. It allocates nothing."""
         ruleset = self.ruleset
         self.quiet_ticks = rule.step_node(
             ruleset.rules, self.states, self.counts, self.quiet_ticks, ruleset.heartbeat_ticks
@@ -86,23 +87,24 @@ class Channels:
             return False
         for channel in range(len(self.counts)):
             word, peak = self.states[channel][WORD], self.peaks[channel][WORD]
-            further = word if self._reach(channel, word) >= self._reach(channel, peak) else peak
+            further = word if self._excursion(channel, word) >= self._excursion(channel, peak) else peak
             self.peaks[channel][WORD] = further | (word | peak) & FLAG_MASK
         return True
 
     def confirm(self) -> None:
+        """Forget the peaks, once every report is acknowledged."""
         for channel in range(len(self.counts)):
             self.peaks[channel][WORD] = self.states[channel][WORD]
 
     def has_passed_peak(self) -> bool:
-        """Whether something that the head has not confirmed is over already."""
+        """Whether an event has ended before any report of it was acknowledged."""
         for channel in range(len(self.counts)):
             word, peak = self.states[channel][WORD], self.peaks[channel][WORD]
-            if peak & ~word & RAISED or self._reach(channel, peak) > self._reach(channel, word) >= 0:
+            if peak & ~word & RAISED or self._excursion(channel, peak) > self._excursion(channel, word) >= 0:
                 return True
         return False
 
-    def _reach(self, channel: int, word: int) -> int:
+    def _excursion(self, channel: int, word: int) -> int:
         """How far a value is from its usual level: 0 for a bit, and -1 if unknown."""
         own = self.ruleset.rules[channel]
         if not word & KNOWN:

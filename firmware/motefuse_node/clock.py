@@ -5,7 +5,7 @@ if TYPE_CHECKING:
     from typing import Protocol
 
     class Clock(Protocol):
-        """Milliseconds that wrap, so only differences of less than six days mean anything."""
+        """Its milliseconds wrap, so a difference is right only if it is under six days."""
 
         def ticks_ms(self) -> int: ...
         def ticks_diff(self, later: int, earlier: int) -> int: ...

@@ -1,15 +1,15 @@
-"""Who a node is. What it senses and reports comes with its rules."""
+"""A node's MQTT settings, and the topics and limits that nodes and the head agree on."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping
 
 ROOT_TOPIC = "motefuse"
 REPORT, STATUS, RULES, UPLOAD = "report", "status", "rules", "upload"
 ONLINE, OFFLINE = b"online", b"offline"
-WANTED = b"on"  # starts the head's signal while it wants every reading
+WANTED = b"on"  # the record signal starts with this while the head wants every reading
 MOST_RECORDED = 4000  # readings in a node's flight recorder, which it uploads in one message
-MAX_RULES_BYTES = 16_000  # of one bundle's; they take about 170 bytes a channel
+MAX_RULES_BYTES = 16_000  # of one node's rules from one bundle, at about 170 bytes a channel
 MAX_PACKET_BYTES = 32_768  # two bundles' rules come together during a push
 
 
@@ -28,14 +28,13 @@ class Config:
         cluster: str = "main",
         user: "str | None" = None,
         password: "str | None" = None,
-        keepalive_seconds: int = 60,  # the last will follows 1.5 of these in silence; 0 is never
+        keepalive_seconds: int = 60,  # the broker sends the last will after 1.5 times this; 0 is never
         max_packet_bytes: int = MAX_PACKET_BYTES,
-        raw_period_ms: int = 60_000,  # until there are rules,
-        raw_topics: "Sequence[tuple[str, bytes]]" = (),  # each channel's readings go to its topic
+        raw_topics: "Mapping[str, str] | None" = None,  # by channel, for its readings until there are rules
     ) -> None:
         self.node, self.cluster, self.user, self.password = node, cluster, user, password
         self.keepalive_seconds, self.max_packet_bytes = keepalive_seconds, max_packet_bytes
-        self.raw_period_ms, self.raw_topics = raw_period_ms, raw_topics
+        self.raw_topics = raw_topics or {}
 
     def topic(self, leaf: str) -> bytes:
         return node_topic(self.cluster, self.node, leaf).encode()

@@ -1,6 +1,17 @@
-"""The node's files. A power cut leaves the old content of one, or the new."""
+"""The node's files. After a power cut, a file has either its old content or its new."""
 
 import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    class FileStore(Protocol):
+        """What a node needs of storage. This module is such a store."""
+
+        def load(self, name: str) -> bytes | None: ...
+        def save(self, name: str, content: bytes) -> bool: ...
+
 
 CONFIG = "node.json"
 AUTHORITY = "ca.der"
@@ -20,7 +31,7 @@ def load(name: str) -> "bytes | None":
 
 
 def save(name: str, content: bytes) -> bool:
-    """A full or worn flash must not stop the node, so this only says whether it worked."""
+    """Returns whether it worked. It does not raise, as a full or worn flash must not stop the node."""
     try:
         with open(name + ".new", "wb") as file:
             file.write(content)

@@ -1,4 +1,4 @@
-"""The bytes of a report. Every frame carries the node's whole state, so the next heals a lost one.
+"""The bytes of a report. Every frame carries the node's whole state, so the next one makes up for a lost one.
 
     format (1)  rule id (3)  boot (2)  sequence (2)
     each channel's flags (half a byte, the first channel in the low half)
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 FORMAT = 1
-LATE = 0x80  # in the first byte: the most alarming words of a time when the broker was out of reach
-EPOCH_SHIFT, EPOCH_MASK = 4, 7  # in the first byte too: the latest fresh start that the node has made
+LATE = 0x80  # in the first byte: the frame has the most alarming words from a time with no connection
+EPOCH_SHIFT, EPOCH_MASK = 4, 7  # also in the first byte: the number of the node's latest fresh start
 HEADER_BYTES = 8
 COUNTER_MASK = 0xFFFF  # boot and sequence numbers wrap
 _VALUE_BYTES = 3

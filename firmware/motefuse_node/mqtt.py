@@ -65,8 +65,8 @@ class Client:
         """Whether the broker has acknowledged everything."""
         return self.connected and not self.unanswered
 
-    def hang_up(self) -> None:
-        """Leave with no last will. A node that then fails to come back is found out by its silence."""
+    def disconnect(self) -> None:
+        """Leave without the last will. If the node never returns, the head notices its missing heartbeat."""
         try:
             if self.idle:
                 self._stream.write(mqtt_packets.DISCONNECT)
@@ -83,11 +83,11 @@ class Client:
         return True
 
     def subscribe(self, topic: bytes) -> None:
-        """For `on_connect` to call, as a subscription ends with its connection."""
+        """Call this from `on_connect`, as a subscription ends with its connection."""
         self._request(mqtt_packets.subscribe(self._new_packet_id(), topic))
 
     def serve(self, timeout_ms: int) -> None:
-        """Do what the network allows, waiting at most this long for it. Call it at least once a second."""
+        """Connect, send and receive, waiting at most this long. Call it at least once a second."""
         try:
             if self._socket is not None:
                 self._exchange(timeout_ms)
@@ -111,7 +111,8 @@ class Client:
                 raise
         self._stream = self._secure(plain) if self._secure else plain.makefile("rwb", 0)
         self._poller.register(self._stream, select.POLLIN)
-        # A lasting id makes the broker end a half-open connection now, and not send its will later.
+        # With the same id as before, the broker ends a half-open connection now. Otherwise it would
+        # send that connection's will later, while the node is online.
         client_id = f"motefuse.{config.cluster}.{config.node}"
         will = (config.topic(STATUS), OFFLINE)
         self._request(
@@ -127,7 +128,7 @@ class Client:
         self._next_pause_ms = min(2 * self._next_pause_ms, LONGEST_PAUSE_MS)
 
     def _drop(self) -> None:
-        # Closing a stream closes its socket on MicroPython, where a second close could hit another's.
+        # On MicroPython closing a stream closes its socket, and a second close could hit a reused descriptor.
         if closable := self._stream or self._socket:
             closable.close()
         self._socket = self._stream = None

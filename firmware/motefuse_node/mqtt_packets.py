@@ -31,12 +31,12 @@ def connect(
 
 
 def publish(packet_id: int, topic: bytes, payload: bytes, retain: bool) -> bytes:
-    """At QoS 1."""
+    """A PUBLISH packet at QoS 1."""
     return packet(0x33 if retain else 0x32, _sized(topic) + _short(packet_id) + payload)
 
 
 def subscribe(packet_id: int, topic: bytes) -> bytes:
-    """At QoS 0, which loses nothing from a retained topic: a new connection gets it again."""
+    """Subscribe at QoS 0. That loses nothing on a retained topic, which each new connection gets again."""
     return packet(0x82, _short(packet_id) + _sized(topic) + b"\x00")
 
 

@@ -1,11 +1,11 @@
-"""A node: reads its sensors each tick, and tells the broker what is due. With no rules, all of it."""
+"""A node: it reads its sensors each tick, and sends what is due. With no rules, it sends every reading.
 
-import json
-import os
+It reads no clock, file or random number, and reaches the network only through its transport.
+"""
 
 from motefuse_node import frame
 from motefuse_node.channels import Channels
-from motefuse_node.config import ONLINE, REPORT, RULES, STATUS, UPLOAD, record_topic
+from motefuse_node.outbox import Outbox
 from motefuse_node.recorder import Recorder
 from motefuse_node.ruleset import load_rules
 
@@ -14,39 +14,37 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
-    from motefuse_node.config import Config
-    from motefuse_node.mqtt import Client
     from motefuse_node.ruleset import Ruleset
+    from motefuse_node.transport import Transport
 
     # By channel name. A sensor fails by returning None or NaN, or by raising.
     Sensors = Mapping[str, Callable[[], float | None]]
 
-_MOST_SIGNAL_BYTES = 32
+_MAX_SIGNAL_BYTES = 32
 
 
 class Node:
     def __init__(
-        self, config: "Config", client: "Client", sensors: "Sensors", log: "Callable[[str], None]" = print
+        self,
+        transport: "Transport",
+        sensors: "Sensors",
+        boot: int,
+        raw_period_ms: int = 60_000,
+        log: "Callable[[str], None]" = print,
     ) -> None:
-        self.sets: list[Channels] = []  # under the rules in force, and during a push under the next too
-        self.recorder: Recorder | None = None
-        self.health: Callable[[], dict[str, Any]] = dict
-        self.on_rules: Callable[[bytes], None] = lambda payload: None
-        self.has_news = False  # that the broker has not acknowledged
-        self.boot = int.from_bytes(os.urandom(2), "big")
-        self.sequence = 0
-        self.muted_ticks = 0  # for which the channels' words are not to be trusted
-        self._config = config
-        self._client = client
+        """`boot` is a 16-bit number that differs from the last boot's. Rules replace `raw_period_ms`."""
+        self.sets: list[Channels] = []  # one for the rules in force, and during a push one for the next
+        self.recorder: Recorder | None = None  # None until there are rules
+        self.outbox = Outbox(boot)
+        self.health: Callable[[], dict[str, Any]] = dict  # gives more fields for the status
+        self.store_rules: Callable[[bytes], None] = lambda payload: None
+        self._transport = transport
         self._sensors = sensors
+        self._raw_period_ms = raw_period_ms
         self._log = log
-        self._report_topic = config.topic(REPORT)
         self._readings: dict[str, float | None] = {}
-        self._raw: list[tuple[bytes, bytes]] = []
-        self._signal = b""
-        self._reconnected = False
-        client.on_connect = self._greet
-        client.on_message = self._take
+        self._record_signal = b""
+        transport.attach(self)
 
     @property
     def channels(self) -> "Channels | None":
@@ -54,139 +52,144 @@ class Node:
 
     @property
     def period_ms(self) -> int:
-        return self.sets[0].ruleset.period_ms if self.sets else self._config.raw_period_ms
+        return self.sets[0].ruleset.period_ms if self.sets else self._raw_period_ms
 
     def tick(self) -> None:
-        """Sample, and queue what is due. It touches no socket."""
-        self._settle()
+        """Read the sensors, and queue what is due. It never waits for the network."""
+        outbox = self.outbox
+        self._confirm_if_delivered()
         if self.recorder is None:
-            self._raw = [(topic, _text(read(self._sensors, name))) for name, topic in self._config.raw_topics]
-            self.has_news = bool(self._raw)
+            outbox.readings = [(name, read(self._sensors, name)) for name in self._sensors]
+            outbox.pending = bool(outbox.readings)
         else:
             for name in self._readings:
                 self._readings[name] = read(self._sensors, name)
             for channels in self.sets:
                 channels.sample(self._readings)
-                if channels.decide() or channels.due:
-                    channels.due = self.has_news = True
+                if channels.decide() or channels in outbox.reports:
+                    outbox.add_report(channels)
             self.recorder.add(self._readings)
-            self.has_news |= self.recorder.due
-            if self.muted_ticks:
-                self.muted_ticks -= 1
-        if self.has_news:
+            outbox.pending |= self.recorder.due
+            if outbox.muted_ticks:
+                outbox.muted_ticks -= 1
+        if outbox.pending:
             self.send()
 
     def send(self) -> None:
-        """Queue what is due, if the client can take it now."""
-        while self._raw and self._client.publish(*self._raw[-1]):
-            self._raw.pop()
-        if self.recorder and not self.muted_ticks:
+        """Queue as much of what is due as the transport can take now."""
+        outbox = self.outbox
+        while outbox.readings and self._transport.send_reading(*outbox.readings[-1]):
+            outbox.readings.pop()
+        if self.recorder and not outbox.muted_ticks:
             for channels in self.sets:
-                if channels.due and channels.sampled:
-                    if self._reconnected and channels.has_passed_peak() and not self._publish(channels, True):
+                if channels in outbox.reports and channels.sampled:
+                    missed_event = outbox.reconnected and channels.has_passed_peak()
+                    if missed_event and not self._send_report(channels, late=True):
                         return
-                    channels.due = not self._publish(channels, False)
-                    self._reconnected &= channels is not self.sets[-1]
-            if self.recorder.due and self._client.connected:
-                self._upload(self.recorder)
-        self._settle()
+                    if self._send_report(channels, late=False):
+                        outbox.reports.remove(channels)
+                    if channels is self.sets[-1]:
+                        outbox.reconnected = False
+            if self.recorder.due and self._transport.connected:
+                self._send_upload(self.recorder)
+        self._confirm_if_delivered()
 
     def report_again(self) -> None:
         for channels in self.sets:
-            channels.due = self.has_news = True
+            self.outbox.add_report(channels)
 
-    def use(self, rulesets: "list[Ruleset]", saved: "list[dict[str, Any]]") -> None:
-        sets = [self._under(ruleset, saved) for ruleset in rulesets]
-        readings = {name: None for channels in sets for name in channels.ruleset.names}
+    def use_rules(self, rulesets: "list[Ruleset]", saved: "list[dict[str, Any]]") -> None:
+        """Put rules in force. The channels carry on from `saved`, a list of what `Channels.save` gave."""
+        sets = [self._channels_for(ruleset, saved) for ruleset in rulesets]
+        readings: dict[str, float | None] = {name: None for one in sets for name in one.ruleset.names}
+        due = [channels for channels in self.outbox.reports if channels in sets]
         recorder, first = self.recorder, sets[0].ruleset
         if recorder is None or recorder.settings != (first.names, first.recorder_ticks, first.upload_ticks):
             recorder = Recorder(first.names, first.recorder_ticks, first.upload_ticks)
-            recorder.hear(self._signal or (self.recorder.signal if self.recorder else b""))
-        # All is allocated by now, so running out of memory leaves the old rules whole.
-        self.sets, self.recorder, self._readings, self._raw = sets, recorder, dict(readings), []
+            recorder.set_signal(self._record_signal or (self.recorder.signal if self.recorder else b""))
+        # Nothing has changed up to here, so running out of memory leaves the old rules whole.
+        self.sets, self.recorder, self._readings = sets, recorder, readings
+        self.outbox.reports, self.outbox.readings = due, []
         if not sets[0].sampled:
-            self.muted_ticks = max(1, self.muted_ticks)
+            self.outbox.mute(1)
         for name in readings:
             if name not in self._sensors:
                 self._log(f"there is no sensor for the channel {name}, so it is unknown")
 
-    def publish_status(self, refusal: "str | None" = None) -> None:
-        """`rules` is how a node acknowledges them."""
-        status = {
-            "state": ONLINE.decode(),
-            "rules": self.sets[0].ruleset.id if self.sets else None,
-            "refused": refusal,
-        }
+    def send_status(self, refusal: "str | None" = None) -> None:
+        """The id in `rules` tells the head which rules the node has taken."""
+        status = {"rules": self.sets[0].ruleset.id if self.sets else None, "refused": refusal}
         status.update(self.health())
-        self._client.publish(self._config.topic(STATUS), json.dumps(status).encode(), True)
+        self._transport.send_status(status)
 
-    def _under(self, ruleset: "Ruleset", saved: "list[dict[str, Any]]") -> Channels:
+    def on_connect(self) -> None:
+        self.send_status()
+        # Reports may have been lost with the old connection.
+        self.outbox.reconnected = True
+        self.report_again()
+        if self.recorder:
+            self.recorder.send_again()
+
+    def on_rules(self, payload: bytes, replayed: bool) -> None:
+        try:
+            rulesets = load_rules(payload)
+            in_force = [(channels.ruleset.id, channels.ruleset.fresh) for channels in self.sets]
+            if in_force != [(ruleset.id, ruleset.fresh) for ruleset in rulesets]:
+                self.use_rules(rulesets, [channels.save() for channels in self.sets])
+                self.store_rules(payload)
+                self.send_status()
+        except (ValueError, MemoryError) as error:
+            self._log(f"refused new rules: {error}")
+            self.send_status(str(error) or "too little memory")
+        # A head sends rules whenever it connects, and knows nothing of this node until it reports.
+        if not replayed:
+            self.report_again()
+
+    def on_record_signal(self, signal: bytes) -> None:
+        # The signal is saved as text before a deep sleep, so it must be short and in ASCII.
+        if len(signal) <= _MAX_SIGNAL_BYTES and all(byte < 128 for byte in signal):
+            self._record_signal = signal
+            if self.recorder:
+                self.recorder.set_signal(signal)
+
+    def _channels_for(self, ruleset: "Ruleset", saved: "list[dict[str, Any]]") -> Channels:
         for channels in self.sets:
             if (channels.ruleset.id, channels.ruleset.fresh) == (ruleset.id, ruleset.fresh):
                 return channels
         nearest = [one for one in saved if one["rules"] == ruleset.id] or saved
         return Channels(ruleset, nearest[0] if nearest else None)
 
-    def _publish(self, channels: Channels, late: bool) -> bool:
-        if not self._client.publish(
-            self._report_topic, bytes(channels.report(self.boot, self.sequence, late))
-        ):
+    def _send_report(self, channels: Channels, late: bool) -> bool:
+        outbox = self.outbox
+        if not self._transport.send_report(bytes(channels.report(outbox.boot, outbox.sequence, late))):
             return False
-        self.sequence = (self.sequence + 1) & frame.COUNTER_MASK
+        outbox.sequence = (outbox.sequence + 1) & frame.COUNTER_MASK
         return True
 
-    def _upload(self, recorder: Recorder) -> None:
+    def _send_upload(self, recorder: Recorder) -> None:
         try:
-            if self._client.publish(self._config.topic(UPLOAD), recorder.upload()):
+            if self._transport.send_upload(recorder.upload()):
                 recorder.mark_sent()
         except MemoryError:
             self._log("too little memory for an upload; lower recorder_ticks")
             recorder.mark_sent()
 
-    def _settle(self) -> None:
-        if not (self.has_news and self._client.idle) or self._raw or (self.recorder and self.recorder.due):
+    def _confirm_if_delivered(self) -> None:
+        """Once nothing is due and everything is acknowledged, forget what was kept for sending again."""
+        outbox = self.outbox
+        if not (outbox.pending and self._transport.idle):
             return
-        for channels in self.sets:
-            if channels.due and (channels.sampled or self.muted_ticks):
+        if outbox.readings or (self.recorder and self.recorder.due):
+            return
+        for channels in outbox.reports:
+            # The next rules of a push have nothing to report until their first tick.
+            if channels.sampled or outbox.muted_ticks:
                 return
-        self.has_news = False
+        outbox.pending = False
         for channels in self.sets:
             channels.confirm()
         if self.recorder:
             self.recorder.confirm()
-
-    def _greet(self) -> None:
-        self.publish_status()
-        self._client.subscribe(self._config.topic(RULES))
-        self._client.subscribe(record_topic(self._config.cluster).encode())
-        # Reports may have been lost with the old connection.
-        self._reconnected = True
-        self.report_again()
-        if self.recorder:
-            self.recorder.send_again()
-
-    def _take(self, topic: bytes, payload: bytes, retained: bool) -> None:
-        if topic == self._config.topic(RULES):
-            self._take_rules(payload, retained)
-        elif len(payload) <= _MOST_SIGNAL_BYTES and all(byte < 128 for byte in payload):
-            self._signal = payload
-            if self.recorder:
-                self.recorder.hear(payload)
-
-    def _take_rules(self, payload: bytes, retained: bool) -> None:
-        try:
-            rulesets = load_rules(payload)
-            held = [(channels.ruleset.id, channels.ruleset.fresh) for channels in self.sets]
-            if held != [(ruleset.id, ruleset.fresh) for ruleset in rulesets]:
-                self.use(rulesets, [channels.save() for channels in self.sets])
-                self.on_rules(payload)
-                self.publish_status()
-        except (ValueError, MemoryError) as error:
-            self._log(f"refused new rules: {error}")
-            self.publish_status(str(error) or "too little memory")
-        # A head sends rules whenever it connects, and knows nothing of this node until it reports.
-        if not retained:
-            self.report_again()
 
 
 def read(sensors: "Sensors", name: str) -> "float | None":
@@ -195,7 +198,3 @@ def read(sensors: "Sensors", name: str) -> "float | None":
         return None if reading is None else reading + 0  # refuses text, and makes a number of a bool
     except Exception:  # noqa: BLE001 (drivers raise anything, and the other channels must go on)
         return None
-
-
-def _text(reading: "float | None") -> bytes:
-    return b"nan" if reading is None else str(reading).encode()

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 READING_BYTES = 4
-COLLECTING_ROWS = 20  # of a node with no flight recorder, which fills them only while the head wants them
+COLLECTING_ROWS = 20  # the ring's size with no flight recorder; it is filled only while the head collects
 _FAILED = float("nan")
 
 
 def is_due(rows: int, ring_rows: int, every_ticks: int, quiet_ticks: int, wanted: bool) -> bool:
-    """`rows` are not uploaded yet. Half the ring is spare, for a broker that is slow to take them."""
+    """Whether to upload the `rows` that are waiting. Half the ring is kept spare for a slow network."""
     return 0 < every_ticks <= quiet_ticks or (wanted and 2 * rows >= ring_rows)
 
 
@@ -29,15 +29,15 @@ class Recorder:
     def __init__(self, names: "Sequence[str]", ring_rows: int, every_ticks: int) -> None:
         self.settings = (names, ring_rows, every_ticks)
         self.due = False
-        self.signal = b""  # the head's last; any change in it asks for an upload
+        self.signal = b""  # the head's latest record signal; any change in it asks for an upload
         self._row_bytes = READING_BYTES * len(names)
         self._ring = bytearray(self._row_bytes * (ring_rows or COLLECTING_ROWS))
-        self._next = 0  # the place for a row
-        self._held = self._sent = 0  # bytes that the broker has not acknowledged, and those on their way
+        self._next = 0  # where in the ring the next row goes
+        self._held = self._sent = 0  # bytes that are not acknowledged, and how many of those are sent
         self._quiet_ticks = 0
         self._asked = self._wanted = False
 
-    def hear(self, signal: bytes) -> None:
+    def set_signal(self, signal: bytes) -> None:
         self._wanted = signal.startswith(WANTED)
         if signal != self.signal and (self.signal or self._wanted):
             self._asked = True
@@ -56,7 +56,8 @@ class Recorder:
             self._held += self._row_bytes
         elif self._sent:
             self._sent -= self._row_bytes
-        self._quiet_ticks += ring_rows > 0 and not self.due
+        if ring_rows and not self.due:
+            self._quiet_ticks += 1
         rows = (self._held - self._sent) // self._row_bytes
         if self._asked or is_due(
             rows, ring_rows or COLLECTING_ROWS, every_ticks, self._quiet_ticks, self._wanted
@@ -78,12 +79,12 @@ class Recorder:
             self._sent, self.due = 0, True
 
     def save(self) -> "list[Any]":
-        """As JSON can hold it."""
+        """The state and the unacknowledged rows, for JSON."""
         rows = b2a_base64(self._latest(self._held)).decode()
         return [self.signal.decode(), self._asked or self.due or self._sent > 0, self._quiet_ticks, rows]
 
     def restore(self, saved: "list[Any]") -> None:
-        self.hear(saved[0].encode())
+        self.set_signal(saved[0].encode())
         self._asked, self._quiet_ticks = saved[1:3]
         rows = a2b_base64(saved[3])
         if len(rows) <= len(self._ring):

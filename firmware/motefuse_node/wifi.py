@@ -1,4 +1,4 @@
-"""Getting onto Wi-Fi without waiting for it."""
+"""Joining a Wi-Fi network without blocking."""
 
 import socket
 
@@ -9,27 +9,27 @@ if TYPE_CHECKING:
     from motefuse_node.clock import Clock
 
 _JOIN_MS = 20_000
-_FAILURES_A_REJOIN = 3
+_REJOIN_AFTER_FAILURES = 3
 
 
-class Radio:
+class Wifi:
     def __init__(self, station: "Any", settings: "dict[str, Any]", clock: "Clock") -> None:
-        self.wanted = True
+        self.enabled = True
         self._station, self._settings, self._clock = station, settings, clock
         self._joining_since: int | None = None
         self._failures = 0
         self._broker: tuple[Any, ...] | None = None
 
     def route(self, failures: int) -> "tuple[Any, ...] | None":
-        """The broker's address, once there is a way to it. `failures` counts the client's, in a row.
+        """The broker's address, or None until joined. `failures` is the client's count of them in a row.
 
         Raises OSError if joining takes too long, so that the client's back-off paces the next try.
         """
-        if not self.wanted:
+        if not self.enabled:
             return None
         self._failures = min(self._failures, failures)
-        # A link can say that it is connected and pass nothing, so only the broker's replies count.
-        if failures - self._failures >= _FAILURES_A_REJOIN:
+        # A station can report that it is connected and pass nothing, so repeated failures make it rejoin.
+        if failures - self._failures >= _REJOIN_AFTER_FAILURES:
             self._failures = failures
             self.leave()
         if self._joining_since is None:
@@ -57,8 +57,7 @@ class Radio:
                 pass  # an ESP32 that never joined has nothing to leave
             self._station.active(False)
 
-    def strength(self) -> "int | None":
-        """In dBm."""
+    def signal_dbm(self) -> "int | None":
         try:
             return int(self._station.status("rssi"))
         except (OSError, ValueError):

@@ -151,9 +151,12 @@ def test_repeated_crashes_lead_to_a_safe_mode_that_other_rules_end(tmp_path, bro
     board, statuses = Board(tmp_path / "board", broker.port, network()), subscribe(broker, NODE + "status")
     bad, good = rules(network()), rules(network(Rule(high=5)))
     poison = f"""
-from motefuse_node.persistence import Keeper
-healthy = Keeper.after_tick
-Keeper.after_tick = lambda self: 1 / 0 if self._node.channels.ruleset.id == {bad.id} else healthy(self)
+from motefuse_node.persistence import Persistence
+healthy = Persistence.after_tick
+def poisoned(self):
+    assert self._node.channels.ruleset.id != {bad.id}
+    healthy(self)
+Persistence.after_tick = poisoned
 """
     with board.running(poison):
         status(statuses, safe_mode=True, reset="hard")

@@ -10,7 +10,8 @@ from motefuse_node.rule import DISTANCE
 LONG_RUN = """
 import gc, micropython
 from motefuse_node.config import Config
-from motefuse_node.loop import run
+from motefuse_node.loop import Loop
+from motefuse_node.mqtt_transport import MqttTransport
 from motefuse_node.node import Node
 
 WRAP = 1 << 30
@@ -28,11 +29,12 @@ class World:
 
 world = World()
 sensors = dict((str(n), lambda n=n: (world.ticks * (n + 1) // 50 % 9) * 1.5) for n in range(8))
-node = Node(Config("n"), world, sensors)
+transport = MqttTransport(Config("n"), world)
+node = Node(transport, sensors, 0)
 gc.collect()
 world.on_message(b"motefuse/main/node/n/rules", open("rules.json", "rb").read(), True)
 
-def tend(ticked, left_ms):
+def after_step(ticked, left_ms):
     world.ticks += ticked
     if world.ticks % (TICKS // 4) == 0:
         gc.collect()
@@ -41,7 +43,7 @@ def tend(ticked, left_ms):
             raise SystemExit
 
 try:
-    run(node, world, world, tend)
+    Loop(node, world, after_step).run(transport)
 except SystemExit:
     pass
 

@@ -9,7 +9,7 @@ import pytest
 
 from motefuse_node import mqtt
 from motefuse_node.config import Config
-from motefuse_node.loop import run
+from motefuse_node.loop import Loop
 from subscriber import wait_until
 
 WRAP = 1 << 30
@@ -39,11 +39,8 @@ def tick_times(period_ms, ticks, clock, serve, reading_ms=0):
             raise SystemExit
 
     with pytest.raises(SystemExit):
-        run(
-            SimpleNamespace(period_ms=period_ms, tick=tick, send=lambda: None),
-            SimpleNamespace(serve=serve),
-            clock,
-        )
+        node = SimpleNamespace(period_ms=period_ms, tick=tick, send=lambda: None)
+        Loop(node, clock).run(SimpleNamespace(serve=serve))
     return times
 
 

@@ -6,11 +6,8 @@ import pytest
 from motefuse.rules import Rule, node_rules
 from motefuse.site.schema import Channel, Site
 from motefuse_node import frame
-from motefuse_node.config import Config
 from motefuse_node.node import Node
 from motefuse_node.rule import BIT, DISTANCE, KNOWN
-
-RULES = b"motefuse/main/node/n/rules"
 
 
 def rules_payload(high=100, resolution=1.0):
@@ -20,23 +17,26 @@ def rules_payload(high=100, resolution=1.0):
 
 
 class Bench:
-    """A warmed-up node, with this standing in for its MQTT client."""
+    """A warmed-up node, with this standing in for its transport."""
 
     def __init__(self):
         self.sensors = {"a": lambda: 1000, "b": lambda: 0}
         self.up = self.idle = self.connected = True
         self.sent, self.logged = [], []
-        self.node = Node(Config("n"), self, self.sensors, self.logged.append)
-        self.on_message(RULES, rules_payload(), False)
+        self.node = Node(self, self.sensors, boot=0, log=self.logged.append)
+        self.node.on_rules(rules_payload(), False)
         self.reports(10)
 
-    def publish(self, topic, payload, retain=False):
-        if self.up and topic == b"motefuse/main/node/n/report":
-            self.sent.append(payload)
+    def attach(self, receiver):
+        pass
+
+    def send_report(self, report):
+        if self.up:
+            self.sent.append(report)
         return self.up
 
-    def subscribe(self, topic):
-        pass
+    def send_status(self, status):
+        return self.up
 
     def reports(self, ticks):
         """The words of each report in that many ticks."""
@@ -57,7 +57,7 @@ def test_a_quiet_node_sends_only_heartbeats_which_are_numbered(bench):
 
 
 @pytest.mark.parametrize(
-    "prompt", [lambda b: b.on_message(RULES, rules_payload(), False), lambda b: b.on_connect()]
+    "prompt", [lambda b: b.node.on_rules(rules_payload(), False), lambda b: b.node.on_connect()]
 )
 def test_the_same_rules_or_a_new_connection_bring_one_report_and_change_nothing(bench, prompt):
     bench.sensors["a"] = lambda: 2000
@@ -70,13 +70,13 @@ def test_the_same_rules_or_a_new_connection_bring_one_report_and_change_nothing(
 def test_new_rules_keep_the_baseline(bench):
     bench.sensors["a"] = lambda: 1050
     assert bench.reports(1) == []
-    bench.on_message(RULES, payload := rules_payload(high=20), False)
+    bench.node.on_rules(payload := rules_payload(high=20), False)
     assert bench.reports(1) == [[KNOWN | BIT, KNOWN]]
     assert frame.decode_header(bench.sent[0])[0] == json.loads(payload)["id"]
 
 
 def test_a_new_resolution_starts_a_new_baseline(bench):
-    bench.on_message(RULES, rules_payload(resolution=0.1), False)
+    bench.node.on_rules(rules_payload(resolution=0.1), False)
     assert bench.reports(10) == [[0, KNOWN], [KNOWN, KNOWN]]
 
 
@@ -114,6 +114,6 @@ def spoiled(**changes):
 )
 def test_bad_rules_are_refused_and_the_old_ones_stay(bench, payload):
     before = bench.node.channels
-    bench.on_message(RULES, payload, False)
+    bench.node.on_rules(payload, False)
     assert bench.node.channels is before
     assert "refused" in bench.logged[0]

@@ -19,10 +19,10 @@ def add(recorder, readings):
 
 def test_a_request_gets_the_latest_ring_and_then_only_what_is_new():
     recorder = Recorder(["a", "b"], 5, 0)
-    recorder.hear(b"off")
+    recorder.set_signal(b"off")
     add(recorder, range(12))
     assert not recorder.due
-    recorder.hear(b"off 1")
+    recorder.set_signal(b"off 1")
     add(recorder, [12])
     assert recorder.due and rows(recorder) == [8, 9, 10, 11, 12]
     add(recorder, [13, 14])

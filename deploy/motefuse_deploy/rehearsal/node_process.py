@@ -4,10 +4,12 @@ Nodes tick as fast as they can, but their reports are held back until the head i
 For each tick with reports this process writes `tick, reports` to its output, and it sends them when a
 byte arrives on its input. It first writes `0, 0`, when its nodes have their rules, and last `ticks, 0`.
 
-Running ahead, the nodes cannot hear the head's calls for uploads in time. Each row of counts ends with that.
+The nodes run ahead of the head, so its record signal would reach them too late. Instead, the last number in
+each row of counts says whether the head wants uploads in that tick.
 """
 
 import json
+import os
 import socket
 import struct
 import sys
@@ -16,6 +18,7 @@ from array import array
 
 from motefuse_node.config import REPORT, RULES, WANTED, Config
 from motefuse_node.mqtt import Client
+from motefuse_node.mqtt_transport import MqttTransport
 from motefuse_node.node import Node
 from motefuse_node.rule import FAILED
 
@@ -24,13 +27,15 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-NOTICE = "<Bii"  # a zero first tells it from a traceback, which MicroPython writes to the same output
+NOTICE = "<Bii"  # it starts with a zero, unlike a traceback, which MicroPython writes to the same output
 _AHEAD = 2  # ticks with reports: the conductor can then plan the next while the first is being sent
 _PATIENCE_MS = 60_000
 _clock: "Any" = time
 
 
 class _HeldClient(Client):
+    """A client that keeps reports and uploads in `held` until they are released."""
+
     def __init__(
         self, config: Config, broker: "tuple[Any, ...]", held: "list[tuple[_HeldClient, bytes, bytes]]"
     ) -> None:
@@ -53,7 +58,7 @@ class _HeldClient(Client):
 
 
 def _fail(message: str) -> None:
-    """A node logs only what has gone wrong."""
+    """A node logs only errors, so any message ends the rehearsal."""
     raise RuntimeError(message)
 
 
@@ -73,7 +78,7 @@ def _start(
         config = Config(name, plan["cluster"], keepalive_seconds=0, max_packet_bytes=1 << 24)
         client = _HeldClient(config, broker, held)
         sensors = {pair[0]: _sensor(row, first + place, pair[1]) for place, pair in enumerate(channels)}
-        node = Node(config, client, sensors, _fail)
+        node = Node(MqttTransport(config, client), sensors, int.from_bytes(os.urandom(2), "big"), log=_fail)
         started = _clock.ticks_ms()
         while node.channels is None or client.unanswered:
             client.serve(100)
@@ -110,7 +115,7 @@ def _play(plan: "dict[str, Any]") -> None:
             counts.readinto(row)
             for node, places in nodes:
                 if row[-1] != wanted and node.recorder:
-                    node.recorder.hear(WANTED if row[-1] else b"off")
+                    node.recorder.set_signal(WANTED if row[-1] else b"off")
                 for place in places:
                     if row[place] != off:
                         node.tick()

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     Wiring = dict[str, Any]
     Measure = Callable[[], float | dict[str, float]]
 
-_FRESH_MS = 250  # a quantity that has waited longer may be left from the tick before
+_FRESH_MS = 250  # an older measurement may be from the previous tick, so it is not used
 
 
 class _Device:
@@ -46,7 +46,7 @@ class _Device:
 def sensors(
     wirings: "dict[str, Wiring]", feed: "Callable[[], None]" = lambda: None
 ) -> "dict[str, Callable[[], float]]":
-    """A function for each channel. `feed` is the watchdog's, as several slow sensors together outlast it."""
+    """A reader for each channel. Each calls `feed` first, as slow sensors could outlast the watchdog."""
     devices: dict[str, _Device] = {}
     readers = {}
     for name, wiring in wirings.items():

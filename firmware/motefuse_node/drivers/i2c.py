@@ -1,4 +1,4 @@
-"""The I²C bus, and the words with checksums in which Sensirion's sensors answer."""
+"""The I²C bus, and the answers of Sensirion's sensors: 16-bit words, each with a checksum."""
 
 import time
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def open_bus(wiring: "Wiring") -> SoftI2C:
-    """In software, which works on any two pins of any board."""
+    """A software bus, which works on any two pins of any board."""
     return SoftI2C(scl=Pin(wiring["scl"]), sda=Pin(wiring["sda"]), freq=100_000)
 
 

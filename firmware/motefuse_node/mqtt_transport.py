@@ -1,0 +1,78 @@
+"""The transport that carries a node's messages on MQTT topics."""
+
+import json
+
+from motefuse_node.config import ONLINE, REPORT, RULES, STATUS, UPLOAD, record_topic
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from motefuse_node.config import Config
+    from motefuse_node.mqtt import Client
+    from motefuse_node.transport import Receiver
+    from motefuse_node.wifi import Wifi
+
+
+class MqttTransport:
+    """See `transport.Transport`. With no `wifi`, the network is taken to be always on."""
+
+    def __init__(self, config: "Config", client: "Client", wifi: "Wifi | None" = None) -> None:
+        self._config, self._client, self._wifi = config, client, wifi
+        self._report_topic = config.topic(REPORT)
+
+    @property
+    def connected(self) -> bool:
+        return self._client.connected
+
+    @property
+    def idle(self) -> bool:
+        return self._client.idle
+
+    def attach(self, receiver: "Receiver") -> None:
+        self._receiver = receiver
+        self._client.on_connect = self._on_connect
+        self._client.on_message = self._on_message
+
+    def connect(self) -> None:
+        if self._wifi:
+            self._wifi.enabled = True
+
+    def disconnect(self) -> None:
+        self._client.disconnect()
+        if self._wifi:
+            self._wifi.enabled = False
+            self._wifi.leave()
+
+    def serve(self, timeout_ms: int) -> None:
+        self._client.serve(timeout_ms)
+
+    def send_report(self, frame: bytes) -> bool:
+        return self._client.publish(self._report_topic, frame)
+
+    def send_upload(self, upload: bytes) -> bool:
+        return self._client.publish(self._config.topic(UPLOAD), upload)
+
+    def send_status(self, status: "dict[str, Any]") -> bool:
+        # It is retained, and the last will replaces it with OFFLINE.
+        online = {"state": ONLINE.decode()}
+        online.update(status)
+        return self._client.publish(self._config.topic(STATUS), json.dumps(online).encode(), True)
+
+    def send_reading(self, channel: str, reading: "float | None") -> bool:
+        text = "nan" if reading is None else str(reading)
+        return self._client.publish(self._config.raw_topics[channel].encode(), text.encode())
+
+    def signal_dbm(self) -> "int | None":
+        return self._wifi.signal_dbm() if self._wifi else None
+
+    def _on_connect(self) -> None:
+        self._receiver.on_connect()
+        self._client.subscribe(self._config.topic(RULES))
+        self._client.subscribe(record_topic(self._config.cluster).encode())
+
+    def _on_message(self, topic: bytes, payload: bytes, retained: bool) -> None:
+        if topic == self._config.topic(RULES):
+            self._receiver.on_rules(payload, retained)
+        else:
+            self._receiver.on_record_signal(payload)
