@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from motefuse.bundle import Bundle
 from motefuse.codes import CERTAIN
 from motefuse.durations import duration
+from motefuse.features import feature_of
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import Channel
@@ -90,9 +91,7 @@ def _intervals(network: Network, position: int, channel: Channel) -> dict[str, l
 def _rule(rule: Rule, channel: Channel, period: float) -> str:
     if not rule.can_fire:
         return "sends only its checks"
-    feature = "the reading"
-    if rule.from_baseline:
-        feature += f" less its {duration(period * 2**rule.baseline_shift)} baseline"
+    feature = feature_of(rule).describe(rule, period)
     if rule.sends_value:
         return f"sends {feature} when it moves by more than {amount(rule.step, channel)}"
     words = ("at least", "at most", " and ") if rule.inside else ("below", "above", " or ")

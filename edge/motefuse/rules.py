@@ -58,10 +58,6 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     drift_ticks: Ticks = MAX_TICKS  # in this time
 
     @property
-    def from_baseline(self) -> bool:
-        return self.feature == DISTANCE
-
-    @property
     def has_limits(self) -> bool:
         return self.limit_low > -COUNT_LIMIT or self.limit_high < COUNT_LIMIT
 

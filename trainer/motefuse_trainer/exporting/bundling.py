@@ -9,6 +9,7 @@ import numpy as np
 from motefuse.arrays import Ints
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
+from motefuse.features import feature_of
 from motefuse.files.atomic import write_atomically
 from motefuse.network import Network
 from motefuse_node.rule import BIT, FEATURE_LIMIT, FLAG_BITS, KNOWN
@@ -40,7 +41,7 @@ def random_words(network: Network, ticks: int, clusters: int, seed: int = 0) -> 
     """Return test inputs that mostly repeat, as real ones do, with values of every size and some outages."""
     random, shape = np.random.default_rng(seed), (ticks, clusters, len(network.rules))
     if network.rules[0].sends_value:
-        centres = [0 if rule.from_baseline else rule.guard_home for rule in network.rules]
+        centres = [feature_of(rule).usual_value(rule) for rule in network.rules]
         spreads = np.array([3 * rule.step + 3 for rule in network.rules])
         values = np.clip(
             centres + spreads * random.standard_cauchy(shape) ** 3, -FEATURE_LIMIT, FEATURE_LIMIT

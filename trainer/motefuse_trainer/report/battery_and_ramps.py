@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from motefuse.description import amount
 from motefuse.durations import duration
+from motefuse.features import feature_of
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import Channel
@@ -47,12 +48,10 @@ def node_costs(network: Network, node: str, messages_a_day: float) -> NodeCosts:
 def slowest_ramp(rule: Rule, channel: Channel, period_seconds: float) -> str:
     ticks_a_day = _DAY / period_seconds
     ways = []
-    if rule.can_fire and not rule.from_baseline:
+    if rule.can_fire and not feature_of(rule).follows_drift:
         ways.append("The rule sees the level, so it follows a ramp of any speed.")
     elif rule.can_fire:
-        # A baseline lags a ramp by its speed times 2^shift, and falls behind once that passes its clip.
-        lag = rule.step if rule.sends_value else min(abs(rule.low), abs(rule.high))
-        speed = min(lag + 1, rule.baseline_clip) / 2**rule.baseline_shift * ticks_a_day / 24
+        speed = feature_of(rule).slowest_ramp(rule) * ticks_a_day / 24
         ways.append(f"The baseline hides ramps slower than {_roughly(speed, channel)} an hour.")
     if rule.guard_width < FEATURE_LIMIT:
         drift = _roughly(rule.drift_counts / rule.drift_ticks * ticks_a_day, channel)

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from motefuse.codes import CERTAIN, OFF
+from motefuse.features import feature_of
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import MAX_TICKS, Node
@@ -85,7 +86,7 @@ def _alarming_above(network: Network, low: int) -> Network:
 
 def _with_scaled_thresholds(network: Network, reach: float) -> Network:
     def moved(rule: Rule, bound: int) -> int:
-        home = 0 if rule.from_baseline else rule.guard_home
+        home = feature_of(rule).usual_value(rule)
         far = round(home + (bound - home) * reach)
         return bound if abs(bound) > FEATURE_LIMIT else max(-FEATURE_LIMIT, min(FEATURE_LIMIT, far))
 

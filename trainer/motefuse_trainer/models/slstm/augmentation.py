@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from motefuse.arrays import Floats
+from motefuse.features import feature_of
 from motefuse_node.rule import COUNT_LIMIT, FAILED
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import unseen_drift
@@ -21,7 +22,7 @@ _DROPOUT_TICKS = 100
 def augmented(dataset: Dataset, values: ValueFeatures, random: np.random.Generator) -> Dataset:
     valid = dataset.counts > FAILED
     counts, labels = dataset.counts.astype(np.float32), dataset.labels.copy()
-    tracked = [channel for channel, rule in enumerate(values.rules) if rule.from_baseline]
+    tracked = [channel for channel, rule in enumerate(values.rules) if feature_of(rule).follows_drift]
     if dataset.persistent:
         for channel in sorted(set(range(len(counts))) - set(tracked)):
             counts[channel] += unseen_drift(dataset.counts[channel], dataset.normal & valid[channel], random)

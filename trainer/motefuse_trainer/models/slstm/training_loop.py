@@ -46,8 +46,7 @@ def learn(job: Job, earlier: TrainedLstm | None) -> TrainedLstm:
     random = np.random.default_rng([job.options.seed, job.dataset.ticks])
     hidden = job.options.hidden
     same_features = earlier and all(
-        old.from_baseline == new.from_baseline
-        for old, new in zip(earlier.values.rules, values.rules, strict=True)
+        old.feature == new.feature for old, new in zip(earlier.values.rules, values.rules, strict=True)
     )
     train_state = earlier.train_state if earlier and same_features else _initial_state(job, random)
     validation = _ValidationSet(BatchSampler(dataset, values, _STEP_SHARES[3], random), values)
