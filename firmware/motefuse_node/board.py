@@ -1,5 +1,7 @@
 """The entry point on a board: puts the node together from its files, and keeps it alive."""
 
+# ruff: noqa: E402 (`compile_core` must run before the other imports)
+
 import gc
 import json
 import os
@@ -9,7 +11,11 @@ import time
 import machine
 import network
 
-from motefuse_node import VERSION, drivers, flash_files
+from motefuse_node import VERSION, compile_core
+
+compile_core()
+
+from motefuse_node import drivers, flash_files
 from motefuse_node.config import Config
 from motefuse_node.loop import Loop
 from motefuse_node.mqtt import Client

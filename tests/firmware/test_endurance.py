@@ -49,6 +49,7 @@ except SystemExit:
 
 from motefuse_node import frame, rule
 channels, report, dues = node.channels, bytearray(world.size), 0
+tick = channel = counts = 0  # a new global name could need memory
 micropython.heap_lock()
 for tick in range(20000):
     for channel in range(8):

@@ -27,9 +27,6 @@ _MAIN = f"""{SIGNATURE.decode()}
 import os
 
 if {flash_files.HOLD!r} not in os.listdir():
-    import motefuse_node
-
-    motefuse_node.compile_core()
     from motefuse_node.board import main
 
     main()

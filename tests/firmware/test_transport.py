@@ -1,0 +1,56 @@
+"""Whole nodes on a transport other than MQTT, in one process and in virtual time."""
+
+import json
+
+import msgspec
+
+from memory_node import Clock, Files, MemoryNode, run
+from motefuse.rules import Rule, node_rules
+from motefuse.site.schema import Channel, Site
+from motefuse_node import frame
+from motefuse_node.rule import BIT, KNOWN
+
+
+def rules(period_seconds=1):
+    site = Site(
+        period_seconds=period_seconds, heartbeat_ticks=10, channels={"ph": Channel(node="n", resolution=1)}
+    )
+    return msgspec.json.encode(node_rules(site, [Rule(high=10)])["n"])
+
+
+def test_a_node_sends_raw_readings_until_it_gets_rules_and_stores_those():
+    files = Files()
+    one = MemoryNode(files, 7)
+    run([one], 2000)
+    one.link.receiver.on_rules(rules(), replayed=True)
+    run([one], 2000)
+    assert (one.link.readings, one.words()) == ([("ph", 7)] * 2, [KNOWN])
+    assert one.link.statuses == [{"rules": json.loads(rules())["id"], "refused": None}]
+    assert files["rules.json"] == rules()
+
+
+def test_nodes_that_share_a_clock_keep_their_own_periods_and_boot_numbers():
+    clock = Clock()
+    nodes = [MemoryNode(Files({"rules.json": rules(n)}), 7, boot=n, clock=clock) for n in (1, 2, 5)]
+    run(nodes, 100_000)
+    for one, boot in zip(nodes, (1, 2, 5), strict=True):
+        numbers = [frame.decode_header(report)[1:] for report in one.link.reports]
+        assert numbers == [(boot, sequence) for sequence in range(10 // boot)]
+
+
+def test_an_event_that_ends_in_an_outage_is_reported_late_even_across_a_deep_sleep():
+    files = Files({"rules.json": rules()})
+    before = MemoryNode(files, 7, boot=5)
+    run([before], 2000)
+    before.link.connected = False
+    for reading in (20, 7):
+        before.reading = reading
+        run([before], 2000)
+    snapshot = json.loads(json.dumps(before.persistence.snapshot()))
+    after = MemoryNode(files, 7, boot=6, snapshot=snapshot)
+    assert after.node.outbox.save() == {"boot": 5, "sequence": 1, "muted_ticks": 1, "pending": True}
+    after.link.receiver.on_connect()
+    run([after], 1000)
+    assert after.words() == [KNOWN | BIT, KNOWN]
+    assert [report[0] & frame.LATE for report in after.link.reports] == [frame.LATE, 0]
+    assert not after.node.outbox.pending

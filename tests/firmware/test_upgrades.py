@@ -1,0 +1,136 @@
+"""Rules and state can gain a field, and what firmware 0.1.0 stored still opens.
+
+`stored/node-1` has the files and the RTC's memory of a sleeping 0.1.0 node, whose guard had tripped.
+"""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from memory_node import Files, MemoryNode, run
+from motefuse import rules
+from motefuse.bundle import Bundle
+from motefuse.features import FEATURES
+from motefuse_node import frame, rule
+from motefuse_node.rule import BIT, GUARD, KNOWN
+from motefuse_node.ruleset import load_rules
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+@pytest.fixture
+def grown(monkeypatch):
+    """A later release, with two more fields in a rule and in a state."""
+
+    class GrownRule(rules.Rule, frozen=True, kw_only=True):
+        first: int = 0
+        second: int = 0
+
+    monkeypatch.setattr(rules, "Rule", GrownRule)
+    monkeypatch.setattr(rule, "FIRST", rule.RULE_SIZE, raising=False)
+    monkeypatch.setattr(rule, "SECOND", rule.RULE_SIZE + 1, raising=False)
+    for size in ("RULE_SIZE", "STATE_SIZE"):
+        monkeypatch.setattr(rule, size, getattr(rule, size) + 2)
+
+
+@pytest.fixture(params=["today", "grown"])
+def each_release(request):
+    if request.param == "grown":
+        request.getfixturevalue("grown")
+
+
+def stored_files():
+    return Files({path.name: path.read_bytes() for path in (STORED / "node-1").iterdir()})
+
+
+def stored_network(**changes):
+    network = Bundle.load(STORED / "1" / "vote.mfb").network
+    changed = tuple(msgspec.structs.replace(one, **changes) for one in network.rules)
+    return dataclasses.replace(network, rules=changed)
+
+
+def tank_rules(network):
+    return rules.node_rules(network.site, network.rules)["tank"]
+
+
+def test_a_stored_alarm_outlasts_a_power_cut(each_release):
+    one = MemoryNode(stored_files(), 20)
+    run([one], 50)
+    assert one.words() == [KNOWN | BIT | GUARD]
+
+
+def test_a_stored_snapshot_of_a_deep_sleep_carries_on(each_release):
+    files = stored_files()
+    del files["state.json"]
+    one = MemoryNode(files, 20, snapshot=json.loads(files["rtc.json"]))
+    run([one], 100)
+    assert one.link.reports == []
+    one.link.receiver.on_connect()
+    one.link.receiver.on_record_signal(b"on")
+    run([one], 50)
+    assert one.words() == [KNOWN | BIT | GUARD]
+    assert frame.decode_header(one.link.reports[0]) == (1831345, 18215, 3)
+    assert one.link.uploads == [b'["ph"]\n' + b"\x00\x00\xa0\x41" * 4]  # three ticks, and a stored one
+    assert one.persistence.snapshot()["node"]["age_ms"] == 450 + 3 * 50
+
+
+def test_a_state_that_was_saved_while_warming_up_keeps_its_readings(each_release):
+    (row,), state = rules.rule_table([rules.Rule(feature=rule.DISTANCE, sends_value=True)]).tolist(), [0] * 17
+    state[10], state[12:15] = 3, [100, 101, 102]  # as 0.1.0 laid out three warm-up readings
+    state = rule.pad_state(state)
+    for counts in (900, 900, 112):
+        rule.step_channel(row, state, counts)
+    assert state[rule.WORD] >> rule.FLAG_BITS == 112 - 102
+
+
+def test_a_later_releases_state_loses_only_its_extra_fields():
+    assert rule.pad_state(range(rule.STATE_SIZE + 3)) == list(range(rule.STATE_SIZE))
+
+
+@pytest.mark.parametrize("model", ["vote", "logistic", "enn", "slstm"])
+def test_an_old_bundles_rules_are_written_back_the_same(each_release, model):
+    old = Bundle.load(STORED / "1" / f"{model}.mfb")
+    before, after = (one.members["manifest.json"] for one in (old, Bundle.of(old.network)))
+    assert after == before
+
+
+def test_an_old_bundle_gives_its_nodes_the_same_rules_and_id(each_release):
+    stored = (STORED / "1" / "rules.json").read_bytes()
+    assert msgspec.to_builtins(tank_rules(stored_network())) == json.loads(stored)
+    assert len(load_rules(stored)[0].rules[0]) == rule.RULE_SIZE
+
+
+def test_a_new_field_that_is_used_reaches_the_manifest_and_the_node(grown):
+    network = Bundle.of(stored_network(first=7)).network
+    sent = tank_rules(network)
+    assert sent.id != tank_rules(stored_network()).id
+    assert sent.channels[0].rule[rule.FIRST :] == [7]
+    assert list(load_rules(msgspec.json.encode(sent))[0].rules[0][rule.FIRST :]) == [7, 0]
+
+
+def test_a_later_feature_is_never_sent_in_a_rule_that_the_first_firmware_would_take(grown):
+    assert len(tank_rules(stored_network(feature=2)).channels[0].rule) == 22
+
+
+@pytest.mark.parametrize(
+    "fields", [[0] * (rule.RULE_SIZE + 1), [0, rule.FEATURE_COUNT] + [0] * (rule.RULE_SIZE - 2)]
+)
+def test_rules_from_a_later_release_are_refused_with_the_reason(fields):
+    files = stored_files()
+    one, later = MemoryNode(files, 7), json.loads(files["rules.json"])
+    later["channels"][0]["rule"] = fields
+    one.link.receiver.on_rules(json.dumps(later | {"id": 1}).encode(), replayed=False)
+    (status,) = one.link.statuses
+    assert status["rules"] == 1831345 and "need newer firmware" in status["refused"]
+
+
+def test_the_head_and_the_firmware_agree_on_fields_and_features():
+    indexes = [getattr(rule, name.upper()) for name in rules.Rule.__struct_fields__]
+    assert indexes == list(range(rule.RULE_SIZE))
+    assert not rules.rule_table([rules.Rule()])[0, rule.BASE_RULE_SIZE :].any(), "a new field defaults to 0"
+    assert list(FEATURES) == list(range(rule.FEATURE_COUNT))
+    # Only a rule's length can make firmware 0.1.0 refuse a feature that it does not have.
+    assert rule.FEATURE_COUNT == 2 or rule.RULE_SIZE > rule.BASE_RULE_SIZE
