@@ -132,17 +132,25 @@ def test_the_31_bit_check_notices_a_rule_that_overflows(monkeypatch):
         run_small(Rule(), [-COUNT_LIMIT] * 5 + [COUNT_LIMIT])
 
 
-def test_editing_the_rule_leaves_no_stale_compiled_copy(tmp_path):
+def test_editing_the_rule_or_an_inlined_function_leaves_no_stale_compiled_copy(tmp_path):
     for package in (motefuse, motefuse_node):
         ignore = shutil.ignore_patterns("__pycache__")
         shutil.copytree(Path(package.__file__).parent, tmp_path / package.__name__, ignore=ignore)
+    (tmp_path / "shared.py").write_text("""
+from motefuse.jit import inlined
+
+@inlined
+def scaled(counts):
+    return counts * 1
+""")
     (tmp_path / "probe.py").write_text("""
 from motefuse.jit import kernel
 from motefuse_node.rule import to_counts
+from shared import scaled
 
 @kernel
 def counts(reading):
-    return to_counts(reading, 1.0)
+    return scaled(to_counts(reading, 1.0))
 
 print(counts(2.25), "cached" if counts.stats.cache_hits else "compiled")
 """)
@@ -157,3 +165,6 @@ print(counts(2.25), "cached" if counts.stats.cache_hits else "compiled")
     source = tmp_path / "motefuse_node" / "rule.py"
     source.write_text(source.read_text().replace("floor(steps + 0.5)", "floor(steps + 0.9)"))
     assert probe() == "3 compiled\n"
+    source = tmp_path / "shared.py"
+    source.write_text(source.read_text().replace("* 1", "* 10"))
+    assert probe() == "30 compiled\n"
