@@ -33,18 +33,19 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     clear_ticks: Ticks = 1
     confirm_channel: Annotated[int, Meta(ge=-1)] = -1  # a position, or -1 for none
     confirm_above: Counts = 0
-    # What each channel's absence costs. From a sum of ESSENTIAL, or with over half absent, nothing is clear.
+    # How much the model relies on each channel. The decision cannot be `clear` if the missing channels'
+    # reliance adds up to ESSENTIAL, or if over half of the channels are missing.
     reliance: list[Annotated[int, Meta(ge=0, le=ESSENTIAL)]]
 
     def __post_init__(self) -> None:
         if self.low >= self.high:
             raise ValueError("the policy's low probability must be below its high one")
         if self.confirm_channel >= len(self.reliance):
-            raise ValueError("the policy confirms by a channel that there is not")
+            raise ValueError("the policy's confirming channel does not exist")
 
 
 class Decider:
-    """A policy in force for some clusters."""
+    """Applies a policy to several clusters, and keeps each one's alarm state."""
 
     def __init__(self, policy: Policy, clusters: int) -> None:
         self._settings = (
@@ -94,7 +95,8 @@ def _decide(
                 word = held[tick, cluster, channel]
                 flags |= word
                 known += word & KNOWN
-                lost_reliance += reliance[channel] * (1 - (word & KNOWN))
+                if not word & KNOWN:
+                    lost_reliance += reliance[channel]
             # With no inputs a model gives only its prior, which is no evidence.
             chance = probability[tick, cluster] if known else 0
             if flags & TRIPPED:
@@ -105,7 +107,8 @@ def _decide(
                 word = held[tick, cluster, confirm_channel]
                 # A confirming sensor that has failed must not be able to hold an alarm back.
                 confirming = word >> FLAG_BITS > confirm_above if word & KNOWN else confirming
-            state[cluster, _RAISED_FOR] = min(state[cluster, _RAISED_FOR] + 1, confirm_ticks) * confirming
+            raised_for = min(state[cluster, _RAISED_FOR] + 1, confirm_ticks)
+            state[cluster, _RAISED_FOR] = raised_for if confirming else 0
             if flags & TRIPPED or chance > low:
                 state[cluster, _CALM_FOR] = 0
                 if flags & TRIPPED or chance >= high or state[cluster, _RAISED_FOR] >= confirm_ticks:

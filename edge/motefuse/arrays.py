@@ -1,4 +1,4 @@
-"""Names for the array types that cross module borders."""
+"""Names for the array types that modules pass to each other."""
 
 import numpy as np
 from numpy.typing import NDArray

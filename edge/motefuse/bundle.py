@@ -53,14 +53,30 @@ class _Table(Struct, forbid_unknown_fields=True):
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
+    """A trained detector as one `.mfb` file: the site, the nodes' rules, the model and the alarm policy.
+
+    Get one from `motefuse_trainer.train` or from `Bundle.load`, and not from the constructor.
+
+    Attributes:
+        network: The detector itself, with its `site`, `rules`, `model` and `policy`.
+        members: The content of each file in the zip, by name.
+        origin: The logs and options that it was trained with.
+        id: 12 hex digits that identify the detector.
+
+    Example:
+        >>> bundle = Bundle.load("site.mfb")
+        >>> print(bundle.id, list(bundle.network.site.channels))
+        >>> bundle.save("copy.mfb")
+    """
+
     network: Network
     members: dict[str, bytes]  # kept as read, so that the id never depends on the release that reads them
-    # No part of the id, which the same data gives under any file name.
+    # This is not part of the id, so that the same data gives the same id under any file name.
     origin: Origin = field(default_factory=Origin)
 
     @classmethod
     def of(cls, network: Network, check_words: Ints | None = None) -> "Bundle":
-        """What the model makes of `check_words`, `[ticks, clusters, channels]`, is kept for `check`."""
+        """Pack a network. `check_words`, `[ticks, clusters, channels]`, become the vectors for `check`."""
         manifest = _Manifest(FORMAT, *(getattr(network, name) for name in _Manifest.__struct_fields__[1:]))
         manifest.rules = [to_manifest(rule) for rule in network.rules]
         vectors = (
@@ -78,6 +94,7 @@ class Bundle:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Bundle":
+        """Read the bundle at `path`. Raises MotefuseError if it is damaged, or needs a later release."""
         if Path(path).suffix == ".toml":
             raise MotefuseError(f"{path} is not a bundle. `train` makes one; a site file goes with --site.")
         with Path(path).open("rb") as file:
@@ -85,7 +102,7 @@ class Bundle:
 
     @classmethod
     def read(cls, file: BinaryIO, name: str) -> "Bundle":
-        """Members are read into memory by their fixed names, and none is ever written out."""
+        """Read a bundle from an open file, which errors call `name`. Nothing is unpacked to disk."""
         try:
             with zipfile.ZipFile(file) as archive:
                 members = {one: _read_member(archive, one) for one in (_MANIFEST, _TABLES, _GRAPH, _CHECK)}
@@ -105,7 +122,7 @@ class Bundle:
         return Bundle(self.network, self.members, origin)
 
     def check(self) -> None:
-        """This machine must get from the check vectors exactly what the trainer's did."""
+        """Raise MotefuseError unless the model gives exactly the outputs here that it gave in training."""
         vectors = _decode_tables(self.members[_CHECK])
         if vectors and not np.array_equal(_infer(self.network, vectors["words"]), vectors["probabilities"]):
             raise MotefuseError(
@@ -122,9 +139,11 @@ class Bundle:
         return hashlib.sha256(digests).hexdigest()[:12]
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the bundle to `path`. A file that is there is replaced only once the new one is whole."""
         write_atomically(Path(path), self.content())
 
     def content(self) -> bytes:
+        """The bytes of the `.mfb` file."""
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as archive:
             for name, member in (self.members | {_ORIGIN: msgspec.json.encode(self.origin)}).items():
@@ -134,7 +153,7 @@ class Bundle:
 
 
 def is_bundle(path: Path) -> bool:
-    """Whether a file is meant as a bundle, even a damaged one. Spreadsheets are zips too."""
+    """Whether a file is meant as a bundle, even a damaged one. Not every zip is: a spreadsheet is one too."""
     if path.suffix == ".mfb" or not path.is_file():
         return path.suffix == ".mfb"
     with path.open("rb") as file:
@@ -146,7 +165,7 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
     if name not in archive.namelist():
         raise ValueError(f"it has no {name}")
     if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise ValueError(f"its {name} is not deflated")  # only then does zipfile bound what it unpacks
+        raise ValueError(f"its {name} is not deflated")  # zipfile unpacks other methods with no bound
     with archive.open(name) as member:
         content = member.read(MAX_MEMBER_BYTES + 1)
     if len(content) > MAX_MEMBER_BYTES:

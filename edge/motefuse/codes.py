@@ -5,7 +5,7 @@ from motefuse_node.rule import FAILED
 # In place of counts: the channel's source is not running.
 OFF = FAILED - 1
 
-# In place of a word: no report in this tick, and the source is known to be gone.
+# In place of a word. SILENT means no report in this tick, and LOST that the source is known to be gone.
 SILENT = -(1 << 30)
 LOST = SILENT + 1
 

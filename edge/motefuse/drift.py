@@ -1,7 +1,8 @@
 """Noticing that a channel no longer behaves as it did in training.
 
-Time is cut into windows. A channel has drifted if in the last one it was raised, or changed its word, far
-more than in any window of training; or if most of its raw readings were outside their trained range.
+Time is cut into windows. A channel has drifted if, in the last window, its bit was 1 or its word changed far
+more often than in any window of training. It has also drifted if most of its raw readings were outside the
+range that training saw.
 """
 
 from typing import Annotated
@@ -22,9 +23,11 @@ _OUTSIDE_SHARE = 0.75
 
 
 class Habit(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    low: Number  # of readings, in the channel's unit
+    """How one channel behaved in training."""
+
+    low: Number  # the range of its readings, in its unit
     high: Number
-    value_low: Threshold  # of the values that it sends; one outside these counts as raised, as a bit does
+    value_low: Threshold  # the range of the values that it sent; one outside it counts as raised
     value_high: Threshold
     most_raised: Duration  # ticks in a window
     most_changes: Duration
@@ -42,7 +45,7 @@ class Drift:
         self._most = np.array([(one.most_raised, one.most_changes) for one in habits.channels], np.int32)
         self._last = np.zeros((clusters, len(habits.channels)), np.int32)
         self._tallies = np.zeros((*self._last.shape, 2), np.int32)
-        self._levels: dict[tuple[int, int], list[int]] = {}  # readings: how many, below, above
+        self._levels: dict[tuple[int, int], list[int]] = {}  # counts of readings: all, too low, too high
         self._by_words: dict[tuple[int, int], str] = {}
         self._by_level: dict[tuple[int, int], str] = {}
         self._ticks = 0
@@ -53,7 +56,7 @@ class Drift:
             tally[place] += flags if isinstance(flags, bool) else int(flags.sum())
 
     def advance(self, held: Ints) -> set[int]:
-        """By a block of one tick. Returns the clusters whose findings changed."""
+        """Count one tick's held words. Returns the clusters whose findings changed."""
         count_activity(held, self._bounds, self._last, self._tallies)
         self._ticks += 1
         if self._ticks % self._habits.window_ticks:

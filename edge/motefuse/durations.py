@@ -1,4 +1,4 @@
-"""A length of time, for people."""
+"""Formatting a length of time for people to read."""
 
 
 def duration(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""The one exception that stands for a user's mistake."""
+"""The exception for a mistake that the user can fix, and suggestions for its message."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

@@ -9,14 +9,14 @@ from motefuse.site.schema import Site
 
 class UsedLog(Struct, frozen=True):
     path: str | None  # as it was given; None for a dataframe
-    digest: str  # of the file's content then
+    digest: str  # of the file's content when it was read
 
 
 class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     logs: tuple[UsedLog, ...] = ()
     # For logs with dates, in microseconds:
-    fitted: tuple[tuple[int, int], ...] = ()  # the first and last time of each that it was fitted to
-    events_until: int | None = None  # up to when `--events` spoke for them
+    fitted: tuple[tuple[int, int], ...] = ()  # the first and last time of each log that it was fitted to
+    events_until: int | None = None  # the time up to which `--events` labelled the logs
     options: dict[str, Any] = {}  # how the logs were read
     choices: dict[str, Any] = {}  # `train`'s other flags
-    site: Site | None = None  # as the user wrote it, where nothing was trained
+    site: Site | None = None  # the user's own site file, in a bundle that has only hard limits

@@ -80,12 +80,12 @@ def kind_of(entry: Entry) -> str:
 
 
 def pack(cluster: str, entry: Entry) -> tuple[str, str, bytes]:
-    """As a row for `ADD`."""
+    """An entry as the parameters of the statement `ADD`."""
     return cluster, kind_of(entry), zlib.compress(msgspec.msgpack.encode(entry))
 
 
 def unpack(content: bytes) -> Entry:
-    """Raises ValueError if it is damaged."""
+    """The entry in a row's `content`. Raises ValueError if it is damaged."""
     try:
         plain = zlib.decompressobj().decompress(content, _MOST_ENTRY_BYTES)
     except (zlib.error, TypeError) as error:
@@ -104,7 +104,7 @@ def is_recording(path: Path) -> bool:
 
 @contextmanager
 def opened(path: Path) -> Iterator[sqlite3.Connection]:
-    """Makes the file if there is none."""
+    """A connection to the recordings at `path`. The file is created if there is none."""
     if path.exists() and path.stat().st_size and not is_recording(path):
         raise MotefuseError(f"{path} is not a file of recordings. Choose another name.")
     try:

@@ -1,4 +1,4 @@
-"""What a person can say of an alarm, or of a span of time."""
+"""The labels that an operator can give to an alarm, or to a span of time."""
 
 from typing import Literal
 

@@ -41,6 +41,6 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def write_secret(path: Path, content: bytes) -> None:
-    """For its owner alone, from the first byte."""
+    """Write a file that only its owner can read, even while it is being written."""
     with replacing(path, private=True) as file:
         file.write(content)

@@ -12,7 +12,7 @@ MAX_TOML_BYTES = 4 << 20
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A table of such a file."""
+    """A table of a TOML file. Unknown keys are refused."""
 
 
 Kind = TypeVar("Kind", bound=Section)

@@ -28,6 +28,27 @@ Chance = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Channel(Section, frozen=True):
+    """One measured quantity: a `[channels.NAME]` table of a site file. Every parameter is optional.
+
+    Args:
+        node: The node that reads it. By default it has a node of its own.
+        unit: The unit, for display. By default the log's.
+        resolution: The size of one count, in that unit. By default it is worked out from the log.
+        valid_min, valid_max: A reading outside these is a failed read.
+        alarm_below, alarm_above: Hard limits. A reading past one is an alarm, whatever the model says.
+        on_change: Whether its source writes only when the reading changes. By default the log decides.
+        timeout_seconds: How long a logged or bare reading holds when no other follows.
+        flip_to_one, flip_to_zero, loss: The chances that its link turns a 0 into a 1, turns a 1 into a 0,
+            or loses a report.
+        sensor: How its sensor is wired to the node, for `flash`.
+        source: Where another maker's sensor publishes it.
+        cluster: The cluster whose decision is its reading. Give only one of these last three.
+
+    Example:
+        >>> Channel(node="tank", resolution=0.01, valid_min=0, valid_max=14, alarm_below=6.5).has_limits
+        True
+    """
+
     node: str = ""
     unit: str = ""
     resolution: Annotated[float, Meta(ge=1e-30, le=1e30)] = 0.0
@@ -42,7 +63,6 @@ class Channel(Section, frozen=True):
     loss: Chance = 0.0
     sensor: Sensor | None = None
     source: Source | None = None
-    # The cluster whose decision is this channel's reading.
     cluster: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{0,64}\Z")] = ""
 
     def __post_init__(self) -> None:
@@ -71,7 +91,7 @@ class Channel(Section, frozen=True):
 
     @property
     def is_on_change(self) -> bool:
-        """As far as the site says."""
+        """Whether it is written only on change, by its own `on_change` or else by its source's kind."""
         return bool(self.source and self.source.on_change) if self.on_change is None else self.on_change
 
     @property
@@ -113,6 +133,25 @@ class DecisionRule(Section, frozen=True):
 
 
 class Site(Section, frozen=True):
+    """The content of a site file. Every parameter is optional, and `train` works out the rest from the log.
+
+    Args:
+        period_seconds: The time between ticks. By default the log's.
+        heartbeat_ticks: The longest that a node stays silent.
+        grace_ticks: How much longer the head waits before a silent node is unknown.
+        recorder_ticks: The length of each node's flight recorder. 0 turns it off.
+        upload_ticks: The time between a flight recorder's uploads when there is no alarm. By default a day.
+        nodes: The settings of single nodes, by name.
+        channels: Each `Channel`, by the name of its column in the log.
+        classes: Which classes are alarms, and the intervals of readings that they cover, by name.
+        policy: When a probability becomes an alarm. By default the trainer chooses.
+
+    Example:
+        >>> site = Site(period_seconds=60, channels={"pH": Channel(node="tank", alarm_below=6.5)})
+        >>> site.node_channel_names()
+        {'tank': {'pH'}}
+    """
+
     period_seconds: Annotated[float, Meta(ge=0.001, le=31 * 86_400)] = 0.0
     heartbeat_ticks: Ticks = 60
     grace_ticks: Ticks = 5
@@ -136,7 +175,7 @@ class Site(Section, frozen=True):
                 )
 
     def level_channels(self) -> set[str]:
-        """Those whose levels the user has written something about, so that the head must hear levels."""
+        """The channels that an interval or the policy names. Their nodes must send the level itself."""
         confirming = {self.policy.confirm_channel} - {""} if self.policy else set()
         return confirming.union(*(one.intervals for one in self.classes.values()))
 
@@ -155,7 +194,7 @@ class Site(Section, frozen=True):
         return self.nodes.get(node, Node()).heartbeat_ticks or self.heartbeat_ticks
 
     def own_nodes(self) -> list[str]:
-        """Those that may run the firmware."""
+        """The nodes that may run the firmware, as opposed to other makers' sensors."""
         return list(
             dict.fromkeys(channel.node for channel in self.channels.values() if not channel.is_foreign)
         )
@@ -165,12 +204,12 @@ class Site(Section, frozen=True):
         return self.recorder_ticks if own is None else own
 
     def node_upload_ticks(self, node: str) -> int:
-        """Between a flight recorder's uploads in quiet times; 0 if it is off."""
+        """The ticks between a flight recorder's uploads when there is no alarm; 0 if it is off."""
         ring_ticks = self.node_recorder_ticks(node)
         return ring_ticks and (self.upload_ticks or max(ring_ticks, self.ticks(86_400)))
 
     def after_alarm_ticks(self) -> int:
-        """For how long the flight recorders go on uploading; 0 if none is on."""
+        """How long the flight recorders go on uploading after an alarm; 0 if none is on."""
         return (max(map(self.node_recorder_ticks, self.own_nodes()), default=0) + 1) // 2
 
     def report_timeout_ticks(self, channel: Channel) -> int:
@@ -178,7 +217,7 @@ class Site(Section, frozen=True):
         return self.node_heartbeat_ticks(channel.node) + self.grace_ticks
 
     def reading_timeout_ticks(self, channel: Channel) -> int:
-        """How long one reading, in a log or from another maker's sensor, stands for the next ones."""
+        """How long one reading, in a log or from another maker's sensor, holds when no other follows."""
         if channel.timeout_seconds:
             return max(1, self.ticks(channel.timeout_seconds))
         usual = self.report_timeout_ticks(channel)
@@ -196,7 +235,7 @@ class Site(Section, frozen=True):
 
 
 def node_name(channel: str, taken: set[str]) -> str:
-    """For a channel that is given no node."""
+    """A node name for a channel that has none: valid in a topic, and not one of those `taken`."""
     plain = unicodedata.normalize("NFKD", channel).encode("ascii", "ignore").decode()
     stem = channel if TOPIC_NAME.fullmatch(channel) else re.sub(r"[^A-Za-z0-9_-]+", "_", plain).strip("_")
     name, number = stem[:64] or "node", 1
@@ -207,7 +246,7 @@ def node_name(channel: str, taken: set[str]) -> str:
 
 
 def with_nodes(site: Site) -> Site:
-    """Each channel that has no node gets its own."""
+    """The site, with a node of its own for each channel that has none."""
     taken, channels = {channel.node for channel in site.channels.values()}, {}
     for name, channel in site.channels.items():
         taken.add(node := channel.node or node_name(name, taken))

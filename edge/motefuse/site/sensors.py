@@ -13,13 +13,13 @@ Pull = Literal["up", "down", "none"]
 class _Driver(
     Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="driver", tag=str.lower
 ):
-    """Its name in lower case is that of its module in the firmware."""
+    """A subclass's name, in lower case, is the `driver` key and the name of its module in the firmware."""
 
 
 class Adc(_Driver, frozen=True):
     pin: PinNumber
     oversample: Annotated[int, Meta(ge=1, le=1024)] = 16
-    calibration: tuple[tuple[Number, Number], ...] = ()  # volts, and the reading there
+    calibration: tuple[tuple[Number, Number], ...] = ()  # pairs of volts and the reading at those volts
 
     def __post_init__(self) -> None:
         if self.calibration and not len(dict(self.calibration)) == len(self.calibration) > 1:
@@ -74,7 +74,7 @@ class Scd4x(_OnI2c, frozen=True):
 
 
 class File(_Driver, frozen=True):
-    path: str  # from the site file's folder
+    path: str  # relative to the site file's folder
     quantity: str = ""  # a key, if `read()` returns a dict
 
 

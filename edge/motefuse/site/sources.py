@@ -12,12 +12,14 @@ CLUSTER_MARK = "{cluster}"
 
 
 class Route(NamedTuple):
+    """The topics on which the head finds a source's readings, and learns whether it is alive."""
+
     topic: str
     field: str = ""  # in a JSON payload, with dots between levels
-    availability: str = ""
-    gateway: str = ""  # the status of a bridge, which repeats its cache whenever it says `online`
+    availability: str = ""  # the topic on which the device says whether it is online
+    gateway: str = ""  # a bridge's status topic; the bridge repeats old readings whenever it comes online
     siblings: str = ""  # a filter for the publisher's other readings, any of which shows that it is alive
-    publisher: str = ""  # where no filter covers only its readings, a name that its channels share
+    publisher: str = ""  # a name that groups one publisher's channels, where no `siblings` filter can
     whole: bool = False  # each message has every working sensor, so one that is left out has failed
 
     def of(self, cluster: str) -> "Route":
@@ -37,7 +39,7 @@ class _Source(
     Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, tag_field="kind"
 ):
     invert: bool = False
-    timeout_seconds: ClassVar[float] = 0.0  # three of its maker's usual periods
+    timeout_seconds: ClassVar[float] = 0.0  # three times the period at which this kind usually publishes
 
     @property
     def on_change(self) -> bool:
