@@ -12,6 +12,7 @@ from motefuse.codes import ALARM
 from motefuse.head.storage.state_db import Store
 from motefuse.rules import node_rules
 from motefuse.site.schema import load_site
+from motefuse_node.rule import pad_rule
 from motefuse_node.ruleset import load_rules
 from parsers import STORED
 
@@ -46,7 +47,11 @@ def test_a_site_file_and_a_nodes_rules():
         load_rules((FIRST / "rules.json").read_bytes()),
         node_rules(network.site, network.rules)["tank"],
     )
-    assert (stored.id, stored.recorder_ticks, list(stored.rules[0])) == (now.id, 40, now.channels[0].rule)
+    assert (stored.id, stored.recorder_ticks, list(stored.rules[0])) == (
+        now.id,
+        40,
+        pad_rule(now.channels[0].rule),
+    )
 
 
 def test_a_heads_state_and_recordings(tmp_path):
