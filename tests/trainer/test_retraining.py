@@ -17,7 +17,7 @@ from motefuse_trainer.retraining.comparison import compare
 
 
 def write_log(path, day, events=12, bump=0, size=10, reviewed=True):
-    """Of 6,000 minutes. Between the events come bumps that are none."""
+    """A log of 6,000 minutes, with harmless bumps between the events."""
     random, minutes = np.random.default_rng(day), np.arange(6000)
     event = (minutes % 500 // 20 == 10) & (minutes < 500 * events)
     level = 20 + size * event + bump * np.isin(minutes % 500 // 20, [3, 17])

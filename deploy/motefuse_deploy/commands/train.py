@@ -93,7 +93,9 @@ def _print_validation(training: "Training") -> None:
             for one in training.contenders
         ]
         print_rows([("", "model", "variant", "F1", "caught", "false alarms", "messages"), *rows])
-        click.echo(textwrap.fill(training.reason, 100) + "\n" * bool(training.reason))
+        if training.reason:
+            click.echo(textwrap.fill(training.reason, 100))
+        click.echo()
         click.echo("On later blocks, each decided by a network fitted and chosen on earlier time alone:")
         print_rows(score_rows(training.held_out))
     click.echo(training.caution)
@@ -105,9 +107,10 @@ def _save_episodes(episodes: "pl.DataFrame", bundle: Path) -> None:
     if episodes.is_empty():
         click.echo("Nothing in the log stands out.")
         return
-    # An earlier list may hold the user's corrections by now.
+    # Never overwrite a different list, because it may hold the user's corrections.
     paths = (
-        bundle.with_suffix(f".episodes{f'-{number}' * (number > 1)}.csv") for number in itertools.count(1)
+        bundle.with_suffix(f".episodes-{number}.csv" if number > 1 else ".episodes.csv")
+        for number in itertools.count(1)
     )
     path = next(path for path in paths if not path.exists() or path.read_bytes() == csv_bytes(episodes))
     write_csv(episodes, path)

@@ -33,7 +33,7 @@ class ValueFeatures:
 
     def stepped(self, share: float) -> tuple[Rule, ...]:
         """Return the rules with send steps of `share` units, raised above the noise unless `share` is 0."""
-        least = np.minimum(self.noises, self.units * _NOISE_SHARE) * (share > 0)
+        least = np.minimum(self.noises, self.units * _NOISE_SHARE) if share > 0 else 0
         steps = np.clip(self.units * share, least, FEATURE_LIMIT - 1).astype(int).tolist()
         return tuple(replace(rule, step=step) for rule, step in zip(self.rules, steps, strict=True))
 
@@ -61,7 +61,9 @@ def fit_value_features(
             if lead < (_MARGIN if whole.rare_events else -_MARGIN):
                 rule, centre, unit = deviations.rules[channel], 0, deviations.peaks.threshold(1)[channel]
         rules.append(replace(rule, sends_value=True))
-        noises.append(np.quantile(np.abs(np.diff(usual, prepend=usual[0])), 0.99) * whole.persistent)
+        noises.append(
+            np.quantile(np.abs(np.diff(usual, prepend=usual[0])), 0.99) if whole.persistent else 0.0
+        )
         centres.append(centre)
         units.append(max(unit, 0.5))
     return ValueFeatures(rules, np.array(centres, np.int32), np.array(units), np.array(noises))
@@ -85,7 +87,7 @@ def all_words(dataset: Dataset, rules: Sequence[Rule]) -> Ints:
 def value_policy(site: Site, rules: Sequence[Rule]) -> Policy:
     share = -(-ESSENTIAL // max(1, len(rules) // _CHANNELS_A_LOSS))
     relied = [
-        ESSENTIAL if channel.has_limits else share * rule.can_fire
+        ESSENTIAL if channel.has_limits else (share if rule.can_fire else 0)
         for channel, rule in zip(site.channels.values(), rules, strict=True)
     ]
     return Policy(high=CERTAIN // 2, low=CERTAIN // 2 - 1, reliance=relied)

@@ -56,7 +56,9 @@ def candidates(recipe: Recipe, dataset: Dataset) -> Iterator[Candidate]:
     longest_wait = min(
         np.median(np.diff(runs(dataset.event))) / _WAITS_AN_EVENT, dataset.site.heartbeat_ticks
     )
-    timings = [timing for timing in _TIMINGS if max(timing) <= max(1, longest_wait * dataset.persistent)]
+    if not dataset.persistent:
+        longest_wait = 1
+    timings = [timing for timing in _TIMINGS if max(timing) <= max(1, longest_wait)]
     for threshold in (None, *(_THRESHOLDS if recipe.tune_threshold else ())):
         # A model whose probability is always 0 or 1 has no uncertain range to confirm.
         for confirm_ticks, clear_ticks in timings:

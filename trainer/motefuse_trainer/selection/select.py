@@ -38,9 +38,10 @@ def choose(trials: Trials, goal: Goal) -> int:
         _LEAST_GAIN, _CLEAR_ERRORS * _paired_error(tallies, tallies[best])
     )
     fragile = np.array([not trials.candidates[point].recipe.robust for point in points])
-    survival = (f1(trials.without_channel[points].sum(axis=1)) / _SURVIVAL_STEP).round() * (
-        totals[0, EVENTS] < FEW_EVENTS
-    )
+    if totals[0, EVENTS] < FEW_EVENTS:
+        survival = (f1(trials.without_channel[points].sum(axis=1)) / _SURVIVAL_STEP).round()
+    else:
+        survival = np.zeros(len(points))
     return int(points[np.lexsort((totals[:, MESSAGES], -survival, fragile, ~tied))[0]])
 
 

@@ -49,7 +49,7 @@ def fit(job: Job, shift: int, rate: float) -> Fit:
     count = min(thresholds, key=lambda count: np.log(thresholds[count]).mean() + _FADE * math.log(count))
     # Hysteresis makes one bit last longer and no more often, but would bring several together more often.
     rules = [
-        replace(rule, low=-size, high=size, hysteresis=size // 4 * (count == 1), rise_ticks=RISE_TICKS)
+        replace(rule, low=-size, high=size, hysteresis=size // 4 if count == 1 else 0, rise_ticks=RISE_TICKS)
         for rule, size in zip(
             found.rules, np.minimum(thresholds[count], FEATURE_LIMIT).astype(int).tolist(), strict=True
         )
@@ -71,7 +71,7 @@ def _counts(job: Job, allowed: float) -> list[int]:
 def _calibrate(found: Deviations, count: int, allowed: float) -> Floats:
     """Thresholds that every channel passes equally often, and that alarm at most `allowed` times on the log.
 
-    Sensors stray together and for long stretches, so the alarms are counted, not worked out from a binomial.
+    Sensors are correlated with each other and in time, so alarms are counted, not taken from a binomial.
     """
     few = allowed / len(found.rules)
     if count == 1 and allowed < LEAST_COUNTED:

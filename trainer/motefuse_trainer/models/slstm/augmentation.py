@@ -43,7 +43,8 @@ def augmented(dataset: Dataset, values: ValueFeatures, random: np.random.Generat
             channel = random.choice(tracked)
             counts[channel, tick] += random.normal(0, 4) * values.units[channel]
     noisy = np.where(valid, np.rint(counts).clip(-COUNT_LIMIT, COUNT_LIMIT).astype(np.int32), dataset.counts)
-    for start in random.integers(0, dataset.ticks, dataset.ticks // _DROPOUT_EVERY_TICKS * (len(counts) > 1)):
+    dropouts = dataset.ticks // _DROPOUT_EVERY_TICKS if len(counts) > 1 else 0
+    for start in random.integers(0, dataset.ticks, dropouts):
         noisy[random.integers(len(counts)), start : start + random.integers(1, _DROPOUT_TICKS)] = FAILED
     return replace(dataset, counts=noisy, labels=labels)
 

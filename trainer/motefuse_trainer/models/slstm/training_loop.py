@@ -52,6 +52,7 @@ def learn(job: Job, earlier: TrainedLstm | None) -> TrainedLstm:
     validation = _ValidationSet(BatchSampler(dataset, values, _STEP_SHARES[3], random), values)
     state = (np.zeros((BATCH_SIZE, hidden), np.float32),) * 2
     best, least_loss, waited = train_state, validation.loss(train_state), 0
+    first_epoch = _WARM_START_EPOCHS if same_features else 0
     for epoch in range(_MOST_FURTHER_EPOCHS if same_features else _MOST_EPOCHS):
         sampler = BatchSampler(dataset, values, _STEP_SHARES[(3, 2, 4, 1)[epoch % 4]], random)
         for _ in range(_BATCHES_AN_EPOCH):
@@ -61,7 +62,7 @@ def learn(job: Job, earlier: TrainedLstm | None) -> TrainedLstm:
                 state,
                 sampler.batch(),
                 threshold,
-                _LEARNING_RATE * _DECAY ** (epoch + _WARM_START_EPOCHS * bool(same_features)) / hidden**0.5,
+                _LEARNING_RATE * _DECAY ** (epoch + first_epoch) / hidden**0.5,
             )
         loss = validation.loss(train_state)
         job.progress(f"  LSTM epoch {epoch + 1}: held-out loss {loss:.4f}")
