@@ -24,7 +24,7 @@ from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs
 from motefuse_trainer.logs.sampling_period import shortest_period
 from motefuse_trainer.prediction import predict_on_log
-from motefuse_trainer.progress import Say, hush, warn
+from motefuse_trainer.progress import OnMessage, discard, log_warning
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,8 +47,8 @@ def train(
     site: Site | AnyPath | None = None,
     period_seconds: float | None = None,
     options: LogOptions = _PLAIN,
-    say: Say = warn,
-    progress: Say = hush,
+    on_note: OnMessage = log_warning,
+    progress: OnMessage = discard,
     **training_options: Any,
 ) -> "Training":
     """Fit a network to logs, with or without labels, and return it with its held-out score.
@@ -60,7 +60,7 @@ def train(
         site: A `Site`, or the path of a site file. By default, each column gets a node of its own.
         period_seconds: The time between ticks. By default it is the site's, or else the logs'.
         options: How to read the logs.
-        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+        on_note: Called with each note about the logs. By default, notes go to the `motefuse` logger.
         progress: Called with each line of progress. By default, they are discarded.
         **training_options: Any of the following, which are the fields of `TrainingOptions`.
         model: The name of the model to fit. The default, "auto", compares them and chooses.
@@ -90,10 +90,10 @@ def train(
     given, options = _given_site(site, period_seconds), _with(options, label, ignore)
     if not _listed(logs):
         return train_without_logs(given, wanted)
-    read = _read_to_fit(logs, options, given, say)
+    read = _read_to_fit(logs, options, given, on_note)
     if site is None and read[0].site:
         given = _given_site(read[0].site, period_seconds)
-    training = train_on(read, given, wanted, say, progress)
+    training = train_on(read, given, wanted, on_note, progress)
     origin = origin_of(_listed(logs), read, options, training.bundle.origin.choices)
     return replace(training, bundle=training.bundle.with_origin(origin))
 
@@ -103,8 +103,8 @@ def retrain(
     logs: Sources = (),
     *,
     site: Site | AnyPath | None = None,
-    say: Say = warn,
-    progress: Say = hush,
+    on_note: OnMessage = log_warning,
+    progress: OnMessage = discard,
 ) -> "Retraining":
     """Fit a bundle again to its own logs and new ones, and compare the two on held-out data.
 
@@ -115,7 +115,7 @@ def retrain(
             paths.
         logs: The new logs or recordings. Include any dataframe that the bundle was trained on.
         site: A `Site` or a site file to use in place of the bundle's.
-        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+        on_note: Called with each note about the logs. By default, notes go to the `motefuse` logger.
         progress: Called with each line of progress. By default, they are discarded.
 
     Example:
@@ -130,7 +130,7 @@ def retrain(
 
     loaded, folder = _bundle(bundle), Path() if isinstance(bundle, Bundle) else Path(bundle).parent
     given = None if site is None else _given_site(site, loaded.network.site.period_seconds)
-    return retrain_bundle(loaded, folder, _listed(logs), given, say, progress)
+    return retrain_bundle(loaded, folder, _listed(logs), given, on_note, progress)
 
 
 def evaluate(
@@ -140,7 +140,7 @@ def evaluate(
     *,
     report: AnyPath | None = None,
     options: LogOptions = _PLAIN,
-    say: Say = warn,
+    on_note: OnMessage = log_warning,
 ) -> Evaluation:
     """Score a bundle on labelled logs: F1, events caught, delay, false alarms and messages.
 
@@ -150,7 +150,7 @@ def evaluate(
         label: The column that marks events. It is short for the same field of `options`.
         report: The path of an HTML report to write.
         options: How to read the logs.
-        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+        on_note: Called with each note about the logs. By default, notes go to the `motefuse` logger.
 
     Example:
         >>> import motefuse_trainer as motefuse
@@ -160,9 +160,9 @@ def evaluate(
         3
     """
     loaded = _bundle(bundle)
-    read = split_excerpts(_read(logs, _with(options, label), loaded.network.site.channels, say))
+    read = split_excerpts(_read(logs, _with(options, label), loaded.network.site.channels, on_note))
     read = [log for log in read if log.labels] or read
-    _check_period(read, loaded.network.site, say)
+    _check_period(read, loaded.network.site, on_note)
     labelled = [LabelledLog.of(log, loaded.network) for log in read]
     evaluation = evaluate_on_logs(loaded.network, labelled)
     if report is not None:
@@ -178,7 +178,7 @@ def predict(
     *,
     runtime: Literal["native", "onnx"] = "native",
     options: LogOptions = _PLAIN,
-    say: Say = warn,
+    on_note: OnMessage = log_warning,
 ) -> pl.DataFrame:
     """Return a polars dataframe with the bundle's decision at each distinct time in a log.
 
@@ -187,7 +187,7 @@ def predict(
         log: A path or a pandas or polars dataframe, or a list of them to merge into one recording.
         runtime: "native" runs the head's own kernel, and "onnx" runs the bundle's graph.
         options: How to read the logs.
-        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+        on_note: Called with each note about the logs. By default, notes go to the `motefuse` logger.
 
     Example:
         >>> import motefuse_trainer as motefuse
@@ -197,8 +197,8 @@ def predict(
         ['time', 'decision', 'probability', 'messages']
     """
     network = _bundle(bundle).network.on_runtime(runtime)
-    read = read_recording(log, options, network.site.channels, say)
-    _check_period([read], network.site, say)
+    read = read_recording(log, options, network.site.channels, on_note)
+    _check_period([read], network.site, on_note)
     return predict_on_log(network, read)
 
 
@@ -220,7 +220,7 @@ def inspect(
         >>> summary.rows, summary.period_seconds
         (100, 60.0)
     """
-    read = read_recording(log, _with(options, label, ignore), (), hush)
+    read = read_recording(log, _with(options, label, ignore), (), discard)
     return summarise(replace(read, notes=(*read.notes, *leak_notes([read]))))
 
 
@@ -231,7 +231,7 @@ def init(
     ignore: Sequence[str] = (),
     period_seconds: float | None = None,
     options: LogOptions = _PLAIN,
-    say: Say = warn,
+    on_note: OnMessage = log_warning,
 ) -> Site:
     """Return the site that `train` would infer from these logs.
 
@@ -241,7 +241,7 @@ def init(
         ignore: Columns to leave out, in addition to those in `options`.
         period_seconds: The time between ticks. By default it is the site's, or else the logs'.
         options: How to read the logs.
-        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+        on_note: Called with each note about the logs. By default, notes go to the `motefuse` logger.
 
     Example:
         >>> import motefuse_trainer as motefuse
@@ -249,7 +249,7 @@ def init(
         >>> list(motefuse.init(simulate("fire", rows=1000), "event").channels)
         ['temperature', 'smoke', 'CO']
     """
-    read = _read_to_fit(logs, _with(options, label, ignore), Site(), say)
+    read = _read_to_fit(logs, _with(options, label, ignore), Site(), on_note)
     return infer_site(read, _given_site(read[0].site, period_seconds))
 
 
@@ -283,7 +283,7 @@ def bundle_onnx(
     site: Site | AnyPath | None = None,
     alarms: Sequence[str] = (),
     options: LogOptions = _PLAIN,
-    say: Say = warn,
+    on_note: OnMessage = log_warning,
 ) -> Bundle:
     """Make a bundle from an ONNX model of your own. The logs give its channels, classes and checks.
 
@@ -295,7 +295,7 @@ def bundle_onnx(
         site: A `Site`, or the path of a site file. By default, each column gets a node of its own.
         alarms: The classes that raise an alarm. By default, all do except those like 0 or `normal`.
         options: How to read the logs.
-        say: Called with each note about the logs. By default, notes go to the `motefuse` logger.
+        on_note: Called with each note about the logs. By default, notes go to the `motefuse` logger.
 
     Example:
         >>> import onnx.parser
@@ -319,14 +319,14 @@ def bundle_onnx(
     from motefuse_trainer.exporting.custom_onnx import bundle_graph
 
     given = _given_site(site, None)
-    read = _read(logs, _with(options, label), given.channels, say)
+    read = _read(logs, _with(options, label), given.channels, on_note)
     return bundle_graph(
         Path(model), Dataset.of(read, infer_site(read, given), find_classes(read, alarms, given)), steps or {}
     )
 
 
-def read_recording(log: Sources, options: LogOptions, wanted: Collection[str], say: Say) -> Log:
-    first, *others = _read(log, options, wanted, say)
+def read_recording(log: Sources, options: LogOptions, wanted: Collection[str], on_note: OnMessage) -> Log:
+    first, *others = _read(log, options, wanted, on_note)
     if others:
         remedy = "pick a cluster with --from-cluster" if first.site else "add --merge to join them on time"
         raise MotefuseError(f"These logs are separate recordings. Give one, or {remedy}.")
@@ -337,12 +337,12 @@ def _listed(logs: Any) -> Sequence[Any]:
     return logs if isinstance(logs, list | tuple) else [logs]
 
 
-def _read_to_fit(logs: Sources, options: LogOptions, site: Site, say: Say) -> list[Log]:
-    read = _read(logs, options, site.channels, say)
+def _read_to_fit(logs: Sources, options: LogOptions, site: Site, on_note: OnMessage) -> list[Log]:
+    read = _read(logs, options, site.channels, on_note)
     for note in leak_notes(read):
-        say(note)
+        on_note(note)
     if not any(log.labels for log in read):
-        return split_excerpts(drop_label_columns(read, site, say))
+        return split_excerpts(drop_label_columns(read, site, on_note))
     # Beside labelled logs, recordings with no marks are not reviewed.
     unreviewed = (Labels((), np.full(len(log.times), UNLABELLED, np.int32)) for log in read)
     return split_excerpts(
@@ -350,15 +350,15 @@ def _read_to_fit(logs: Sources, options: LogOptions, site: Site, say: Say) -> li
     )
 
 
-def _read(logs: Sources, options: LogOptions, wanted: Collection[str], say: Say) -> list[Log]:
-    return read_logs(_listed(logs), options, wanted, say)
+def _read(logs: Sources, options: LogOptions, wanted: Collection[str], on_note: OnMessage) -> list[Log]:
+    return read_logs(_listed(logs), options, wanted, on_note)
 
 
-def _check_period(logs: Sequence[Log], site: Site, say: Say) -> None:
+def _check_period(logs: Sequence[Log], site: Site, on_note: OnMessage) -> None:
     for log in () if any(one.on_change for one in site.channels.values()) else logs:
         period = shortest_period([log], site.channels)
         if period and not 1 / 3 < period / site.period_seconds < 3:
-            say(
+            on_note(
                 f"{log.name} has a row every {period:g} s, and the bundle ticks every "
                 f"{site.period_seconds:g} s. Readings between ticks are not seen, and long gaps are outages, "
                 "which no score counts."

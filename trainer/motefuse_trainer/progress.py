@@ -1,14 +1,14 @@
-"""Where notes and progress go."""
+"""The callbacks that receive notes about the logs, and lines of progress."""
 
 import logging
 from collections.abc import Callable
 
-Say = Callable[[str], None]
+OnMessage = Callable[[str], None]
 
 
-def warn(note: str) -> None:
+def log_warning(note: str) -> None:
     logging.getLogger("motefuse").warning(note)
 
 
-def hush(note: str) -> None:
+def discard(note: str) -> None:
     pass

@@ -27,7 +27,7 @@ from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.novelty.fit import USUAL_RATE
 from motefuse_trainer.models.novelty.unlabelled import unusual_episodes
 from motefuse_trainer.models.registry import TRAINERS
-from motefuse_trainer.progress import Say
+from motefuse_trainer.progress import OnMessage
 from motefuse_trainer.replay.metrics import Score
 from motefuse_trainer.selection.candidates import apply_policy_and_budget
 from motefuse_trainer.selection.cross_validation import Trials, validate
@@ -44,14 +44,16 @@ def check_options(options: TrainingOptions) -> None:
         raise MotefuseError("The horizon and the seed cannot be negative.")
 
 
-def train_on(logs: Sequence[Log], site: Site, options: TrainingOptions, say: Say, progress: Say) -> Training:
+def train_on(
+    logs: Sequence[Log], site: Site, options: TrainingOptions, on_note: OnMessage, progress: OnMessage
+) -> Training:
     labelled = logs[0].labels is not None
     # The matrices here are too small for BLAS's threads, which would only waste time and change the rounding.
     with threadpool_limits(1, "blas"):
         if labelled:
-            training = _train_with_labels(logs, site, options, say, progress)
+            training = _train_with_labels(logs, site, options, on_note, progress)
         else:
-            training = _train_without_labels(logs, site, options, say)
+            training = _train_without_labels(logs, site, options, on_note)
     origin = Origin(choices=asdict(options) | {"labelled": labelled})
     return replace(training, bundle=training.bundle.with_origin(origin))
 
@@ -73,11 +75,11 @@ def _models_to_try(options: TrainingOptions, site: Site) -> list[str]:
 
 
 def _train_with_labels(
-    logs: Sequence[Log], site: Site, options: TrainingOptions, say: Say, progress: Say
+    logs: Sequence[Log], site: Site, options: TrainingOptions, on_note: OnMessage, progress: OnMessage
 ) -> Training:
     models, goal = _models_to_try(options, site), Goal.of(options)
     classes = find_classes(logs, options.alarms, site)
-    site = site_within_budget(infer_site(logs, site), goal.messages_per_day, say)
+    site = site_within_budget(infer_site(logs, site), goal.messages_per_day, on_note)
     job = Job(Dataset.of(logs, site, classes, options.horizon_ticks), options, progress)
     if not (job.dataset.event.any() and job.dataset.normal.any()):
         raise MotefuseError(
@@ -87,7 +89,7 @@ def _train_with_labels(
             if logs[0].site
             else "The label has one class once rows are excluded and put on ticks. Training needs two."
         )
-    _check_channels(job.dataset, say)
+    _check_channels(job.dataset, on_note)
     recipes = [recipe for name in models for recipe in TRAINERS[name].recipes(job)]
     trials = validate(job, sorted(recipes, key=lambda recipe: not recipe.robust))
     position = choose(trials, goal)
@@ -106,10 +108,10 @@ def _train_with_labels(
     )
 
 
-def _check_channels(dataset: Dataset, say: Say) -> None:
+def _check_channels(dataset: Dataset, on_note: OnMessage) -> None:
     require_readings(dataset)
     if held := [name for name, channel in dataset.site.channels.items() if channel.on_change]:
-        say(
+        on_note(
             f"Taking {', '.join(held)} as logged only on change, so silence counts as no change for up to "
             f"{duration(dataset.site.dead_node_seconds())}. To change that, set on_change and "
             "timeout_seconds in a site file."
@@ -132,7 +134,9 @@ def _contenders(trials: Trials, goal: Goal, chosen: int) -> list[Contender]:
     return [first, *best.values()]
 
 
-def _train_without_labels(logs: Sequence[Log], site: Site, options: TrainingOptions, say: Say) -> Training:
+def _train_without_labels(
+    logs: Sequence[Log], site: Site, options: TrainingOptions, on_note: OnMessage
+) -> Training:
     goal, remedy = Goal.of(options), "needs labelled events. Add --label or --events."
     able = {name: trainer.fit_unlabelled for name, trainer in TRAINERS.items() if trainer.fit_unlabelled}
     if goal.miss_cost:
@@ -142,10 +146,10 @@ def _train_without_labels(logs: Sequence[Log], site: Site, options: TrainingOpti
     if options.model not in (AUTO, *able):
         raise MotefuseError(f"The {options.model} model {remedy}")
     fit_unlabelled = able[next(iter(able)) if options.model == AUTO else options.model]
-    site = site_within_budget(infer_site(logs, site), goal.messages_per_day, say)
+    site = site_within_budget(infer_site(logs, site), goal.messages_per_day, on_note)
     job = Job(Dataset.of(logs, site, Classes()), options)
-    _check_channels(job.dataset, say)
-    network = apply_policy_and_budget(fit_unlabelled(job, say), job)
+    _check_channels(job.dataset, on_note)
+    network = apply_policy_and_budget(fit_unlabelled(job, on_note), job)
     network = replace(network, habits=fit_drift_profile(network, job.dataset))
     rate = 7 * (goal.false_alarms_per_day or USUAL_RATE)
     family = f"no labels, {rate:.3g} false alarm(s) a week"

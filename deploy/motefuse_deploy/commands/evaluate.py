@@ -30,5 +30,5 @@ def evaluate(
 
     if report:
         flags.check_output(report, [bundle, *logs, options.events, options.exclude])
-    evaluation = trainer.evaluate(bundle, logs, report=report, options=options, say=say)
+    evaluation = trainer.evaluate(bundle, logs, report=report, options=options, on_note=say)
     (print_json if as_json else print_evaluation)(evaluation)

@@ -31,7 +31,7 @@ def init(
     from motefuse_trainer.dataset.write_site import site_toml
 
     flags.check_output(output, [*logs, options.events, options.exclude])
-    site = trainer.init(logs, period_seconds=period, options=options, say=say)
+    site = trainer.init(logs, period_seconds=period, options=options, on_note=say)
     content = site_toml(site).encode()
     if output.is_file() and output.read_bytes() not in (b"", content) and not force:
         raise click.ClickException(f"{output} exists, and may hold your edits. Add --force to replace it.")

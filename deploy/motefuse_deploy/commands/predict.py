@@ -34,4 +34,4 @@ def predict(
     from motefuse_trainer.logs.writing import write_csv
 
     flags.check_output(output, [bundle, *logs, options.events, options.exclude])
-    write_csv(trainer.predict(bundle, logs, runtime=runtime, options=options, say=say), output)
+    write_csv(trainer.predict(bundle, logs, runtime=runtime, options=options, on_note=say), output)

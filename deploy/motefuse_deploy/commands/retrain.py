@@ -35,7 +35,7 @@ def retrain(
     import motefuse_trainer as trainer
 
     flags.check_output(output, [bundle, *logs, site])
-    retraining = trainer.retrain(bundle, logs, site=site, say=say, progress=say)
+    retraining = trainer.retrain(bundle, logs, site=site, on_note=say, progress=say)
     comparison = retraining.comparison
     if written := retraining.bundle if comparison.verdict == "better" or force else None:
         written.save(output)

@@ -62,7 +62,7 @@ def train(
     for path in (output, report):
         flags.check_output(path, [*logs, site, options.events, options.exclude])
     training = trainer.train(
-        logs, site=site, period_seconds=period, options=options, say=say, progress=say, **training_options
+        logs, site=site, period_seconds=period, options=options, on_note=say, progress=say, **training_options
     )
     training.bundle.save(output)
     click.echo(

@@ -14,14 +14,14 @@ from motefuse.rules import Rule
 from motefuse.site.schema import MAX_TICKS, Site
 from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Dataset
-from motefuse_trainer.progress import Say
+from motefuse_trainer.progress import OnMessage
 from motefuse_trainer.replay.network import replay
 
 _HEARTBEAT_SHARE = 0.6  # of the budget, at most
 _MOST_ROUNDS = 30
 
 
-def site_within_budget(site: Site, per_day: float | None, say: Say) -> Site:
+def site_within_budget(site: Site, per_day: float | None, on_note: OnMessage) -> Site:
     """Lengthen the default heartbeat if it would use most of the budget. One that the user set is kept."""
     if per_day is None:
         return site
@@ -29,7 +29,7 @@ def site_within_budget(site: Site, per_day: float | None, say: Say) -> Site:
     needed = min(MAX_TICKS, math.ceil(ticks_a_day / (per_day * _HEARTBEAT_SHARE)))
     if Site().heartbeat_ticks == site.heartbeat_ticks < needed:
         site = replace(site, heartbeat_ticks=needed)
-        say(
+        on_note(
             f"To fit the budget the heartbeat is {needed} ticks, so a dead node can take "
             f"{duration(site.dead_node_seconds())} to notice."
         )

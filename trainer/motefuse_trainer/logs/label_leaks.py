@@ -10,7 +10,7 @@ from motefuse.arrays import Floats
 from motefuse.site.schema import Site
 from motefuse_trainer.logs.log import Labels, Log
 from motefuse_trainer.logs.table import normalize_name
-from motefuse_trainer.progress import Say
+from motefuse_trainer.progress import OnMessage
 
 # A channel with more distinct values than the number of classes plus this is taken as a real measurement.
 _SPARE_STATES = 4
@@ -34,7 +34,7 @@ def leak_notes(logs: Sequence[Log]) -> list[str]:
     ]
 
 
-def drop_label_columns(logs: Sequence[Log], site: Site, say: Say) -> list[Log]:
+def drop_label_columns(logs: Sequence[Log], site: Site, on_note: OnMessage) -> list[Log]:
     """Drop the channels that are named like labels, such as `event`, unless the site file lists them.
 
     This is for training with no --label, which would otherwise take such a column for a sensor.
@@ -46,7 +46,7 @@ def drop_label_columns(logs: Sequence[Log], site: Site, say: Say) -> list[Log]:
         if normalize_name(name) in _LABEL_NAMES and name not in site.channels
     }
     for name in sorted(labels):
-        say(
+        on_note(
             f"Left out {name!r}, which looks like a label. To learn from it, add --label {shlex.quote(name)}."
         )
     return [

@@ -31,18 +31,18 @@ from motefuse_trainer.logs.row_order import in_time_order
 from motefuse_trainer.logs.table import Table, match_name, normalize_name
 from motefuse_trainer.logs.times.time_column import split_times
 from motefuse_trainer.logs.times.time_parsing import Times
-from motefuse_trainer.progress import Say, hush
+from motefuse_trainer.progress import OnMessage, discard
 
 _MIN_SPARSE_READINGS = 5
 
 
 def read_logs(
-    sources: Sequence[Any], options: LogOptions, wanted: Collection[str] = (), say: Say = hush
+    sources: Sequence[Any], options: LogOptions, wanted: Collection[str] = (), on_note: OnMessage = discard
 ) -> list[Log]:
     """Read files or dataframes, and return one log for each separate recording.
 
     If `wanted` names channels, each log must have them, and its other columns are not read. Notes on what was
-    left out or assumed are passed to `say`.
+    left out or assumed are passed to `on_note`.
     """
     if not sources:
         raise MotefuseError("Give at least one log.")
@@ -74,7 +74,7 @@ def read_logs(
         logs = [leave_out(log, excluded) for log in logs]
     for log in logs:
         for note in log.notes:
-            say(f"{log.name}: {note}")
+            on_note(f"{log.name}: {note}")
     return logs
 
 

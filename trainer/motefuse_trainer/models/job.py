@@ -12,7 +12,7 @@ from motefuse_trainer.models.bits.samples import bit_samples
 from motefuse_trainer.models.novelty.deviations import USUAL_SHIFT, fit_deviations
 from motefuse_trainer.models.value_features import fit_value_features
 from motefuse_trainer.parallel import computed_once
-from motefuse_trainer.progress import Say, hush
+from motefuse_trainer.progress import OnMessage, discard
 
 
 class Job:
@@ -22,7 +22,7 @@ class Job:
     first use, and are then shared by all the recipes.
     """
 
-    def __init__(self, dataset: Dataset, options: TrainingOptions, progress: Say = hush) -> None:
+    def __init__(self, dataset: Dataset, options: TrainingOptions, progress: OnMessage = discard) -> None:
         self.dataset = dataset
         self.options = options
         self.goal = Goal.of(options)

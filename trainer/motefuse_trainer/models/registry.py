@@ -18,7 +18,7 @@ from motefuse_trainer.models.slstm import fit as slstm
 from motefuse_trainer.models.slstm import onnx_graph as slstm_graph
 from motefuse_trainer.models.vote import fit as vote
 from motefuse_trainer.models.vote import onnx_graph as vote_graph
-from motefuse_trainer.progress import Say
+from motefuse_trainer.progress import OnMessage
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class ModelTrainer:
     recipes: Callable[[Job], list[Recipe]]  # the variants that cross-validation compares
     build_graph: Callable[[Graph, Tables], str]  # adds the model's ONNX nodes, and returns their output
     takes_fusion_rule: bool = False
-    fit_unlabelled: Callable[[Job, Say], Network] | None = None
+    fit_unlabelled: Callable[[Job, OnMessage], Network] | None = None
     fit_without_logs: Callable[[Site, Classes], Network] | None = None  # from the site's class intervals
 
 

@@ -19,7 +19,7 @@ from motefuse_trainer.logs.excerpts import split_excerpts
 from motefuse_trainer.logs.log import UNLABELLED, Labels, Log
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import is_recorded, read_logs
-from motefuse_trainer.progress import Say
+from motefuse_trainer.progress import OnMessage
 from motefuse_trainer.provenance import is_file, used_log
 
 
@@ -31,21 +31,23 @@ class FoundLogs:
     new_from: list[int | None]  # in each log, the first time that the running bundle was not fitted to
 
 
-def find_logs(bundle: Bundle, folder: Path, given: Sequence[Any], site: Site, say: Say) -> FoundLogs:
+def find_logs(
+    bundle: Bundle, folder: Path, given: Sequence[Any], site: Site, on_note: OnMessage
+) -> FoundLogs:
     """Find and read the bundle's own logs, and the `given` new ones. `folder` is where the bundle is."""
     origin = bundle.origin
     options = msgspec.convert(origin.options, LogOptions, dec_hook=lambda _, path: _find(path, folder, given))
     old = [_find(used.path, folder, given, used.digest) for used in origin.logs if used.path]
     if len(old) < len(origin.logs):
-        say("The bundle was trained on a dataframe. Give that again, or it is left out.")
+        on_note("The bundle was trained on a dataframe. Give that again, or it is left out.")
     known = {used_log(path).digest for path in old}
     new = [one for one in given if not (digest := used_log(one).digest) or digest not in known]
     plain = replace(options, events=None)
     recorded = [one for one in (*old, *new) if is_recorded(one)]
-    old_logs = _read([one for one in old if not is_recorded(one)], plain, site, say)
-    new_logs = _read_new([one for one in new if not is_recorded(one)], plain, site, say)
+    old_logs = _read([one for one in old if not is_recorded(one)], plain, site, on_note)
+    new_logs = _read_new([one for one in new if not is_recorded(one)], plain, site, on_note)
     own_options = plain if any(map(is_recorded, old)) else LogOptions()
-    recorded_logs = _read(recorded, replace(own_options, label=None, ignore=()), site, say)
+    recorded_logs = _read(recorded, replace(own_options, label=None, ignore=()), site, on_note)
     classes, logs, new_from = bundle.network.classes, [], list[int | None]()
     for log in (*old_logs, *new_logs, *recorded_logs):
         was_used = log in old_logs or bool(log.site and any(map(is_recorded, old)))
@@ -77,17 +79,17 @@ def _find(path: str, folder: Path, given: Sequence[Any], digest: str = "") -> Pa
     return found
 
 
-def _read(sources: Sequence[Any], options: LogOptions, site: Site, say: Say) -> list[Log]:
-    return read_logs(sources, options, site.channels, say) if sources else []
+def _read(sources: Sequence[Any], options: LogOptions, site: Site, on_note: OnMessage) -> list[Log]:
+    return read_logs(sources, options, site.channels, on_note) if sources else []
 
 
-def _read_new(sources: Sequence[Any], options: LogOptions, site: Site, say: Say) -> list[Log]:
+def _read_new(sources: Sequence[Any], options: LogOptions, site: Site, on_note: OnMessage) -> list[Log]:
     options = replace(options, exclude=None, ignore=())
     try:
-        return _read(sources, options, site, say)
+        return _read(sources, options, site, on_note)
     except MotefuseError as error:
-        logs = _read(sources, replace(options, label=None), site, say)
-        say(f"Taking the new logs as not reviewed. {error}")
+        logs = _read(sources, replace(options, label=None), site, on_note)
+        on_note(f"Taking the new logs as not reviewed. {error}")
         return logs
 
 

@@ -16,7 +16,7 @@ from motefuse.site.schema import Site
 from motefuse_trainer.logs.excerpts import slice_log
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.models.registry import TRAINERS
-from motefuse_trainer.progress import Say
+from motefuse_trainer.progress import OnMessage
 from motefuse_trainer.provenance import origin_of
 from motefuse_trainer.retraining.comparison import LEAST_EVENTS, AlarmSpans, Comparison, compare
 from motefuse_trainer.retraining.find_logs import find_logs
@@ -31,13 +31,18 @@ class Retraining:
 
 
 def retrain_bundle(
-    bundle: Bundle, folder: Path, given: Sequence[Any], site: Site | None, say: Say, progress: Say
+    bundle: Bundle,
+    folder: Path,
+    given: Sequence[Any],
+    site: Site | None,
+    on_note: OnMessage,
+    progress: OnMessage,
 ) -> Retraining:
     running = bundle.network
     if running.model not in TRAINERS:
         raise MotefuseError("This bundle was not made by `train`, so it cannot be retrained.")
     site = site or running.site
-    found = find_logs(bundle, folder, given, site, say)
+    found = find_logs(bundle, folder, given, site, on_note)
     if not found.logs:
         raise MotefuseError("The bundle names no log. Give one, such as the file that `fetch` writes.")
     cuts = _cuts(running, found.logs, found.new_from)
@@ -60,12 +65,12 @@ def retrain_bundle(
             options, alarms=tuple(running.classes.names[alarm] for alarm in running.classes.alarms)
         )
     else:
-        say(
+        on_note(
             "Too little is reviewed to learn from the labels, so the new bundle needs none, like the "
             "running one. Mark the time without events with `motefuse label quiet START END`."
         )
         fitted = [_without_events(log, running) for log in fitted]
-    new = train_on(fitted, site, options, say, progress).bundle
+    new = train_on(fitted, site, options, on_note, progress).bundle
     origin = origin_of(found.sources, fitted, found.options, new.origin.choices)
     spans = tuple(dict.fromkeys((*bundle.origin.fitted, *origin.fitted)))
     origin = msgspec.structs.replace(origin, fitted=spans, events_until=bundle.origin.events_until)

@@ -19,7 +19,7 @@ from motefuse_trainer.logs.log import Log
 from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.novelty.deviations import USUAL_SHIFT
 from motefuse_trainer.models.novelty.fit import LEAST_COUNTED, USUAL_RATE, fit
-from motefuse_trainer.progress import Say
+from motefuse_trainer.progress import OnMessage
 from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS
 from motefuse_trainer.replay.network import replay
 from motefuse_trainer.windows import runs, trailing_max
@@ -27,12 +27,12 @@ from motefuse_trainer.windows import runs, trailing_max
 _CLEAR_TICKS = 2
 
 
-def fit_unlabelled(job: Job, say: Say) -> Network:
+def fit_unlabelled(job: Job, on_note: OnMessage) -> Network:
     dataset = job.dataset
     rate = job.goal.false_alarms_per_day or USUAL_RATE
     days = dataset.normal.sum() * dataset.site.period_seconds / 86_400
     if rate * days < LEAST_COUNTED:
-        say(
+        on_note(
             f"The log is too short to support {7 * rate:.2g} false alarms a week: it has "
             f"{duration(days * 86_400)}, and that takes {duration(LEAST_COUNTED / rate * 86_400)}. The "
             "thresholds are extrapolated, so expect more."
