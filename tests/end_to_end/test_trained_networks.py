@@ -15,7 +15,6 @@ def assert_rehearsal_matches(folder, training_log, later, *flags):
     motefuse("train", training_log, *flags, "-o", folder / "site.mfb")
     motefuse("predict", folder / "site.mfb", folder / "later.csv", "-o", folder / "out.csv")
     rows = pl.read_csv(folder / "out.csv")
-    assert {"alarm", "clear"} <= set(rows["decision"])
     result = json.loads(motefuse("rehearse", folder / "site.mfb", folder / "later.csv", "--json"))
     assert (result["mismatches"], result["messages"]) == (0, rows["messages"].sum())
 
@@ -30,6 +29,7 @@ def test_a_generated_log_with_an_outage(tmp_path, model):
     log.head(11_000).write_csv(tmp_path / "earlier.csv")
     later = pl.concat([log.slice(11_000, 500), log.slice(11_800)])
     assert_rehearsal_matches(tmp_path, tmp_path / "earlier.csv", later, "--label", "event", "--model", model)
+    assert {"alarm", "clear"} <= set(pl.read_csv(tmp_path / "out.csv")["decision"])
 
 
 @pytest.mark.parametrize("rows", [12_000, pytest.param(None, marks=pytest.mark.slow)])

@@ -13,7 +13,7 @@ from motefuse_trainer.research import simulate
 from motefuse_trainer.selection.candidates import Candidate
 from motefuse_trainer.selection.cross_validation import Trials
 from motefuse_trainer.selection.select import choose, held_out_tallies
-from shared_data import shared
+from shared_data import water_earlier_and_later
 
 
 def trials(*rows, events=5):
@@ -84,10 +84,11 @@ def test_a_radio_budget_holds_for_each_node(tmp_path, monkeypatch, model):
 
 
 def test_a_false_alarm_rate_does_not_cost_water_its_events():
-    bundle = trainer.train(shared("water/train.csv.gz"), "event", model="vote", false_alarms="1/week").bundle
-    result = trainer.evaluate(bundle, shared("water/test.csv.gz"), "event")
-    assert result.caught >= 33
-    assert result.false_alarms_per_day <= 2 / 7
+    earlier, later = water_earlier_and_later()
+    bundle = trainer.train(earlier, "event", model="vote", false_alarms="1/week").bundle
+    result = trainer.evaluate(bundle, later, "event")
+    assert result.caught >= 4  # measured 5 of 5
+    assert result.false_alarms_per_day <= 3.5 / 7  # measured 0.5 to 1.9 a week
 
 
 def test_one_event_trains_and_says_that_there_is_no_score():

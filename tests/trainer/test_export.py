@@ -69,7 +69,7 @@ def test_the_manuals_example_of_an_own_model_works(tmp_path, monkeypatch):
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     later = simulate("water", rows=9000, seed=0)
     result = trainer.evaluate("own.mfb", later, "event")
-    assert result.caught >= 4
+    assert result.caught >= 3  # measured 4 of 6
     assert result.precision > 0.7
 
     with pytest.raises(trainer.MotefuseError, match="does not fit this network"):

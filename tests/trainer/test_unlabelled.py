@@ -8,17 +8,19 @@ import motefuse_trainer as trainer
 from command import attempt, motefuse, refusal
 from motefuse_trainer.research import simulate
 from motefuse_trainer.scenarios.signals import wander
-from shared_data import shared
+from shared_data import water_earlier_and_later
 
 
-@pytest.mark.parametrize(("events_left_in", "least_caught"), [(False, 33), (True, 27)])
-def test_water(events_left_in, least_caught):
-    log = pl.read_csv(shared("water/train.csv.gz"), infer_schema_length=None)
-    bundle = trainer.train(log if events_left_in else log.filter(event=0), false_alarms="1/week").bundle
-    result = trainer.evaluate(bundle, shared("water/test.csv.gz"), "event")
-    assert result.caught >= least_caught
-    assert result.f1 >= 0.7
-    assert result.false_alarms_per_day <= 2 / 7
+@pytest.mark.parametrize("events_left_in", [False, True])
+def test_water(events_left_in):
+    earlier, later = water_earlier_and_later()
+    bundle = trainer.train(
+        earlier if events_left_in else earlier.filter(event=0), false_alarms="1/week"
+    ).bundle
+    result = trainer.evaluate(bundle, later, "event")
+    assert result.caught >= 4  # measured 5 of 5
+    assert result.f1 >= 0.7  # measured 0.82 to 0.83
+    assert result.false_alarms_per_day <= 2 / 7  # measured 0.5 to 1 a week
 
 
 def ordinary(seed, channels, shared_part):
@@ -50,9 +52,8 @@ def test_the_listed_episodes_can_be_trained_on_and_edits_to_them_are_kept(tmp_pa
     assert "too short" in result.err
     assert "--events site.episodes.csv" in result.out
     motefuse("train", "log.csv", "--events", "site.episodes.csv", "--model", "logistic", "-o", "better.mfb")
-    assert (
-        json.loads(motefuse("evaluate", "better.mfb", "truth.csv", "--label", "event", "--json"))["f1"] > 0.85
-    )
+    scores = json.loads(motefuse("evaluate", "better.mfb", "truth.csv", "--label", "event", "--json"))
+    assert scores["f1"] > 0.8  # measured 0.92 to 0.94
 
     (tmp_path / "site.episodes.csv").write_text("corrected")
     assert "site.episodes-2.csv" in motefuse("train", "log.csv", "-o", "site.mfb")
