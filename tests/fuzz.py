@@ -29,7 +29,17 @@ WATCHED += [
 ]
 WATCHED += [
     f"motefuse.head.{name}"
-    for name in ("inbox", "listeners", "payloads", "desk", "core", "cores", "pausing", "episodes")
+    for name in (
+        "inputs.router",
+        "inputs.source_routes",
+        "inputs.third_party",
+        "inputs.json_payloads",
+        "request_handlers",
+        "detection.detector",
+        "detection.cluster",
+        "control.pause",
+        "decisions.alarm_history",
+    )
 ]
 WATCHED += ["motefuse_deploy.feeding.parse_lines", "tomllib._parser", "zipfile"]
 

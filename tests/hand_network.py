@@ -3,13 +3,6 @@
 import numpy as np
 
 from motefuse.alarm_policy import Policy
-from motefuse.bundle import Bundle
-from motefuse.head.control.rollout import plan
-from motefuse.head.notify.config import Notifications
-from motefuse.head.station import Services, Station
-from motefuse.head.storage.recordings_db import Archive
-from motefuse.head.storage.state_db import Store
-from motefuse.mqtt.address import Address
 from motefuse.network import Network
 from motefuse.rules import Rule, node_rules
 from motefuse.site.schema import Channel, Site
@@ -42,11 +35,3 @@ def report(network, node, *words, boot=0, sequence=0):
     content = bytearray(frame.frame_bytes(table))
     frame.encode(content, rules.id, boot, sequence, table, [[word] for word in words])
     return bytes(content)
-
-
-def hand_station(network, folder=None, clusters=("main",), cap_bytes=1 << 24):
-    """All of a head but its connections."""
-    bundle = network if isinstance(network, Bundle) else Bundle.of(network)
-    store, archive = Store(folder), Archive(folder and folder / "recordings", cap_bytes)
-    services = Services("pi", Address("", 1), store, archive, Notifications(), [], None)
-    return Station(services, {cluster: plan(cluster, bundle, store, {}) for cluster in clusters})

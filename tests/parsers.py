@@ -16,12 +16,11 @@ import msgspec
 import numpy as np
 
 from guide import Guide
-from hand_network import hand_network, hand_station, report
+from hand_network import hand_network, report
 from motefuse.bundle import Bundle
 from motefuse.description import describe
 from motefuse.errors import MotefuseError
-from motefuse.head.detection.detector import Head
-from motefuse.head.request_handlers import Desk
+from motefuse.head.detection.cluster_group import ClusterGroup
 from motefuse.limits_bundle import limits_bundle
 from motefuse.rules import node_rules
 from motefuse.site.schema import load_site
@@ -34,6 +33,7 @@ from motefuse_node.mqtt_transport import MqttTransport
 from motefuse_node.node import Node
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs
+from simulation.head import VirtualHead
 
 STORED = Path(__file__).with_name("stored")
 NETWORK = hand_network()
@@ -76,12 +76,12 @@ def bundle(content):
         loaded = Bundle.read(io.BytesIO(content), "it")
         loaded.check()
         describe(loaded)
-        head = Head(loaded.network, 1)
+        clusters = ClusterGroup({"main": loaded})
         for reading in (0, 1e9, -3, np.nan):
-            for channel in range(len(loaded.network.rules)):
-                head.take_reading(0, channel, reading)
-            head.tick()
-            head.verdict(0)
+            for channel in loaded.network.site.channels:
+                clusters.by_name["main"].take_reading(channel, reading)
+            clusters.tick(True)
+            clusters.by_name["main"].running.verdict()
 
 
 def members(content):
@@ -121,23 +121,20 @@ def node(content):
 
 
 @cache
-def _station():
+def _head():
     channels = NETWORK.site.channels | {
         "flow": msgspec.structs.replace(NETWORK.site.channels["flow"], source=Zigbee2Mqtt("den", "a.b"))
     }
-    station = hand_station(
+    return VirtualHead(
         dataclasses.replace(NETWORK, site=msgspec.structs.replace(NETWORK.site, channels=channels))
     )
-    desk = Desk(station)
-    station.inbox.on_request = lambda *request: msgspec.json.encode(desk.answer(*request))
-    return station
 
 
 def head(content):
     """A message to the head. The first byte picks its topic."""
-    _station().inbox.take(_TOPICS[sum(content[:1]) % len(_TOPICS)], content[1:], False)
-    _station().cores.tick(True)
-    _station().pausing.tick()
+    _head().send(_TOPICS[sum(content[:1]) % len(_TOPICS)], content[1:])
+    _head().tick()
+    _head().broker.log.clear()
 
 
 def _publish(topic, payload):

@@ -1,20 +1,18 @@
 """What a release has stored must open whole in every later one. Never change `stored/1`; add a folder."""
 
-import json
 import shutil
 
 import pytest
 
 import motefuse_trainer as trainer
-from hand_network import hand_station
 from motefuse.bundle import Bundle
-from motefuse.codes import ALARM
-from motefuse.head.storage.state_db import Store
+from motefuse.head.storage.state_db import StateDb
 from motefuse.rules import node_rules
 from motefuse.site.schema import load_site
 from motefuse_node.rule import pad_rule
 from motefuse_node.ruleset import load_rules
 from parsers import STORED
+from simulation.head import VirtualHead
 
 FIRST = STORED / "1"
 
@@ -59,25 +57,24 @@ def test_a_heads_state_and_recordings(tmp_path):
     summary = trainer.inspect(folder / "recordings" / "recordings.db")
     assert (summary.rows, summary.labels, summary.channels["ph"].missing) == (165, {"0": 90, "1": 11}, 6)
 
-    station = hand_station(Bundle.load(FIRST / "vote.mfb"), folder)
-    status, services = station.status(0), station.services
-    assert (status.model, status.previous, status.collecting_until.hour) == (
-        "3eaee3e30aca",
-        "c92afd681ca7",
-        3,
+    head = VirtualHead(Bundle.load(FIRST / "vote.mfb"), folder)
+    status = head.ask("status")
+    assert (status["model"], status["previous"]) == ("3eaee3e30aca", "c92afd681ca7")
+    assert "T03:" in status["collecting_until"]
+    assert head.published("motefuse/main/node/tank/rules")[-1]["fresh"] == {"ph": 1}
+    assert [alarm["review"] for alarm in head.ask("alarms")["alarms"]] == ["real", None]
+    *_, undelivered, present = head.decisions()
+    assert (
+        undelivered["decision"] == present["decision"] == "alarm"
+        and undelivered["seq"] < 1000 < present["seq"]
     )
-    assert station.cores.running[0].head.decisions[0] == ALARM and station.cores.node_rules(0)[
-        "tank"
-    ].fresh == {"ph": 1}
-    assert [alarm.review for alarm in station.episodes.recent(0)] == ["real", None]
-    assert json.loads(station.journal.undelivered()[-1][1])["decision"] == "alarm"
-    assert services.store.notices("hook") and services.store.failures == services.archive.failures == 0
+    assert head.state.notices("hook") and head.state.failures == head.recordings.failures == 0
 
 
 def test_a_later_format_is_refused_and_left_as_it_is(tmp_path):
     folder = shutil.copytree(FIRST / "state", tmp_path / "state")
     for path, opening in (
-        (folder / "state.db", lambda: Store(folder)),
+        (folder / "state.db", lambda: StateDb(folder)),
         (recordings := folder / "recordings" / "recordings.db", lambda: trainer.inspect(recordings)),
     ):
         content = bytearray(path.read_bytes())

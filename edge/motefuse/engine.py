@@ -1,4 +1,4 @@
-"""The head's reasoning: hold, model, policy. It does no I/O and reads no clock.
+"""Deciding from reports: hold each word, run the model, apply the alarm policy. There is no I/O or clock.
 
 Its input is a block of reports, `[ticks, clusters, channels]`: for each, the last word that arrived in
 that tick, SILENT or LOST. A live head passes blocks of one tick; the result does not depend on their size.
@@ -19,7 +19,7 @@ from motefuse.network import Network
 from motefuse_node.rule import KNOWN, TRIPPED
 
 _MOST_REASONS = 3
-_KEPT_REASONS = 256  # sets of words; those of bits come again and again
+_KEPT_REASONS = 256  # cached sets of words; with one-bit channels the same few recur
 
 
 class Outcome(NamedTuple):
@@ -55,11 +55,11 @@ class Engine:
         return Outcome(self._decider.decide(held, probability), probability, class_probabilities, held)
 
     def raise_alarm(self, cluster: int) -> None:
-        """For a hard limit, which does not wait for a tick. Only ticks can end the alarm."""
+        """Alarm between ticks, as a hard limit does. Only later ticks can end the alarm."""
         self._decider.raise_alarm(cluster)
 
     def resume(self, cluster: int, alarm: bool, tripped: Sequence[int]) -> None:
-        """Start a cluster afresh, but for an alarm and each channel's limit and guard flags."""
+        """Reset a cluster, keeping only its alarm and each channel's limit and guard flags."""
         self._words[cluster] = np.bitwise_and(tripped, TRIPPED)
         self._decider.state[cluster] = 0
         for name, start in self._model.new_state(1).items():
@@ -68,7 +68,7 @@ class Engine:
             self._decider.raise_alarm(cluster, latched=True)
 
     def forget(self, cluster: int, channels: Flags) -> None:
-        """Make channels unknown, flags and all."""
+        """Make these channels unknown, and clear their limit and guard flags."""
         self._words[cluster, channels] = 0
         self._decider.unlatch(cluster)
 
@@ -78,11 +78,11 @@ class Engine:
         return bool(Decider(self._network.policy, 1).decide(known, no_chance).item() == UNKNOWN)
 
     def known(self) -> Flags:
-        """`[clusters, channels]`."""
+        """Whether each channel is known, as `[clusters, channels]`."""
         return (self._words & KNOWN).astype(np.bool_)
 
     def fresh(self) -> "Engine":
-        """One cluster of the same network, just started."""
+        """A new engine for one cluster of the same network."""
         return Engine(self._network, 1, self._model)
 
     def words(self, cluster: int) -> Ints:

@@ -7,13 +7,14 @@ import pytest
 
 from boards import Board
 from command import motefuse, refusal
-from hand_network import hand_network, hand_station, report
+from hand_network import hand_network, report
 from motefuse.bundle import Bundle
 from motefuse.codes import ALARM, CLEAR, UNKNOWN
 from motefuse.head.service import run_head
 from motefuse.rules import Rule
 from motefuse_node.frame import EPOCH_SHIFT
 from motefuse_node.rule import BIT, DISTANCE, KNOWN, LIMIT
+from simulation.head import VirtualHead
 from subscriber import wait_until
 
 WATCHFUL = Rule(
@@ -50,7 +51,7 @@ def test_twenty_minutes_of_wild_readings_raise_an_alarm_only_with_no_pause(pause
         play(np.random.default_rng(0).uniform(0, 90, 120))
         play([7] * 60)
 
-    run_head(Bundle.of(network), broker.url, ["main"], clock=clock)
+    run_head(Bundle.of(network), broker.url, ["main"], drive=clock)
     published = {one["decision"] for one in client.drain()}
     if paused:
         assert set(decisions[20:140]) == {UNKNOWN} and decisions[-1] == CLEAR
@@ -83,21 +84,21 @@ def test_a_pause_outlasts_a_kill_and_then_a_node_accepts_its_new_level(tmp_path,
 
 def test_words_from_before_a_fresh_start_are_not_read():
     network = hand_network()
-    station = hand_station(network)
+    head = VirtualHead(network)
 
     def decide(words, epoch):
         frame = bytearray(report(network, "tank", *words))
         frame[0] |= epoch << EPOCH_SHIFT
-        station.inbox.take("motefuse/main/node/tank/report", bytes(frame), False)
-        station.inbox.take("motefuse/main/node/pipe/report", report(network, "pipe", KNOWN), False)
-        return station.cores.tick(True)[0].decisions.item(), station.status(0).missing
+        head.send("motefuse/main/node/tank/report", bytes(frame))
+        head.send("motefuse/main/node/pipe/report", report(network, "pipe", KNOWN))
+        return *head.tick(), head.ask("status")["missing"]
 
     for number in range(1, 12):
-        station.pausing.pause(0, "ph", 60)
-        assert decide((KNOWN | LIMIT, KNOWN), (number - 1) % 8) == (CLEAR, ["ph"])
-        station.pausing.resume(0, "ph")
-        assert decide((KNOWN | BIT, KNOWN), (number - 1) % 8) == (CLEAR, ["ph"])
-        assert decide((KNOWN, KNOWN), number % 8) == (CLEAR, [])
+        head.ask("pause", channel="ph")
+        assert decide((KNOWN | LIMIT, KNOWN), (number - 1) % 8) == ("clear", ["ph"])
+        head.ask("resume", channel="ph")
+        assert decide((KNOWN | BIT, KNOWN), (number - 1) % 8) == ("clear", ["ph"])
+        assert decide((KNOWN, KNOWN), number % 8) == ("clear", [])
 
 
 def test_a_retained_or_malformed_request_does_nothing(broker, head, subscribe):

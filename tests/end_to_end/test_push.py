@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from boards import Board
 from command import attempt, motefuse, refusal
-from hand_network import hand_network, hand_station
+from hand_network import hand_network
 from motefuse.alarm_policy import Policy
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
@@ -25,6 +25,7 @@ from motefuse.rules import NEVER, Rule, node_rules
 from motefuse_deploy.local.mosquitto import free_port, loopback_broker
 from motefuse_deploy.operating import pushing
 from motefuse_deploy.operating.connection import Operator
+from simulation.head import VirtualHead
 from subscriber import Subscriber, wait_until
 
 NODES = {"ph": "tank", "flow": "pipe"}
@@ -228,11 +229,12 @@ def test_an_alarm_that_the_new_bundle_would_end_holds_a_push_up_until_it_is_forc
 
 
 def test_two_bundles_can_be_pushed_at_once():
-    station, contents = (
-        hand_station(version(0), clusters=("east", "west")),
-        [version(n).content() for n in (2, 4)],
-    )
-    assert wait_until(lambda: all([station.rollout.offer(*each) for each in enumerate(contents)]))  # noqa: C419
+    head, bundles = VirtualHead(version(0), clusters=("east", "west")), [version(n) for n in (2, 4)]
+    for cluster, bundle in zip(head.parts.clusters, bundles, strict=True):
+        assert head.parts.rollout.offer(cluster, bundle.content(), False).bundle_id == bundle.id
+    assert [head.ask("status", name)["pushing"]["bundle"] for name in ("east", "west")] == [
+        one.id for one in bundles
+    ]
 
 
 def test_a_bad_bundle_is_refused_and_the_running_one_is_untouched(tmp_path, broker, head, subscribe):

@@ -13,39 +13,31 @@ import pytest
 
 import motefuse_trainer as trainer
 from command import motefuse, refusal
-from hand_network import hand_network, hand_station
-from motefuse.head.storage.recordings_db import Archive
+from hand_network import hand_network
+from motefuse.head.storage.recordings_db import RecordingsDb
 from motefuse.recordings import Batch, Upload
 from motefuse_trainer.logs.excerpts import split_excerpts
 from motefuse_trainer.logs.reading import read_logs
+from simulation.broker import VirtualClock
+from simulation.head import VirtualHead
 
 START = 1_800_000_000
 
 
-@pytest.fixture
-def clock(monkeypatch):
-    now = [START]
-    monkeypatch.setattr("time.time", lambda: now[0])
-    return now
-
-
-def test_readings_marks_and_pauses_come_back_as_a_log(tmp_path, clock):
-    station = hand_station(hand_network({"ph": "tank", "flow": "pipe"}), tmp_path)
+def test_readings_marks_and_pauses_come_back_as_a_log(tmp_path):
+    head = VirtualHead(hand_network({"ph": "tank", "flow": "pipe"}), tmp_path)
     for tick in range(300):
-        clock[0] = START + tick
-        station.inbox.take("motefuse/main/reading/ph", b"20" if 50 <= tick < 60 else b"7", False)
+        head.clock.wall_offset = START + tick - head.clock.now
+        head.send("motefuse/main/reading/ph", b"20" if 50 <= tick < 60 else b"7")
         if tick % 10 == 9 and not 200 <= tick < 250:
-            station.inbox.take(
-                "motefuse/main/node/pipe/upload", b'["flow"]\n' + np.full(10, 3.01, "<f4").tobytes(), False
-            )
+            head.send("motefuse/main/node/pipe/upload", b'["flow"]\n' + np.full(10, 3.01, "<f4").tobytes())
         if tick == 100:
-            station.pausing.pause(0, "ph", 600)
+            head.ask("pause", channel="ph", seconds=600)
         if tick == 119:
-            station.pausing.resume(0, "ph")
-        station.journal.record(station.cores.tick(True)[1])
-        station.scribe.tick()
-    station.episodes.review(0, [1], "real")
-    station.scribe.flush()
+            head.ask("resume", channel="ph")
+        head.daemon.tick()
+    head.ask("label", review="real", alarms=[1])
+    head.close()
     (log,) = read_logs([tmp_path / "recordings" / "recordings.db"], trainer.LogOptions())
     ph = log.series("ph").readings
     assert (log.times == (START + np.arange(300)) * 10**6).all()
@@ -63,27 +55,26 @@ def test_readings_marks_and_pauses_come_back_as_a_log(tmp_path, clock):
 
 @pytest.mark.parametrize("payload", [b"", b"[]\n", b'["ph"]\nabc', b'["flow"]\nabcd', b"[" * 5000, b"\xff"])
 def test_a_bad_upload_is_counted_and_not_recorded(payload, tmp_path):
-    station = hand_station(hand_network(), tmp_path)
-    station.inbox.take("motefuse/main/node/tank/upload", payload, False)
-    station.scribe.flush()
-    assert station.inbox.faults.total() == 1
+    head = VirtualHead(hand_network(), tmp_path)
+    head.send("motefuse/main/node/tank/upload", payload)
+    head.close()
+    assert head.parts.router.faults.total() == 1
     with pytest.raises(trainer.MotefuseError, match="has no readings"):
         trainer.inspect(tmp_path / "recordings" / "recordings.db")
 
 
-def test_the_disk_stays_within_the_cap_and_the_days_budget(tmp_path, monkeypatch):
-    now, random = [0.0], np.random.default_rng(0)
-    monkeypatch.setattr("time.monotonic", lambda: now[0])
+def test_the_disk_stays_within_the_cap_and_the_days_budget(tmp_path):
+    clock, random = VirtualClock(), np.random.default_rng(0)
 
     def add(archive):
-        archive.add([("main", Batch(0, uploads=[Upload(0, 1, ["ph"], random.bytes(20_000))]))])
+        archive.add_batches([("main", Batch(0, uploads=[Upload(0, 1, ["ph"], random.bytes(20_000))]))])
 
-    with closing(Archive(tmp_path, 1 << 20)) as archive:
+    with closing(RecordingsDb(tmp_path, 1 << 20, clock)) as archive:
         for _ in range(20):
             add(archive)
         assert archive.dropped == 20 - (1 << 18) // 20_100
         for _ in range(200):
-            now[0] += 10_000
+            clock.sleep(10_000)
             add(archive)
         assert archive.dropped == 7 and archive.page("main", 0, 0, 10)[0][0] > 150
     assert 900_000 < (tmp_path / "recordings.db").stat().st_size < 1.05 * (1 << 20)
@@ -91,12 +82,12 @@ def test_the_disk_stays_within_the_cap_and_the_days_budget(tmp_path, monkeypatch
 
 def test_a_kill_while_writing_loses_at_most_the_batch_in_hand(tmp_path):
     source = f"""
-import itertools, os, pathlib
-from motefuse.head.storage.recordings_db import Archive
+import itertools, os, pathlib, time
+from motefuse.head.storage.recordings_db import RecordingsDb
 from motefuse.recordings import Batch
-archive = Archive(pathlib.Path({str(tmp_path)!r}), 1 << 34)
+archive = RecordingsDb(pathlib.Path({str(tmp_path)!r}), 1 << 34, time)
 for number in itertools.count(1):
-    archive.add([("main", Batch(0, decisions=[os.urandom(50_000)]))])
+    archive.add_batches([("main", Batch(0, decisions=[os.urandom(50_000)]))])
     print(flush=True)
 """
     written = 0

@@ -93,19 +93,13 @@ def test_nodes_that_round_wrongly_are_caught(edit_firmware):
     ("fault", "mismatches", "first_tick"),
     [
         (
-            "take = Head.take_report; Head.take_report = lambda h, c, n, f: take(h, c, n, f[:8] + b'\\x11')",
+            "take = Cluster.take_report; Cluster.take_report = lambda c, n, f: take(c, n, f[:-1] + b'\\x11')",
             3,
             25,
         ),
+        ("Publisher.publish = lambda p, c, text, *a: b'\"alarm\"' in text or publish(p, c, text, *a)", 3, 25),
         (
-            "say = Daemon._publish; Daemon._publish = lambda d, vs, **k: say(d, [v for v in vs if v.decision "
-            "!= 2], **k)",
-            3,
-            25,
-        ),
-        (
-            "say = Daemon._publish; Daemon._publish = lambda d, vs, **k: say(d, [v._replace(probability=100) "
-            "for v in vs], **k)",
+            "Publisher.publish = lambda p, c, text, *a: publish(p, c, text.replace(b':0.9,', b':0.8,'), *a)",
             1,
             25,
         ),
@@ -113,7 +107,11 @@ def test_nodes_that_round_wrongly_are_caught(edit_firmware):
     ids=["decides wrongly", "publishes no alarm", "publishes a wrong probability"],
 )
 def test_a_wrong_head_is_caught(fault, mismatches, first_tick, tmp_path, monkeypatch):
-    imports = "from motefuse.head.detection.detector import Head; from motefuse.head.daemon import Daemon"
+    imports = (
+        "from motefuse.head.detection.cluster import Cluster\n"
+        "from motefuse.head.decisions.publisher import Publisher\n"
+        "publish = Publisher.publish"
+    )
     (tmp_path / "sitecustomize.py").write_text(f"{imports}\n{fault}")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     result = rehearse(BUNDLE, one_event())

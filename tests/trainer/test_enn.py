@@ -9,11 +9,11 @@ from sklearn.model_selection import train_test_split
 
 import motefuse_trainer as trainer
 from command import motefuse, refusal
-from motefuse.head.decisions.payload import write_decision
-from motefuse.head.detection.detector import Head
+from motefuse.mqtt import topics
 from motefuse_trainer.models.enn.boxes import Boxes, refine
 from motefuse_trainer.research import simulate
 from shared_data import shared
+from simulation.head import VirtualHead
 
 # The ten samples and three matter elements that the paper prints: temperature, smoke and CO, from 0 to 1.
 SAMPLES = np.array(
@@ -100,11 +100,12 @@ def test_words_that_are_not_plainly_normal_need_an_alarm_named(papers_site):
 
 
 def test_the_live_head_publishes_each_class(papers_site):
-    head = Head(papers_site.network, 1)
-    assert json.loads(write_decision(papers_site, "head", head.verdict(0), 1))["class"] is None
-    for channel, reading in enumerate(SAMPLES[2]):
-        head.take_reading(0, channel, reading)
-    decision = json.loads(write_decision(papers_site, "head", head.tick()[1][0], 2))
+    head = VirtualHead(papers_site)
+    assert head.decisions()[-1]["class"] is None
+    for channel, reading in zip(CHANNELS, SAMPLES[2], strict=True):
+        head.send(topics.reading("main", channel), str(reading).encode())
+    head.tick()
+    decision = head.decisions()[-1]
     assert (decision["class"], list(decision["classes"])) == ("H", ["L", "M", "H"])
     assert decision["classes"]["H"] == decision["probability"]
 

@@ -8,12 +8,13 @@ import pytest
 
 import motefuse_trainer as trainer
 from command import attempt, motefuse, refusal
-from hand_network import hand_station, report
+from hand_network import report
 from motefuse.bundle import Bundle
 from motefuse.rules import Rule
 from motefuse_node.rule import BIT, KNOWN
 from motefuse_trainer.logs.reading import read_logs
 from motefuse_trainer.retraining.comparison import compare
+from simulation.head import VirtualHead
 
 
 def write_log(path, day, events=12, bump=0, size=10, reviewed=True):
@@ -89,23 +90,23 @@ def test_a_copy_of_the_old_log_is_not_new_and_a_lost_one_is_named():
 
 @pytest.mark.parametrize(("shift", "drifted"), [(0, {}), (-6, {"b": "reads lower than in training"})])
 def test_the_head_names_a_channel_that_has_drifted(shift, drifted):
-    station, random = hand_station(Bundle.load("first.mfb").network), np.random.default_rng(1)
+    head, random = VirtualHead(Bundle.load("first.mfb").network), np.random.default_rng(1)
     for tick in range(1440):
         level = 20 + 10 * (tick % 500 // 20 == 10)
-        station.cores.take_reading(0, "a", level + random.normal(0, 0.2))
-        station.cores.take_reading(0, "b", level + shift + random.normal(0, 0.2))
-        station.cores.tick(True)
-    assert station.status(0).drift == drifted
+        head.cluster.take_reading("a", level + random.normal(0, 0.2))
+        head.cluster.take_reading("b", level + shift + random.normal(0, 0.2))
+        head.tick()
+    assert head.ask("status")["drift"] == drifted
 
 
 def test_drift_shows_in_bits_alone():
     network = Bundle.load("first.mfb").network
-    station = hand_station(network)
+    head = VirtualHead(network)
     for tick in range(1440):
-        station.cores.take_report(0, "a", report(network, "a", KNOWN | BIT * (tick % 40 == 0)))
-        station.cores.take_report(0, "b", report(network, "b", KNOWN | BIT * (tick > 700)))
-        station.cores.tick(True)
-    assert station.status(0).drift == {
+        head.cluster.take_report("a", report(network, "a", KNOWN | BIT * (tick % 40 == 0)))
+        head.cluster.take_report("b", report(network, "b", KNOWN | BIT * (tick > 700)))
+        head.tick()
+    assert head.ask("status")["drift"] == {
         "a": "changes far more often than in training",
         "b": "is raised far more of the time than in training",
     }

@@ -1,4 +1,4 @@
-"""Publishing readings as they come. None is kept for later, when it would be taken for fresh."""
+"""Publishing readings as they come. None is kept for later, because the head would take it for a new one."""
 
 import logging
 import queue
@@ -45,7 +45,7 @@ def publish(rows: Iterator[Row], address: Address, cluster: str) -> None:
                 break
             for channel, reading in row.items():
                 link.publish(topics.reading(cluster, channel), repr(reading).encode(), retain=False)
-            if not link.up or not connection.wait(lambda: not (link.up and link.is_pressed), ANSWER_SECONDS):
+            if not link.up or not connection.wait(lambda: not (link.up and link.busy), ANSWER_SECONDS):
                 dropped += 1
                 if dropped.bit_count() == 1:
                     _log.warning("The broker is away, so readings are dropped (%d rows so far).", dropped)

@@ -11,7 +11,8 @@ from motefuse.errors import MotefuseError
 from motefuse.head.requests import Answer, Request, verb
 from motefuse.mqtt import topics
 from motefuse.mqtt.address import Address
-from motefuse.mqtt.connection import Link, exchange
+from motefuse.mqtt.connection import SocketBroker
+from motefuse.mqtt.interface import Connected, Disconnected, Forbidden, Message
 
 CONNECT_SECONDS = 3.0
 ANSWER_SECONDS = 10.0
@@ -24,36 +25,46 @@ Result = TypeVar("Result")
 
 
 class Connection:
-    def __init__(self, address: Address, filters: Sequence[str] = ()) -> None:
+    """It stays subscribed to `filters`, and keeps the last message on each topic."""
+
+    def __init__(
+        self, address: Address, filters: Sequence[str] = (), on_forbidden: Callable[[str], None] | None = None
+    ) -> None:
+        """`on_forbidden` is told what the broker refuses. Without it, a refusal is an error."""
         self.latest: dict[str, bytes] = {}  # by topic
         self.heard = 0
-        self.link = Link(
-            address,
-            secrets.token_hex(8),
-            on_up=lambda: self.link.subscribe(filters),
-            on_down=self.latest.clear,
-            on_message=self._take,
-            mqtt5=True,
-            most_bytes=_MOST_BYTES,
-        )
+        self._filters, self._on_forbidden = filters, on_forbidden
+        self._broker = SocketBroker(address, _MOST_BYTES)
+        self.link = self._broker.connect(secrets.token_hex(8))
 
     def __enter__(self) -> Self:
-        deadline = time.monotonic() + CONNECT_SECONDS
         try:
-            while not self.link.up:
-                self.link.require_by(deadline)
-                self.serve(0.05)
+            if not self.wait(lambda: self.link.up, CONNECT_SECONDS):
+                raise MotefuseError(self.link.explain_failure())
         except MotefuseError:
-            self.link.close()
+            self._broker.close()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.link.close()
+        self._broker.close()
 
     def serve(self, seconds: float) -> None:
-        self.link.tend()
-        exchange([self.link], seconds if self.link.up else min(seconds, 0.05))
+        """Send and receive, waiting at most this long."""
+        self.link.maintain()
+        self._broker.exchange(seconds if self.link.up else min(seconds, 0.05))
+        for event in self.link.take_events():
+            match event:
+                case Message():
+                    self._take(*event)
+                case Connected():
+                    self.link.subscribe(self._filters)
+                case Disconnected():
+                    self.latest.clear()
+                case Forbidden() if self._on_forbidden:
+                    self._on_forbidden(f"{event.action} {event.topic}")
+                case Forbidden():
+                    raise MotefuseError(event.explain(str(self._broker)))
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -65,14 +76,14 @@ class Connection:
 
     def settle(self) -> None:
         """Wait for the retained messages. MQTT does not say when they have all come."""
-        self.wait(lambda: self.link.is_subscribed, ANSWER_SECONDS)
+        self.wait(lambda: self.link.subscribed, ANSWER_SECONDS)
         deadline, before = time.monotonic() + _LONGEST_SETTLING_SECONDS, -1
         while before != self.heard and time.monotonic() < deadline:
             before = self.heard
             self.wait(lambda: False, _QUIET_SECONDS)
 
     def decoded(self, topic: str, kind: type[Result]) -> Result | None:
-        """The topic's last message, unless there is none or it is something else."""
+        """The topic's last message as JSON of this kind. None if there is none, or it does not fit."""
         try:
             return msgspec.json.decode(self.latest.get(topic, b""), type=kind)
         except (ValueError, RecursionError):
@@ -93,7 +104,7 @@ class Operator(Connection):
         self._answer: Answer | None = None
 
     def ask(self, cluster: str, request: Request, kind: type[Result]) -> Result:
-        """Raises MotefuseError if the head refuses, or is silent."""
+        """Raises MotefuseError if the head refuses the request or does not answer."""
         self._awaited, self._answer = secrets.token_hex(8), None
         payload = msgspec.json.encode(msgspec.structs.replace(request, id=self._awaited))
         deadline = time.monotonic() + self._patience_seconds

@@ -42,9 +42,8 @@ def examine(address: Address, clusters: Sequence[str], path: Path | None) -> Ite
             yield Finding(True, f"Bundle {bundle.id} gives the same results here as where it was trained.")
         except MotefuseError as error:
             yield Finding(False, str(error))
-    connection = Connection(address, topics.watched(clusters))
     forbidden: list[str] = []
-    connection.link.on_forbidden = forbidden.append
+    connection = Connection(address, topics.watched(clusters), forbidden.append)
     with ExitStack() as stack:
         try:
             stack.enter_context(connection)

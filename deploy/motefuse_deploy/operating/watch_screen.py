@@ -17,7 +17,9 @@ _MOST_DETAILED = 8  # with more clusters than this, healthy nodes are not listed
 def screen(connection: Connection, clusters: Sequence[str]) -> list[str]:
     """Return the screen's lines, alarms first. If `clusters` is empty, show every cluster at the broker."""
     if not connection.link.up:
-        return [f"{_coloured('unknown')}  no connection to the broker: {printable(connection.link.fault)}"]
+        return [
+            f"{_coloured('unknown')}  no connection to the broker: {printable(connection.link.failure.cause)}"
+        ]
     found = {topic.split("/")[1] for topic in connection.latest if topic.endswith(f"/{topics.DECISION}")}
     states = [ClusterState.of(connection, cluster) for cluster in clusters or sorted(found)]
     states.sort(key=lambda state: (state.decision != "alarm", state.decision == "clear"))

@@ -1,4 +1,4 @@
-"""The real daemon, run as a script, with a clock that takes its ticks from a pipe.
+"""The real daemon, run as a script, which takes its ticks from a pipe and not from the clock.
 
 It writes a byte when it is connected. An ORDER says how many reports must have arrived in all, and how
 many ticks to run then. The answer is a RESULT for each tick. The daemon stops when the pipe closes.
@@ -12,7 +12,7 @@ import time
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse.head.clock import Clocked
+from motefuse.head.daemon import Daemon
 from motefuse.head.service import run_head
 
 ORDER = struct.Struct("<qq")
@@ -21,7 +21,7 @@ REPORT_SECONDS = 30
 _TICKS_A_LISTEN = 16  # so that decisions leave as fast as they are made, also while no node reports
 
 
-def pipe_clock(daemon: Clocked) -> None:
+def tick_on_orders(daemon: Daemon) -> None:
     _answer(b"\n")
     while order := _next_order(daemon):
         reports, ticks = ORDER.unpack(order)
@@ -39,7 +39,7 @@ def pipe_clock(daemon: Clocked) -> None:
         _answer(b"".join(results))
 
 
-def _next_order(daemon: Clocked) -> bytes:
+def _next_order(daemon: Daemon) -> bytes:
     """Empty when it is time to stop. An order is too short for a pipe to split."""
     while not daemon.stopping:
         if select.select([sys.stdin], [], [], 0.5)[0]:
@@ -56,6 +56,6 @@ def _answer(content: bytes) -> None:
 if __name__ == "__main__":
     bundle_path, broker_url, cluster = sys.argv[1:]
     try:
-        run_head(Bundle.load(bundle_path), broker_url, [cluster], "rehearsal", pipe_clock)
+        run_head(Bundle.load(bundle_path), broker_url, [cluster], "rehearsal", tick_on_orders)
     except MotefuseError as error:
         sys.exit(str(error))

@@ -1,1 +1,1 @@
-"""The head at work. `core` decides without I/O; `daemon` joins it to a broker and a clock."""
+"""The head. `parts.py` builds its parts, `daemon.py` joins them to a broker, and `service.py` runs it."""

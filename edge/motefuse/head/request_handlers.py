@@ -1,100 +1,106 @@
-"""Carrying out an operator's requests. The broker's access list decides who may make them."""
+"""Carrying out an operator's requests. The broker's access list decides who may make them.
+
+Every request can be made twice with no harm, because an answer may be lost.
+"""
 
 import hashlib
-import time
-from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
 
 import msgspec
 
 from motefuse.errors import MotefuseError, suggest
 from motefuse.head import requests
+from motefuse.head.cluster_status import cluster_status
 from motefuse.head.control.rollout import MOST_PUSHES
-from motefuse.head.requests import Receipt, Request
-from motefuse.head.station import Station
+from motefuse.head.detection.cluster import Cluster
+from motefuse.head.events import Event, Requested
+from motefuse.head.parts import Parts
+from motefuse.head.requests import Answer, Receipt, Request
 from motefuse.recordings import Mark
 
 _KINDS = {requests.verb(kind): kind for kind in Request.__subclasses__()}
 _CLOCK_SLACK_SECONDS = 300
 
+Handled = tuple[object, list[Event]]  # the result, or None to answer with the cluster's status
 
-class _Named(msgspec.Struct):
+
+class _AnyRequest(msgspec.Struct):
     id: str = ""
 
 
-class Desk:
-    def __init__(self, station: Station) -> None:
-        self._station = station
-        self._received: dict[str, bytearray] = {}  # of the latest few pushes, by digest
+class RequestHandler:
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._clock = parts, parts.resources.clock
+        self._received: dict[str, bytearray] = {}  # what has come of the latest few pushes, by digest
 
-    def answer(self, cluster: int, verb: str, payload: bytes) -> requests.Answer:
-        """Every request can be made twice with no harm, as an answer may be lost."""
-        request_id = ""
+    def answer(self, asked: Requested) -> tuple[Answer, list[Event]]:
+        request_id, verb, payload = "", asked.verb[:64], asked.payload or b"{}"
         try:
-            request_id = msgspec.json.decode(payload or b"{}", type=_Named).id[:64]
+            request_id = msgspec.json.decode(payload, type=_AnyRequest).id[:64]
             if verb not in _KINDS:
-                raise MotefuseError(f"There is no request {verb[:64]!r}. {suggest(verb[:64], _KINDS)}")
-            request = msgspec.json.decode(payload or b"{}", type=_KINDS[verb])
-            self._station.cores.shifted.add(cluster)
-            carry_out: Callable[[int, Request], Any] = getattr(self, f"_{verb}")
-            return requests.Answer(
-                request_id, result=carry_out(cluster, request) or self._station.status(cluster)
-            )
+                raise MotefuseError(f"There is no request {verb!r}. {suggest(verb, _KINDS)}")
+            result, events = self._carry_out(asked.cluster, msgspec.json.decode(payload, type=_KINDS[verb]))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            return requests.Answer(request_id, f"The request is not valid: {error!s:.300}.")
+            return Answer(request_id, f"The request is not valid: {error!s:.300}."), []
         except MotefuseError as error:
-            return requests.Answer(request_id, f"{error!s:.2000}")
+            return Answer(request_id, f"{error!s:.2000}"), []
+        return Answer(request_id, result=result or cluster_status(self._parts, asked.cluster)), events
 
-    def _status(self, cluster: int, request: requests.Status) -> None:
-        pass
+    def _carry_out(self, cluster: Cluster, request: Request) -> Handled:
+        parts = self._parts
+        match request:
+            case requests.Pause():
+                return None, parts.pauser.pause(cluster, request.channel, request.seconds)
+            case requests.Resume():
+                return None, parts.pauser.resume(cluster, request.channel)
+            case requests.Collect():
+                return None, self._collect(cluster, request)
+            case requests.Alarms():
+                return {"alarms": parts.alarms.recent(cluster)[-request.last :]}, []
+            case requests.Fetch():
+                return self._fetch(cluster, request), []
+            case requests.Push():
+                return self._push(cluster, request)
+            case requests.Rollback():
+                bundle_id, events = parts.rollout.roll_back(cluster, request.bundle, request.force)
+                return Receipt(bundle=bundle_id), events
+            case requests.Acknowledge():
+                parts.notices.acknowledge(cluster)
+            case requests.Label():
+                self._label(cluster, request)
+        return None, []
 
-    def _pause(self, cluster: int, request: requests.Pause) -> None:
-        self._station.pausing.pause(cluster, request.channel, request.seconds)
-
-    def _resume(self, cluster: int, request: requests.Resume) -> None:
-        self._station.pausing.resume(cluster, request.channel)
-
-    def _acknowledge(self, cluster: int, request: requests.Acknowledge) -> None:
-        self._station.alerts.acknowledge(cluster)
-
-    def _collect(self, cluster: int, request: requests.Collect) -> None:
-        if not self._station.services.archive.cap_bytes:
+    def _collect(self, cluster: Cluster, request: requests.Collect) -> list[Event]:
+        if not self._parts.resources.recordings.cap_bytes:
             raise MotefuseError("This head records nothing. Start it with a --record-mb above 0.")
-        self._station.collector.collect(cluster, request.seconds)
+        return self._parts.collector.collect(cluster, request.seconds)
 
-    def _alarms(self, cluster: int, request: requests.Alarms) -> dict[str, Any]:
-        return {"alarms": self._station.episodes.recent(cluster)[-request.last :]}
-
-    def _label(self, cluster: int, request: requests.Label) -> None:
+    def _label(self, cluster: Cluster, request: requests.Label) -> None:
         if request.start and request.end and not request.alarms:
-            start, end = request.start.timestamp(), request.end.timestamp()
-            if not start < end <= time.time() + _CLOCK_SLACK_SECONDS:
+            start, end, now = request.start.timestamp(), request.end.timestamp(), self._clock.time()
+            if not start < end <= now + _CLOCK_SLACK_SECONDS:
                 raise MotefuseError(
                     "A span must end after it starts, and not in the future. The head's time is "
-                    f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC."
+                    f"{datetime.fromtimestamp(now, UTC):%Y-%m-%d %H:%M} UTC."
                 )
-            self._station.episodes.mark(cluster, Mark(start, min(end, time.time()), request.review))
+            self._parts.alarms.label_spans(cluster, Mark(start, min(end, now), request.review))
         elif request.start or request.end or request.review in ("missed", "quiet"):
             raise MotefuseError(
                 f"To mark time as {request.review}, give its start and its end, and no alarm."
             )
         else:
-            self._station.episodes.review(cluster, request.alarms, request.review)
+            self._parts.alarms.label_alarms(cluster, request.alarms, request.review)
 
-    def _fetch(self, cluster: int, request: requests.Fetch) -> requests.Page:
-        identity = self._station.services.archive.identity
+    def _fetch(self, cluster: Cluster, request: requests.Fetch) -> requests.Page:
+        recordings = self._parts.resources.recordings
         if request.flush:
-            self._station.scribe.flush()
-        parts = self._station.services.archive.page(
-            self._station.clusters[cluster],
-            request.after.get(identity, 0),
-            request.offset,
-            requests.PART_BYTES,
+            self._parts.writer.flush()
+        after = request.after.get(recordings.identity, 0)
+        return requests.Page(
+            recordings.identity, recordings.page(cluster.name, after, request.offset, requests.PART_BYTES)
         )
-        return requests.Page(identity, parts)
 
-    def _push(self, cluster: int, request: requests.Push) -> Receipt:
+    def _push(self, cluster: Cluster, request: requests.Push) -> Handled:
         if request.size > requests.MOST_PUSH_BYTES:
             raise MotefuseError(
                 f"A pushed bundle may be up to {requests.MOST_PUSH_BYTES >> 20} MB. Copy this one to the "
@@ -107,8 +113,6 @@ class Desk:
             raise MotefuseError("The bundle was damaged on its way. Push it again.")
         self._received = dict([*self._received.items(), (request.digest, received)][-MOST_PUSHES:])
         if len(received) < request.size:
-            return Receipt(len(received))
-        return Receipt(request.size, self._station.rollout.offer(cluster, bytes(received), request.force))
-
-    def _rollback(self, cluster: int, request: requests.Rollback) -> Receipt:
-        return Receipt(bundle=self._station.rollout.roll_back(cluster, request.bundle, request.force))
+            return Receipt(len(received)), []
+        bundle_id, events = self._parts.rollout.offer(cluster, bytes(received), request.force)
+        return Receipt(request.size, bundle_id), events

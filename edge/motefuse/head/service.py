@@ -1,4 +1,4 @@
-"""The head as a process: a daemon for each period, on one store, until it is told to stop."""
+"""The head as a process. It opens the state folder, and runs a daemon for each period until stopped."""
 
 import hashlib
 import os
@@ -6,7 +6,6 @@ import re
 import signal
 import socket
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -14,19 +13,20 @@ from pathlib import Path
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse.head.clock import Clock, monotonic_clock
-from motefuse.head.control.rollout import Plan, plan
+from motefuse.head.clock import SYSTEM_CLOCK
+from motefuse.head.control.start_plan import StartPlan, plan_start
 from motefuse.head.daemon import Daemon
+from motefuse.head.integrations import systemd
 from motefuse.head.integrations.home_assistant import HomeAssistant
-from motefuse.head.integrations.prometheus import serving_metrics
-from motefuse.head.integrations.systemd import notify
 from motefuse.head.notify.config import Notifications
-from motefuse.head.notify.webhooks import Courier, keep_pinging
-from motefuse.head.station import Services, Station
-from motefuse.head.storage.recordings_db import Archive
-from motefuse.head.storage.state_db import Store
+from motefuse.head.notify.webhooks import WebhookQueue, keep_pinging
+from motefuse.head.parts import Parts, Resources
+from motefuse.head.storage.recordings_db import RecordingsDb
+from motefuse.head.storage.state_db import StateDb
+from motefuse.head.tick_loop import run_ticks
 from motefuse.mqtt import topics
 from motefuse.mqtt.address import parse_address
+from motefuse.mqtt.connection import SocketBroker
 
 MOST_BUNDLES = 32  # each may need a thread and its own connections, and `select` takes under 1,024 of those
 
@@ -36,7 +36,7 @@ def run_head(
     broker_url: str,
     clusters: Sequence[str],
     name: str | None = None,
-    clock: Clock = monotonic_clock,
+    drive: Callable[[Daemon], None] = run_ticks,
     *,
     own_bundles: Mapping[str, Bundle] | None = None,
     state_dir: Path | None = None,
@@ -49,6 +49,7 @@ def run_head(
     """Run until SIGINT or SIGTERM. The broker must be there at the start; later it is awaited for ever.
 
     `bundle` serves each cluster that has none in `own_bundles`. With no `state_dir`, nothing is kept.
+    `drive` ticks a connected daemon, and returns when it is to stop.
     """
     address = parse_address(broker_url, authority)
     if name is None:
@@ -56,58 +57,62 @@ def run_head(
     topics.check_name("head", name)
     given = _given_bundles(bundle, clusters, own_bundles or {})
     notifications = notifications or Notifications()
-    with closing(Store(state_dir)) as store, ExitStack() as stack:
-        archive = stack.enter_context(
-            closing(Archive(state_dir and state_dir / "recordings", int(record_mb * 2**20)))
+    with ExitStack() as stack:
+        state = stack.enter_context(closing(StateDb(state_dir)))
+        recordings = RecordingsDb(
+            state_dir and state_dir / "recordings", int(record_mb * 2**20), SYSTEM_CLOCK
         )
-        couriers = [stack.enter_context(closing(Courier(hook, store))) for hook in notifications.webhooks]
-        services = Services(name, address, store, archive, notifications, couriers, home_assistant)
-        daemons = [
-            stack.enter_context(closing(Daemon(Station(services, plans))))
-            for plans in _by_period(given, store)
+        stack.callback(recordings.close)
+        checker = ThreadPoolExecutor(1)
+        stack.callback(checker.shutdown, cancel_futures=True)
+        webhooks = [
+            stack.enter_context(closing(WebhookQueue(hook, state))) for hook in notifications.webhooks
         ]
-        stopped = threading.Event()
-        stack.callback(stopped.set)
+        resources = Resources(
+            name, SYSTEM_CLOCK, state, recordings, checker, notifications, webhooks, home_assistant
+        )
+        daemons = [
+            stack.enter_context(closing(Daemon(Parts(resources, plans), SocketBroker(address))))
+            for plans in _by_period(given, state)
+        ]
+        if metrics_port is not None:
+            from motefuse.head.prometheus_metrics import serving_metrics  # slow to import
 
-        def stop() -> None:
-            for daemon in daemons:
-                daemon.stop()
+            stack.enter_context(serving_metrics(metrics_port, daemons))
+        _run_daemons(daemons, drive, notifications)
 
-        def drive(daemon: Daemon) -> None:
-            try:
-                clock(daemon)
-            finally:
-                stop()  # a head that serves only some of its clusters must end, so that it is restarted
 
-        def metrics() -> Counter[str]:
-            samples = Counter(
-                state_failures_total=store.failures + archive.failures,
-                batches_dropped_total=archive.dropped,
-                notices_waiting=sum(len(courier.waiting) for courier in couriers),
-            )
-            for daemon in daemons:
-                samples.update(daemon.metrics())
-            return samples
+def _run_daemons(
+    daemons: Sequence[Daemon], drive: Callable[[Daemon], None], notifications: Notifications
+) -> None:
+    stopped = threading.Event()
 
-        with (
-            _on_stop_signals(stop),
-            serving_metrics(metrics_port, metrics),
-            ThreadPoolExecutor(len(daemons)) as pool,
-        ):
-            for daemon in daemons:
-                daemon.start()
-            notify(b"READY=1")
-            if notifications.ping_url:
-                arguments = (notifications, lambda: all(map(Daemon.is_healthy, daemons)), stopped)
-                threading.Thread(target=keep_pinging, args=arguments, daemon=True).start()
-            others = [pool.submit(drive, daemon) for daemon in daemons[1:]]
-            drive(daemons[0])
-            for other in others:
-                other.result()
+    def stop() -> None:
+        for daemon in daemons:
+            daemon.stop()
+
+    def run(daemon: Daemon) -> None:
+        try:
+            drive(daemon)
+        finally:
+            stop()  # a head that serves only some of its clusters must end, so that it is restarted
+            stopped.set()
+
+    with _on_stop_signals(stop), ThreadPoolExecutor(len(daemons)) as pool:
+        for daemon in daemons:
+            daemon.start()
+        systemd.notify(b"READY=1")
+        if notifications.ping_url:
+            arguments = (notifications, lambda: all(map(Daemon.is_healthy, daemons)), stopped)
+            threading.Thread(target=keep_pinging, args=arguments, daemon=True).start()
+        others = [pool.submit(run, daemon) for daemon in daemons[1:]]
+        run(daemons[0])
+        for other in others:
+            other.result()
 
 
 def default_state_dir(broker_url: str, clusters: Sequence[str]) -> Path:
-    """systemd's if it gives one. Otherwise one in the user's for each broker and set of clusters."""
+    """The folder that systemd gives, or else one in the user's home for this broker and these clusters."""
     if given := os.environ.get("STATE_DIRECTORY"):
         return Path(given.split(":")[0])
     served = " ".join([str(parse_address(broker_url)), *sorted(set(clusters))])
@@ -130,12 +135,12 @@ def _given_bundles(bundle: Bundle, clusters: Sequence[str], own: Mapping[str, Bu
     return given
 
 
-def _by_period(given: Mapping[str, Bundle], store: Store) -> list[dict[str, Plan]]:
-    groups: dict[float, dict[str, Plan]] = {}
+def _by_period(given: Mapping[str, Bundle], state: StateDb) -> list[dict[str, StartPlan]]:
+    groups: dict[float, dict[str, StartPlan]] = {}
     kept: dict[str, Bundle | None] = {}
     for cluster, bundle in given.items():
-        groups.setdefault(bundle.network.site.period_seconds, {})[cluster] = plan(
-            cluster, bundle, store, kept
+        groups.setdefault(bundle.network.site.period_seconds, {})[cluster] = plan_start(
+            cluster, bundle, state, kept
         )
     return list(groups.values())
 

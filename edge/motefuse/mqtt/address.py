@@ -25,22 +25,15 @@ class Address:
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
-    def trust(self) -> ssl.SSLContext | None:
+    def tls_context(self) -> ssl.SSLContext | None:
         try:
             return ssl.create_default_context(cafile=self.authority) if self.tls else None
         except ssl.SSLError as error:
             raise MotefuseError(f"{self.authority} must hold an authority's certificate, as PEM.") from error
 
-    def refusal(self, reason: str) -> str:
-        who = f"the user {self.user!r} or its password" if self.user else "a client with no user and password"
-        return (
-            f"The broker at {self} refused {who} ({reason}). Give the user in the URL, as in "
-            f"mqtt://USER@HOST, and its password in {PASSWORD_VARIABLE}."
-        )
-
 
 def parse_address(url: str, authority: Path | None = None) -> Address:
-    """No message repeats the URL, which might hold a password."""
+    """Parse a broker's URL. No error message repeats the URL, because it might hold a password."""
     try:
         parts = urlsplit(url)
         host, port = (parts.hostname or "").encode("idna").decode(), parts.port

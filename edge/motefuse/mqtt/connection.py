@@ -1,4 +1,4 @@
-"""Connections to the broker that mend themselves, served from the daemon's one thread."""
+"""Connections to a broker over sockets. They reconnect by themselves, and need no thread of their own."""
 
 import hashlib
 import logging
@@ -6,300 +6,235 @@ import select
 import socket
 import ssl
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Any, cast
-
-from paho.mqtt import client as mqtt
-from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.properties import VariableByteIntegers
-from paho.mqtt.reasoncodes import ReasonCode
+from collections.abc import Sequence
+from contextlib import suppress
 
 from motefuse.errors import MotefuseError
+from motefuse.mqtt import failures
 from motefuse.mqtt.address import Address
-from motefuse_node import mqtt_packets
+from motefuse.mqtt.interface import ConnectionEvent, Disconnected, Will
+from motefuse.mqtt.session import RefusedError, Session
 
-MOST_MESSAGE_BYTES = 1 << 16
-KEEPALIVE_SECONDS = 10  # the broker sends a frozen head's wills after 1.5 of these
+MAX_MESSAGE_BYTES = 1 << 16
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 _CONNECT_SECONDS = 3.0
-_READ_BYTES = 16_384  # a whole TLS record; after each read, ticks and other links get a turn
-_FILTERS_A_PACKET = 96
-_MOST_IN_FLIGHT = 20  # what mosquitto takes
-_NOT_AUTHORIZED = b"\x87"  # MQTT 5's reason in an acknowledgement
-_NO_PROPERTIES, _ONLY_EXPIRY = b"\0", b"\5\2"  # their length, and then the kind of each
-_NO_ANSWER = "it closed the connection or did not answer"
-# By a word in a connection's fault.
-_ADVICE = {
-    "mismatch": "Its certificate is for other names. Use one of those, or provision again with this --host.",
-    "certificate": (
-        "Its certificate is not trusted. Give its authority with --ca, such as provision's ca.pem."
-    ),
-    "refused": "No broker is listening there. Start it, and check the port. mosquitto 2 listens on loopback "
-    "only, unless its configuration has a `listener` line.",
-    "closed": "What is there does not speak MQTT in this way. A TLS port needs mqtts://.",
-    "": "No broker answers there. Check the host's name, any firewall, and mqtt:// against mqtts://.",
-}
+_READ_BYTES = 16_384  # a whole TLS record; after each read, ticks and other connections get a turn
+_NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 _log = logging.getLogger(__name__)
 
 
-class _Client(mqtt.Client):
-    """Connects, subscribes and pings. Messages go round it, in the firmware's packets.
-
-    paho would hold one of any size, and takes longer over each than all the rest of the head does.
-    """
-
-    _handed = b""
-
-    def take(self, packet: bytes) -> None:
-        self._handed = packet
-        self.loop_read()
-
-    def new_packet_id(self) -> int:
-        return self._mid_generate()
-
-    def send(self, messages: bytes) -> None:
-        self._packet_queue(mqtt.PUBLISH, messages, mid=0, qos=1)
-
-    def _sock_recv(self, bufsize: int) -> bytes:
-        taken, self._handed = self._handed[:bufsize], self._handed[bufsize:]
-        if not taken:
-            raise BlockingIOError
-        return taken
-
-
-class Link:
-    """Publishes at QoS 1, and nothing while it is down: `on_up` says the present state again."""
+class SocketConnection:
+    """A `Connection`. It speaks MQTT 5 where the broker does, and otherwise MQTT 3.1.1."""
 
     def __init__(
         self,
         address: Address,
         identity: str,
-        *,
-        on_up: Callable[[], None],
-        on_down: Callable[[], None] = lambda: None,
-        on_message: Callable[[str, bytes, bool], None] = lambda topic, payload, retained: None,
-        will: Callable[[], tuple[str, bytes]] | None = None,
-        mqtt5: bool = False,
-        most_bytes: int = MOST_MESSAGE_BYTES,
+        will: Will | None = None,
+        max_message_bytes: int = MAX_MESSAGE_BYTES,
     ) -> None:
-        """MQTT 5 can make a message expire, and says when the broker forbids a topic."""
-        self.on_forbidden: Callable[[str], None] = self._stop_for_forbidden
-        self._topics: dict[int, str] = {}  # of the messages that await their acknowledgement
-        self._backlog: deque[tuple[str, bytes, bool]] = deque()
-        self._filters: dict[int, Sequence[str]] = {}  # of the subscriptions that do
-        self.up = False
-        self.oversized, self._most_bytes = 0, most_bytes
-        self.fault = "it did not answer"
-        self._address = address
-        # A lasting id makes the broker end a half-open connection now, and not send its will later.
+        self.socket: socket.socket | None = None
+        self.failure = failures.NO_ANSWER
+        self.has_mqtt5 = True
+        self.oversized = 0
+        self._address, self._will, self._max_message_bytes = address, will, max_message_bytes
+        # With a lasting id, the broker ends a half-open connection now, and does not send its will later.
         self._client_id = "motefuse" + hashlib.sha256(identity.encode()).hexdigest()[:15]
-        self._on_up, self._on_down, self._on_message, self._will = on_up, on_down, on_message, will
-        self._trust = address.trust()
-        self._protocol = mqtt.MQTTv5 if mqtt5 else mqtt.MQTTv311
-        self._client: _Client | None = None
-        self._reader = mqtt_packets.Reader(self._most_bytes)
+        self._tls = address.tls_context()
+        self._session: Session | None = None
+        self._events: list[ConnectionEvent] = []
         self._was_up = False
-        self._retry_at = 0.0
+        self._retry_at = self._sent_at = self._heard_at = self._pinged_at = 0.0
         self._pause_seconds = _FIRST_PAUSE_SECONDS
 
     @property
+    def up(self) -> bool:
+        return self._session is not None and self._session.accepted
+
+    @property
     def flushed(self) -> bool:
-        """Whether there is nothing left that the broker could still acknowledge."""
-        return not (self._topics or self._backlog)
+        return self._session is None or self._session.flushed
 
     @property
-    def is_subscribed(self) -> bool:
-        return self.up and not self._filters
+    def subscribed(self) -> bool:
+        return self._session is not None and self._session.accepted and self._session.subscribed
 
     @property
-    def is_pressed(self) -> bool:
-        """Whether it is connecting, or has messages that wait for the acknowledgement of others."""
-        return not self.up or bool(self._backlog)
+    def busy(self) -> bool:
+        return self._session is None or not self._session.accepted or self._session.has_backlog
+
+    @property
+    def wants_to_write(self) -> bool:
+        return self._session is not None and bool(self._session.outgoing)
 
     def publish(self, topic: str, payload: bytes, retain: bool = True, expiry_seconds: int = 0) -> None:
-        if self._protocol == mqtt.MQTTv5:
-            properties = _ONLY_EXPIRY + expiry_seconds.to_bytes(4) if expiry_seconds else _NO_PROPERTIES
-            payload = properties + payload
-        if self.up:
-            self._backlog.append((topic, payload, retain))
-            self._hand_over()
+        if self._session and self._session.accepted:
+            self._session.publish(topic, payload, retain, expiry_seconds)
+            self.write()
 
     def subscribe(self, filters: Sequence[str]) -> None:
-        """At QoS 0: a clean session gets nothing again at QoS 1 either, and would pay to acknowledge."""
-        if self._client:
-            for start in range(0, len(filters), _FILTERS_A_PACKET):
-                some = filters[start : start + _FILTERS_A_PACKET]
-                self._filters[self._client.subscribe([(topic, 0) for topic in some])[1] or 0] = some
+        if self._session and self._session.accepted:
+            self._session.subscribe(filters)
 
-    def require_by(self, deadline: float) -> None:
-        if not self.up and time.monotonic() > deadline:
-            advice = next(advice for word, advice in _ADVICE.items() if word in self.fault.lower())
-            raise MotefuseError(
-                f"Cannot connect to the broker at {self._address}: {self.fault.rstrip('.')}. {advice}"
-            )
+    def take_events(self) -> list[ConnectionEvent]:
+        events, self._events = self._events, []
+        return events
 
-    def tend(self) -> None:
-        """Keep the connection alive, or try for a new one if it is time."""
-        if self._client:
-            self._client.loop_misc()
-        elif time.monotonic() >= self._retry_at:
-            self._connect()
+    def maintain(self) -> None:
+        now = time.monotonic()
+        if self._session is None:
+            if now >= self._retry_at:
+                self._connect()
+        elif self._pinged_at > self._heard_at:
+            # After a stall of this process, the answer may be waiting unread.
+            if now - self._pinged_at > self._session.keepalive_seconds and not self._is_readable():
+                self._lose(failures.NO_ANSWER)
+        elif now - min(self._sent_at, self._heard_at) >= self._session.keepalive_seconds - 2:
+            self._pinged_at = now
+            self._session.ping()
+            self.write()
+
+    def explain_failure(self) -> str:
+        return f"Cannot connect to the broker at {self._address}: {self.failure.cause}. {self.failure.advice}"
+
+    def drop(self, reason: str) -> None:
+        self._lose(failures.Failure(reason))
 
     def close(self) -> None:
-        """The broker still sends the will if what was published might not have reached it."""
-        client, connection = self._client, self.connection()
-        if client and connection:
-            client.on_disconnect = None
-            if self.up and self.flushed:
-                client.disconnect()
-            connection.close()
-        self._client, self.up = None, False
-
-    def drop(self, fault: str) -> None:
-        if connection := self.connection():
-            connection.close()
-        self._lost(fault)
-
-    def connection(self) -> socket.socket | None:
-        return cast("socket.socket | None", self._client.socket()) if self._client else None
-
-    def wants_to_write(self) -> bool:
-        return self._client is not None and self._client.want_write()
+        """If a message might not have reached the broker, this leaves the broker to send the will."""
+        if self._session and self._session.accepted and self._session.flushed:
+            self._session.disconnect()
+            self.write()
+        if self.socket:
+            self.socket.close()
+        self.socket = self._session = None
 
     def write(self) -> None:
-        if self._client:
-            self._client.loop_write()
+        if self._session and self.socket and self._session.outgoing:
+            try:
+                del self._session.outgoing[: self.socket.send(self._session.outgoing)]
+                self._sent_at = time.monotonic()
+            except _NOT_READY:
+                pass
+            except OSError:
+                self._lose(failures.CLOSED)
 
-    def read(self, connection: socket.socket) -> bool:
+    def read(self) -> bool:
         """Returns whether more is likely to be waiting."""
+        if (session := self._session) is None or self.socket is None:
+            return False
+        was_accepted, oversized = session.accepted, session.oversized
         try:
-            if not (received := connection.recv(_READ_BYTES)):
+            if not (received := self.socket.recv(_READ_BYTES)):
                 raise ConnectionResetError
-            self._reader.feed(received)
-            whole = list(iter(self._reader.take, None))
-        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            session.receive(received, self._events)
+        except _NOT_READY:
+            return False
+        except RefusedError as error:
+            self._take_refusal(error, session.accepted)
             return False
         except (OSError, ValueError):
-            self.drop(_NO_ANSWER)
+            # Some older brokers answer an MQTT 5 client by closing the connection.
+            if not (self._was_up or session.accepted):
+                self.has_mqtt5 = not self.has_mqtt5
+            self._lose(failures.CLOSED)
             return False
-        for kind, body in whole:
-            if kind in (mqtt_packets.PUBLISH, mqtt_packets.RETAINED):
-                topic, payload = mqtt_packets.message_of(body)
-                if self._protocol == mqtt.MQTTv5:
-                    payload = payload[sum(VariableByteIntegers.decode(payload)) :]  # type: ignore[no-untyped-call]
-                self._on_message(topic.decode(errors="replace"), payload, kind == mqtt_packets.RETAINED)
-            elif kind == mqtt_packets.PUBACK:
-                acknowledged = self._topics.pop(int.from_bytes(body[:2]), "")
-                if body[2:3] == _NOT_AUTHORIZED:
-                    self.on_forbidden(f"publish to {acknowledged}")
-            elif kind == mqtt_packets.OVERSIZED:
-                self.oversized += 1
-                if self.oversized.bit_count() == 1:
-                    _log.warning(
-                        "Ignored a message of over %d KB (%d so far).", self._most_bytes >> 10, self.oversized
-                    )
-            elif self._client:
-                self._client.take(mqtt_packets.packet(kind << 4, body))
-        self._hand_over()
-        return len(received) == _READ_BYTES
-
-    def _hand_over(self) -> None:
-        messages = []
-        while self._client and self._backlog and len(self._topics) < _MOST_IN_FLIGHT:
-            topic, payload, retain = self._backlog.popleft()
-            self._topics[packet_id := self._client.new_packet_id()] = topic
-            messages.append(mqtt_packets.publish(packet_id, topic.encode(), payload, retain))
-        if self._client and messages:
-            self._client.send(b"".join(messages))
-
-    def _connect(self) -> None:
-        # Nothing that was unsent may follow onto the new connection, to be retained in place of newer news.
-        client = _Client(
-            CallbackAPIVersion.VERSION2, self._client_id, protocol=self._protocol, reconnect_on_failure=False
-        )
-        client.connect_timeout = _CONNECT_SECONDS
-        client.on_socket_open = _send_at_once
-        client.on_connect = self._connected
-        client.on_disconnect = lambda *_: self._lost(_NO_ANSWER)
-        client.on_subscribe = self._subscribed
-        if self._address.user:
-            client.username_pw_set(self._address.user, self._address.password)
-        if self._trust:
-            client.tls_set_context(self._trust)
-        if self._will:
-            client.will_set(*self._will(), qos=1, retain=True)
-        self._client, self._reader = client, mqtt_packets.Reader(self._most_bytes)
-        try:
-            client.connect(self._address.host, self._address.port, KEEPALIVE_SECONDS)
-        except OSError as error:
-            self._lost(error.strerror or str(error))
-
-    def _connected(
-        self, client: mqtt.Client, _: Any, flags: Any, reason: ReasonCode, properties: Any
-    ) -> None:
-        if not reason.is_failure:
+        self._heard_at = time.monotonic()
+        if session.accepted and not was_accepted:
             if self._was_up:
                 _log.info("Connected to %s again.", self._address)
-            self.up = self._was_up = True
-            self._pause_seconds = _FIRST_PAUSE_SECONDS
-            self._on_up()
-        elif not self._was_up:
-            raise MotefuseError(self._address.refusal(str(reason)))
-        else:
-            self._lost(f"it refused this user: {reason}")
+            self._was_up, self._pause_seconds = True, _FIRST_PAUSE_SECONDS
+        for _ in range(session.oversized - oversized):
+            self._count_oversized()
+        self.write()
+        return len(received) == _READ_BYTES
 
-    def _subscribed(
-        self, client: mqtt.Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any
-    ) -> None:
-        for topic, reason in zip(self._filters.pop(mid, ()), reasons, strict=False):
-            if reason.is_failure:
-                self.on_forbidden(f"read {topic}")
-
-    def _stop_for_forbidden(self, action: str) -> None:
-        raise MotefuseError(
-            f"The broker at {self._address} forbids this user to {action}. Use another user, or allow that "
-            "in the broker's access list."
-        )
-
-    def _lost(self, fault: str) -> None:
-        if self._client is None:
+    def _connect(self) -> None:
+        address = self._address
+        try:
+            self.socket = socket.create_connection((address.host, address.port), _CONNECT_SECONDS)
+            # Without this, an alarm could wait for the acknowledgement of the message before it.
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if self._tls:
+                self.socket = self._tls.wrap_socket(self.socket, server_hostname=address.host)
+            self.socket.setblocking(False)
+        except OSError as error:
+            self._lose(failures.of_error(error))
             return
-        if self._was_up and (self.up or fault != self.fault):
-            _log.warning("No connection to %s (%s). Trying again.", self._address, fault)
-        was_up, self.up, self.fault = self.up, False, fault
-        self._client = None
-        self._topics.clear()
-        self._backlog.clear()
-        self._filters.clear()
+        # A new session has nothing of the old one, so no old message can be retained in place of a newer one.
+        login, will = (address.user, address.password), self._will() if self._will else None
+        self._session = Session(self._client_id, login, will, self.has_mqtt5, self._max_message_bytes)
+        self._pinged_at = time.monotonic()  # the CONNECT needs an answer, as a ping does
+        self.write()
+
+    def _take_refusal(self, error: RefusedError, accepted: bool) -> None:
+        failure = failures.of_refusal(error, self._address)
+        if error.code == failures.UNSUPPORTED_VERSION and self.has_mqtt5:
+            self.has_mqtt5 = False
+        elif not (self._was_up or accepted):
+            self._lose(failure)
+            raise MotefuseError(self.explain_failure())
+        self._lose(failure)
+
+    def _is_readable(self) -> bool:
+        return bool(self.socket and select.select([self.socket], [], [], 0)[0])
+
+    def _count_oversized(self) -> None:
+        self.oversized += 1
+        if self.oversized.bit_count() == 1:
+            _log.warning(
+                "Ignored a message of over %d KB (%d so far).", self._max_message_bytes >> 10, self.oversized
+            )
+
+    def _lose(self, failure: failures.Failure) -> None:
+        if self._was_up and (self.up or failure != self.failure):
+            _log.warning("No connection to %s (%s). Trying again.", self._address, failure.cause)
+        if self.up:
+            self._events.append(Disconnected())
+        if self.socket:
+            self.socket.close()
+        self.socket, self._session, self.failure = None, None, failure
         self._retry_at = time.monotonic() + self._pause_seconds
         self._pause_seconds = min(2 * self._pause_seconds, _LONGEST_PAUSE_SECONDS)
-        if was_up:
-            self._on_down()
 
 
-def exchange(links: Sequence[Link], seconds: float, wake: socket.socket | None = None) -> bool:
-    """Read and write what the sockets allow, waiting at most this long, or until `wake` is readable.
+class SocketBroker:
+    """A `Broker` at an address."""
 
-    Returns whether more is likely to be waiting.
-    """
-    by_socket = {connection: link for link in links if (connection := link.connection())}
-    writers = [connection for connection, link in by_socket.items() if link.wants_to_write()]
-    readable, writable, _ = select.select(
-        [wake, *by_socket] if wake else list(by_socket), writers, [], seconds
-    )
-    for connection in writable:
-        by_socket[connection].write()
-    more = False
-    for connection in readable:
-        if connection is wake:
-            connection.recv(4096)
-        elif connection is by_socket[connection].connection():
-            more |= by_socket[connection].read(connection)
-    return more
+    def __init__(self, address: Address, max_message_bytes: int = MAX_MESSAGE_BYTES) -> None:
+        self._address, self._max_message_bytes = address, max_message_bytes
+        self._connections: list[SocketConnection] = []
+        self._interruptions, self._interrupter = socket.socketpair()
+        self._interrupter.setblocking(False)
 
+    def __str__(self) -> str:
+        return str(self._address)
 
-def _send_at_once(client: mqtt.Client, _: Any, connection: Any) -> None:
-    """Otherwise an alarm could wait for the acknowledgement of the message before it."""
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    def connect(self, identity: str, will: Will | None = None) -> SocketConnection:
+        self._connections.append(SocketConnection(self._address, identity, will, self._max_message_bytes))
+        return self._connections[-1]
+
+    def exchange(self, seconds: float) -> bool:
+        by_socket = {one.socket: one for one in self._connections if one.socket}
+        writers = [key for key, one in by_socket.items() if one.wants_to_write]
+        readable, writable, _ = select.select([self._interruptions, *by_socket], writers, [], seconds)
+        for key in writable:
+            by_socket[key].write()
+        more = False
+        for key in readable:
+            if key is self._interruptions:
+                key.recv(4096)
+            else:
+                more |= by_socket[key].read()
+        return more
+
+    def interrupt(self) -> None:
+        with suppress(OSError):
+            self._interrupter.send(b"\0")
+
+    def close(self) -> None:
+        for connection in self._connections:
+            connection.close()
+        self._interruptions.close()
+        self._interrupter.close()

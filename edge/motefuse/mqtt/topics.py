@@ -56,7 +56,7 @@ def head_status(name: str) -> str:
 
 
 def inputs(cluster: str) -> list[str]:
-    """The filters for all that a head hears of a cluster. Decisions show a rival head."""
+    """The filters to which a head subscribes for a cluster. It reads decisions to notice another head."""
     return [
         report(cluster, "+"),
         node_status(cluster, "+"),

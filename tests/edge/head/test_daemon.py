@@ -1,4 +1,4 @@
-"""The daemon against real mosquitto, with each test as its clock."""
+"""The daemon against real mosquitto, with each test driving its ticks."""
 
 import json
 import shutil
@@ -33,13 +33,13 @@ def deliver(daemon, client, frame, cluster="main"):
 def test_decisions_have_their_fields_and_a_stopped_head_leaves_unknown(broker, subscribe):
     client = subscribe(broker, "motefuse/main/decision")
 
-    def clock(daemon):
+    def drive(daemon):
         assert subscribe(broker, "motefuse/head/pi/status").next().payload == b"online"
         deliver(daemon, client, CALM)
         daemon.tick()
         deliver(daemon, client, report(BUNDLE.network, "tank", KNOWN | LIMIT, KNOWN))
 
-    run_head(BUNDLE, broker.url, ["main"], "pi", clock)
+    run_head(BUNDLE, broker.url, ["main"], "pi", drive)
     heard = [json.loads(client.next().payload) for _ in range(4)]
     for decision in heard:
         time, expires = (datetime.fromisoformat(decision.pop(field)) for field in ("time", "expires"))
@@ -61,21 +61,21 @@ def test_decisions_have_their_fields_and_a_stopped_head_leaves_unknown(broker, s
 
 
 def test_with_many_clusters_decisions_expire_at_the_broker(broker, subscribe):
-    def clock(daemon):
+    def drive(daemon):
         deliver(daemon, subscribe(broker, "nothing"), CALM, "c7")
         daemon.tick()
         client = subscribe(broker, "motefuse/c7/decision", protocol=MQTTv5)
         message = client.next(lambda message: b'"clear"' in message.payload)
         assert 0 < message.properties.MessageExpiryInterval <= 13
 
-    run_head(BUNDLE, broker.url, [f"c{number}" for number in range(MOST_WILLS + 1)], clock=clock)
+    run_head(BUNDLE, broker.url, [f"c{number}" for number in range(MOST_WILLS + 1)], drive=drive)
 
 
 def test_after_a_broker_restart_the_head_trusts_nothing_old_and_hears_again(subscribe):
     with ExitStack() as first_broker:
         broker = first_broker.enter_context(loopback_broker())
 
-        def clock(daemon):
+        def drive(daemon):
             deliver(daemon, subscribe(broker, "nothing"), CALM)
             daemon.tick()
             first_broker.close()
@@ -89,7 +89,7 @@ def test_after_a_broker_restart_the_head_trusts_nothing_old_and_hears_again(subs
                 assert subscribe(broker, "motefuse/main/node/pipe/rules").next().retain
                 client.next(lambda message: json.loads(message.payload)["tick"] == 2)
 
-        run_head(BUNDLE, broker.url, ["main"], clock=clock)
+        run_head(BUNDLE, broker.url, ["main"], drive=drive)
 
 
 def test_a_missing_broker_is_named(monkeypatch):
@@ -111,9 +111,9 @@ def test_the_password_comes_from_the_environment(password_settings, monkeypatch)
         url = f"mqtt://me@127.0.0.1:{broker.port}"
         monkeypatch.setenv("MOTEFUSE_PASSWORD", "wrong")
         with pytest.raises(MotefuseError, match=r"refused.*MOTEFUSE_PASSWORD"):
-            run_head(BUNDLE, url, ["main"], clock=connected.append)
+            run_head(BUNDLE, url, ["main"], drive=connected.append)
         monkeypatch.setenv("MOTEFUSE_PASSWORD", "right")
-        run_head(BUNDLE, url, ["main"], clock=connected.append)
+        run_head(BUNDLE, url, ["main"], drive=connected.append)
     assert len(connected) == 1
 
 
@@ -131,11 +131,11 @@ def test_tls_needs_a_certificate_that_the_system_trusts(tmp_path, monkeypatch, s
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         client = subscribe(broker, "motefuse/main/decision")
 
-        def clock(daemon):
+        def drive(daemon):
             deliver(daemon, client, CALM)
             daemon.tick()
 
-        run_head(BUNDLE, f"mqtts://127.0.0.1:{port}", ["main"], clock=clock)
+        run_head(BUNDLE, f"mqtts://127.0.0.1:{port}", ["main"], drive=drive)
         client.next_decision("clear")
 
 

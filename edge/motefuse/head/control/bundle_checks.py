@@ -1,6 +1,7 @@
 """Whether a pushed bundle can run here, and fits its cluster."""
 
 import io
+from collections.abc import Iterable
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
@@ -9,6 +10,7 @@ from motefuse.site.schema import Site
 
 
 def checked(content: bytes, runtime: str) -> Bundle:
+    """Read a bundle, and make sure that it gives the same results here as where it was trained."""
     try:
         bundle = Bundle.read(io.BytesIO(content), "The bundle").on_runtime(runtime)
         bundle.check()
@@ -38,7 +40,7 @@ def check_limits(new: Site, running: Site) -> None:
 
 
 def check_channels(bundle: Bundle, given: Site, running: Site) -> None:
-    """Each must get its readings from where the site is known to have them."""
+    """Each channel must get its readings from the node or source that the cluster has for it."""
     known, site = given.channels | running.channels, bundle.network.site
     for name, channel in site.channels.items():
         if channel.is_foreign:
@@ -56,3 +58,10 @@ def check_channels(bundle: Bundle, given: Site, running: Site) -> None:
         )
     for node, rules in node_rules(site, bundle.network.rules).items():
         rules_for_board(node, rules)
+
+
+def check_tiers(site: Site, clusters: Iterable[str]) -> None:
+    if own := {channel.cluster for channel in site.channels.values()}.intersection(clusters):
+        raise MotefuseError(
+            f"The cluster {min(own)} cannot be one of its own channels. Give this head another --cluster."
+        )

@@ -1,25 +1,27 @@
-"""Things that end by themselves after some ticks."""
+"""Timers that are counted in ticks, so that a jump of the wall clock cannot change them."""
 
 import math
-import time
 from collections.abc import Hashable
 from typing import Generic, TypeVar
+
+from motefuse.head.clock import Clock
 
 Key = TypeVar("Key", bound=Hashable)
 
 
 class Countdown(Generic[Key]):
-    def __init__(self, period_seconds: float) -> None:
-        self.ticks: dict[Key, int] = {}
-        self._period_seconds = period_seconds
+    def __init__(self, period_seconds: float, clock: Clock) -> None:
+        self.ticks: dict[Key, int] = {}  # that are left of each timer
+        self._period_seconds, self._clock = period_seconds, clock
 
     def start(self, key: Key, start: float, end: float) -> None:
-        """Times are the wall clock's, which may have gone back. One tick more makes up for a part one."""
-        left_seconds = min(max(0.0, end - time.time()), end - start)
+        """Time what is left of a span of wall-clock time, which is never more than the whole span."""
+        left_seconds = min(max(0.0, end - self._clock.time()), end - start)
+        # The next tick may be a moment away, so one more is added.
         self.ticks[key] = math.ceil(left_seconds / self._period_seconds) + 1
 
     def tick(self) -> list[Key]:
-        """Those that end now."""
+        """Returns the timers that end in this tick."""
         if not self.ticks:
             return []
         ended = [key for key, ticks in self.ticks.items() if ticks <= 1]

@@ -1,30 +1,40 @@
-"""Each cluster's recent alarms, for a person to acknowledge and to review."""
+"""Each cluster's recent alarms, for a person to acknowledge and to label."""
 
-import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from motefuse.codes import ALARM
 from motefuse.errors import MotefuseError
-from motefuse.head.detection.detector import Verdict
-from motefuse.head.storage.batch_writer import Scribe
-from motefuse.head.storage.state_db import Alarm, Store
+from motefuse.head.clock import Clock
+from motefuse.head.detection.cluster import Cluster
+from motefuse.head.detection.verdict import Verdict
+from motefuse.head.storage.batch_writer import BatchWriter
+from motefuse.head.storage.state_db import Alarm, StateDb
 from motefuse.recordings import Mark
 from motefuse.reviews import Review
 
 _MOST_REASONS = 5
 
 
-class Episodes:
-    def __init__(self, store: Store, scribe: Scribe, clusters: Sequence[str], notifying: bool) -> None:
-        self.latest = [store.latest_alarms.get(name) for name in clusters]
-        self._store, self._scribe, self._names, self._notifying = store, scribe, clusters, notifying
+class AlarmHistory:
+    def __init__(self, state: StateDb, writer: BatchWriter, clock: Clock, notifying: bool) -> None:
+        self._state, self._writer, self._clock, self._notifying = state, writer, clock, notifying
+        self._latest = dict(state.latest_alarms)
 
-    def follow(self, change: Verdict) -> list[tuple[str, Alarm]]:
-        """The alarm that a change of decision starts or ends, to be saved together with it."""
-        cluster, now = change.cluster, time.time()
-        alarm = self.latest[cluster]
+    def latest(self, cluster: Cluster) -> Alarm | None:
+        return self._latest.get(cluster.name)
+
+    def recent(self, cluster: Cluster) -> list[Alarm]:
+        """Oldest first."""
+        alarms = {alarm.number: alarm for alarm in self._state.alarms(cluster.name)}
+        if latest := self.latest(cluster):
+            alarms[latest.number] = latest
+        return list(alarms.values())
+
+    def follow(self, cluster: Cluster, change: Verdict) -> Alarm | None:
+        """Returns the alarm that a change of decision starts or ends. The caller saves it with the change."""
+        alarm, now = self.latest(cluster), self._clock.time()
         if change.decision == ALARM:
             alarm = Alarm(alarm.number + 1 if alarm else 1, now, change.because, True)
         elif alarm and alarm.end is None:
@@ -32,51 +42,44 @@ class Episodes:
                 alarm, end=max(now, alarm.start), unacknowledged=alarm.unacknowledged and self._notifying
             )
             if alarm.review:
-                self._scribe.note(cluster, Mark(alarm.start, now, alarm.review))
+                self._writer.write_now(cluster.name, Mark(alarm.start, now, alarm.review))
         else:
-            return []
-        self.latest[cluster] = alarm
-        return [(self._names[cluster], alarm)]
+            return None
+        self._latest[cluster.name] = alarm
+        return alarm
 
-    def recent(self, cluster: int) -> list[Alarm]:
-        alarms = {alarm.number: alarm for alarm in self._store.alarms(self._names[cluster])}
-        latest = self.latest[cluster]
-        return list((alarms | {latest.number: latest} if latest else alarms).values())
-
-    def acknowledge(self, cluster: int) -> None:
-        if (alarm := self.latest[cluster]) and alarm.unacknowledged:
+    def acknowledge(self, cluster: Cluster) -> None:
+        if (alarm := self.latest(cluster)) and alarm.unacknowledged:
             self._save(cluster, [replace(alarm, unacknowledged=False)])
 
-    def widen(self, cluster: int, channels: list[str]) -> None:
-        """More has gone wrong during the latest alarm, which must be acknowledged anew."""
-        if alarm := self.latest[cluster]:
-            self._save(
-                cluster,
-                [replace(alarm, because=[*channels, *alarm.because][:_MOST_REASONS], unacknowledged=True)],
-            )
+    def add_causes(self, cluster: Cluster, channels: list[str]) -> None:
+        """More channels have gone wrong during the latest alarm, so it must be acknowledged again."""
+        if alarm := self.latest(cluster):
+            because = [*channels, *alarm.because][:_MOST_REASONS]
+            self._save(cluster, [replace(alarm, because=because, unacknowledged=True)])
 
-    def review(self, cluster: int, numbers: Sequence[int], review: Review) -> None:
-        """With no numbers, the latest alarm. To review one is to acknowledge it."""
+    def label_alarms(self, cluster: Cluster, numbers: Sequence[int], review: Review) -> None:
+        """Label these alarms, or the latest if there are no numbers. That also acknowledges them."""
         alarms = {alarm.number: alarm for alarm in self.recent(cluster)}
         if not alarms:
             raise MotefuseError("There has been no alarm. To mark other time, give its start and end.")
-        if strange := set(numbers) - alarms.keys():
+        if unknown := set(numbers) - alarms.keys():
             raise MotefuseError(
-                f"There is no alarm {min(strange)}. Those kept are {min(alarms)} to {max(alarms)}."
+                f"There is no alarm {min(unknown)}. Those kept are {min(alarms)} to {max(alarms)}."
             )
         chosen = [
             replace(alarms[number], review=review, unacknowledged=False)
             for number in numbers or [max(alarms)]
         ]
-        self.mark(cluster, *(Mark(alarm.start, alarm.end or time.time(), review) for alarm in chosen))
+        self.label_spans(cluster, *(Mark(one.start, one.end or self._clock.time(), review) for one in chosen))
         self._save(cluster, chosen)
 
-    def mark(self, cluster: int, *marks: Mark) -> None:
-        if not self._scribe.note(cluster, *marks):
+    def label_spans(self, cluster: Cluster, *marks: Mark) -> None:
+        if not self._writer.write_now(cluster.name, *marks):
             raise MotefuseError("The head cannot save the label. Check that its disk has room.")
 
-    def _save(self, cluster: int, alarms: list[Alarm]) -> None:
+    def _save(self, cluster: Cluster, alarms: list[Alarm]) -> None:
         for alarm in alarms:
-            if (latest := self.latest[cluster]) and latest.number == alarm.number:
-                self.latest[cluster] = alarm
-        self._store.save(alarms=[(self._names[cluster], alarm) for alarm in alarms])
+            if (latest := self.latest(cluster)) and latest.number == alarm.number:
+                self._latest[cluster.name] = alarm
+        self._state.save(alarms=[(cluster.name, alarm) for alarm in alarms])

@@ -1,92 +1,122 @@
-"""Numbering decisions, and keeping each change of one until the broker has it."""
+"""Numbering decisions, and keeping each change of decision on the disk until the broker has it."""
 
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from motefuse.codes import ALARM, DECISION_NAMES, UNKNOWN
-from motefuse.head.decisions.alarm_history import Episodes
+from motefuse.head.clock import Clock
+from motefuse.head.decisions.alarm_history import AlarmHistory
 from motefuse.head.decisions.payload import write_decision
-from motefuse.head.detection.cluster import Cores
-from motefuse.head.detection.detector import Verdict
-from motefuse.head.storage.state_db import Alarm, Change, ClusterState, Store
+from motefuse.head.detection.cluster import Cluster
+from motefuse.head.detection.cluster_group import ClusterGroup
+from motefuse.head.events import Decided
+from motefuse.head.storage.state_db import Alarm, Change, ClusterState, StateDb
 
-MOST_UNDELIVERED = 100_000  # then the oldest go
+MOST_UNDELIVERED = 100_000  # after that, the oldest are dropped
 _RESERVED_SEQS = 1000  # at each save, so that heartbeats need no write
 
 _log = logging.getLogger(__name__)
 
 
-class Journal:
+class Numbered(NamedTuple):
+    """A decision that is ready to publish."""
+
+    cluster: Cluster
+    decision: int
+    payload: bytes
+    changed: bool
+
+
+@dataclass
+class _Progress:
+    decision: int  # the last one that was numbered
+    seq: int
+    seq_ceiling: int  # the highest that may be used before the next save
+
+
+class Outbox:
     def __init__(
-        self, store: Store, cores: Cores, episodes: Episodes, clusters: Sequence[str], head_name: str
+        self, state: StateDb, clusters: ClusterGroup, alarms: AlarmHistory, head_name: str, clock: Clock
     ) -> None:
         self.dropped = 0
-        self._store, self._cores, self._episodes, self._names = store, cores, episodes, clusters
-        self._head_name = head_name
-        saved = [store.clusters.get(name, store.new_cluster) for name in clusters]
-        for cluster, state in enumerate(saved):
-            cores.running[cluster].head.restore(cluster, state.alarm, state.channels)
-        self._seqs = [state.seq_ceiling for state in saved]
-        self._ceilings = list(self._seqs)
-        self._decisions = [ALARM if state.alarm else UNKNOWN for state in saved]
-        self._positions = {name: position for position, name in enumerate(clusters)}
-        self._undelivered = deque(change for change in store.undelivered if change.cluster in self._positions)
+        self._state, self._clusters, self._alarms = state, clusters, alarms
+        self._head_name, self._clock = head_name, clock
+        # If the old count is lost, the time in milliseconds is above any that it could have reached.
+        new = ClusterState(seq_ceiling=int(clock.time() * 1000) if state.was_lost else 0)
+        self._progress = {}
+        for cluster in clusters:
+            saved = state.clusters.get(cluster.name, new)
+            self._progress[cluster] = _Progress(
+                ALARM if saved.alarm else UNKNOWN, saved.seq_ceiling, saved.seq_ceiling
+            )
+        self._undelivered = deque(
+            change for change in state.undelivered if change.cluster in clusters.by_name
+        )
 
-    def record(self, verdicts: Sequence[Verdict], parting: bool = False) -> list[tuple[bytes, bool]]:
-        """Each one's payload and whether it is a change, once those are on disk. `parting` is no change."""
-        written, changes, stale = [], [], set()
-        alarms: list[tuple[str, Alarm]] = []
-        for verdict in verdicts:
-            cluster = verdict.cluster
-            self._seqs[cluster] += 1
-            bundle = self._cores.running[cluster].bundle
-            payload = write_decision(bundle, self._head_name, verdict, self._seqs[cluster])
-            if changed := not parting and verdict.decision != self._decisions[cluster]:
-                self._decisions[cluster] = verdict.decision
-                changes.append(Change(self._names[cluster], self._seqs[cluster], payload))
-                alarms += self._episodes.follow(verdict)
-            if changed or self._seqs[cluster] > self._ceilings[cluster]:
-                stale.add(cluster)
-            written.append((payload, changed))
-        if stale:
-            self.save(stale, changes, alarms)
-        for change in changes:
-            decision = DECISION_NAMES[self._decisions[self._positions[change.cluster]]]
-            _log.info("Cluster %s is %s (seq %d).", change.cluster, decision, change.seq)
-        self._undelivered += changes
-        if (excess := len(self._undelivered) - MOST_UNDELIVERED) > 0:
-            if not self.dropped:
-                _log.error(
-                    "Over %d changes of decision are undelivered, so the oldest are dropped.",
-                    MOST_UNDELIVERED,
+    def record(self, decisions: Sequence[Decided], parting: bool = False) -> list[Numbered]:
+        """Number these, and write the changes among them in one transaction. A `parting` one is no change."""
+        numbered, changes, alarms, unsaved = [], [], [], []
+        for cluster, verdict in ((one.cluster, one.verdict) for one in decisions):
+            progress = self._progress[cluster]
+            progress.seq += 1
+            payload = write_decision(
+                cluster.bundle, self._head_name, verdict, progress.seq, self._clock.time()
+            )
+            if changed := not parting and verdict.decision != progress.decision:
+                progress.decision = verdict.decision
+                changes.append(Change(cluster.name, progress.seq, payload))
+                if alarm := self._alarms.follow(cluster, verdict):
+                    alarms.append((cluster.name, alarm))
+                _log.info(
+                    "Cluster %s is %s (seq %d).", cluster.name, DECISION_NAMES[verdict.decision], progress.seq
                 )
-            self.dropped += excess
-            self._store.forget([self._undelivered.popleft() for _ in range(excess)])
-        return written
+            if changed or progress.seq > progress.seq_ceiling:
+                unsaved.append(cluster)
+            numbered.append(Numbered(cluster, verdict.decision, payload, changed))
+        if unsaved:
+            self.save(dict.fromkeys(unsaved), changes, alarms)
+        self._undelivered += changes
+        self._drop_excess()
+        return numbered
 
     def save(
         self,
-        clusters: Iterable[int],
+        clusters: Iterable[Cluster],
         changes: Iterable[Change] = (),
         alarms: Iterable[tuple[str, Alarm]] = (),
     ) -> None:
+        """Write these clusters' states to the disk."""
         states = []
         for cluster in clusters:
-            self._ceilings[cluster] = self._seqs[cluster] + _RESERVED_SEQS
-            lasting = self._cores.running[cluster].head.lasting(cluster)
-            state = ClusterState(self._ceilings[cluster], self._decisions[cluster] == ALARM, lasting)
-            states.append((self._names[cluster], state))
-        self._store.save(states, changes, alarms)
+            progress = self._progress[cluster]
+            progress.seq_ceiling = progress.seq + _RESERVED_SEQS
+            channels = cluster.running.channel_states()
+            states.append(
+                (cluster.name, ClusterState(progress.seq_ceiling, progress.decision == ALARM, channels))
+            )
+        self._state.save(states, changes, alarms)
 
-    def undelivered(self) -> list[tuple[int, bytes]]:
-        """Each one's cluster and payload, oldest first."""
-        return [(self._positions[change.cluster], change.payload) for change in self._undelivered]
+    def undelivered(self) -> list[tuple[Cluster, bytes]]:
+        """Each change's cluster and payload, oldest first."""
+        return [(self._clusters.by_name[change.cluster], change.payload) for change in self._undelivered]
 
-    def confirm(self, delivered: Callable[[int], bool]) -> None:
-        """Forget the oldest changes, for as long as the broker has everything of their clusters'."""
-        taken = []
-        while self._undelivered and delivered(self._positions[self._undelivered[0].cluster]):
-            taken.append(self._undelivered.popleft())
-        if taken:
-            self._store.forget(taken)
+    def remove_delivered(self, is_delivered: Callable[[Cluster], bool]) -> None:
+        """Remove the changes that the broker has acknowledged from the front of the outbox."""
+        delivered = []
+        while self._undelivered and is_delivered(self._clusters.by_name[self._undelivered[0].cluster]):
+            delivered.append(self._undelivered.popleft())
+        if delivered:
+            self._state.forget(delivered)
+
+    def _drop_excess(self) -> None:
+        if (excess := len(self._undelivered) - MOST_UNDELIVERED) <= 0:
+            return
+        if not self.dropped:
+            _log.error(
+                "Over %d changes of decision are undelivered, so the oldest are dropped.", MOST_UNDELIVERED
+            )
+        self.dropped += excess
+        self._state.forget([self._undelivered.popleft() for _ in range(excess)])

@@ -7,7 +7,7 @@ from msgspec import UNSET, UnsetType
 
 from motefuse.bundle import Bundle
 from motefuse.codes import CERTAIN, DECISION_NAMES, UNKNOWN
-from motefuse.head.detection.detector import Verdict
+from motefuse.head.detection.verdict import Verdict
 from motefuse.site.schema import Site
 
 _LONGEST_LIFE_SECONDS = (1 << 32) - 3  # about the most that MQTT 5 can express
@@ -31,11 +31,15 @@ class Decision(msgspec.Struct, frozen=True):
 
 
 def life_seconds(site: Site) -> float:
+    """For how long a published decision may be believed."""
     return min((site.heartbeat_ticks + site.grace_ticks) * site.period_seconds, _LONGEST_LIFE_SECONDS)
 
 
-def write_decision(bundle: Bundle, head_name: str, verdict: Verdict, seq: int | None) -> bytes:
-    now, names = datetime.now(UTC), bundle.network.graded_classes
+def write_decision(
+    bundle: Bundle, head_name: str, verdict: Verdict, seq: int | None, seconds: float
+) -> bytes:
+    """`seconds` is the time now, since 1970."""
+    now, names = datetime.fromtimestamp(seconds, UTC), bundle.network.graded_classes
     likeliest: str | UnsetType | None = None if names else UNSET
     classes: dict[str, float] | UnsetType | None = None if names else UNSET
     if names and verdict.classes and verdict.decision != UNKNOWN:

@@ -1,55 +1,43 @@
-"""The connections that carry decisions, so that a dead head leaves no `clear` at the broker."""
+"""The connections that carry decisions. They make sure that a dead head leaves no `clear` at the broker."""
 
 import math
-from collections.abc import Callable, Sequence
+from functools import partial
 
+from motefuse.head.clock import Clock
 from motefuse.head.decisions.payload import life_seconds, write_decision
-from motefuse.head.detection.cluster import Cores
+from motefuse.head.detection.cluster import Cluster
+from motefuse.head.detection.cluster_group import ClusterGroup
 from motefuse.mqtt import topics
-from motefuse.mqtt.address import Address
-from motefuse.mqtt.connection import Link
+from motefuse.mqtt.interface import Broker, Connection
 
-MOST_WILLS = 16  # with more clusters than this, decisions expire instead of each having a connection
+MOST_WILLS = 16  # with more clusters than this, they share a connection and their decisions expire instead
 
 
-class Outlets:
-    def __init__(
-        self,
-        address: Address,
-        cores: Cores,
-        clusters: Sequence[str],
-        head_name: str,
-        on_up: Callable[[Sequence[int]], None],
-    ) -> None:
-        """`on_up` gets the clusters whose connection has just been made."""
-        self._cores, self._topics = cores, [topics.decision(cluster) for cluster in clusters]
-        self._expiring = len(clusters) > MOST_WILLS
-
-        def with_will(cluster: int) -> Link:
-            def will() -> tuple[str, bytes]:
-                bundle, head = cores.running[cluster]
-                return self._topics[cluster], write_decision(
-                    bundle, head_name, head.parting_verdict(cluster), None
-                )
-
-            return Link(
-                address, f"{self._topics[cluster]} {head_name}", on_up=lambda: on_up([cluster]), will=will
-            )
-
-        if self._expiring:
-            identity = " ".join(["decisions", head_name, *sorted(clusters)])
-            self.links = [Link(address, identity, on_up=lambda: on_up(range(len(clusters))), mqtt5=True)]
+class Publisher:
+    def __init__(self, broker: Broker, clusters: ClusterGroup, head_name: str, clock: Clock) -> None:
+        self._head_name, self._clock = head_name, clock
+        self.needs_expiry = len(clusters) > MOST_WILLS
+        self.connections: dict[Connection, list[Cluster]] = {}  # each with the clusters that it carries
+        if self.needs_expiry:
+            identity = " ".join(["decisions", head_name, *sorted(clusters.by_name)])
+            self.connections[broker.connect(identity)] = list(clusters)
         else:
-            self.links = list(map(with_will, range(len(clusters))))
+            for cluster in clusters:
+                identity = f"{topics.decision(cluster.name)} {head_name}"
+                self.connections[broker.connect(identity, partial(self._will, cluster))] = [cluster]
+        self._by_cluster = {cluster: one for one, carried in self.connections.items() for cluster in carried}
 
-    def publish(self, cluster: int, payload: bytes, retain: bool = True) -> None:
+    def publish(self, cluster: Cluster, payload: bytes, retain: bool = True) -> None:
         # Brokers count expiry in whole seconds of their own clock, so it can come a second early.
-        site = self._cores.running[cluster].bundle.network.site
-        expiry_seconds = math.ceil(life_seconds(site)) + 1 if self._expiring else 0
-        self._link(cluster).publish(self._topics[cluster], payload, retain, expiry_seconds)
+        expiry_seconds = math.ceil(life_seconds(cluster.running.site)) + 1 if self.needs_expiry else 0
+        self._by_cluster[cluster].publish(topics.decision(cluster.name), payload, retain, expiry_seconds)
 
-    def has_delivered(self, cluster: int) -> bool:
-        return (link := self._link(cluster)).up and link.flushed
+    def has_delivered(self, cluster: Cluster) -> bool:
+        """Whether the broker has acknowledged all of a cluster's decisions."""
+        connection = self._by_cluster[cluster]
+        return connection.up and connection.flushed
 
-    def _link(self, cluster: int) -> Link:
-        return self.links[0 if self._expiring else cluster]
+    def _will(self, cluster: Cluster) -> tuple[str, bytes]:
+        verdict = cluster.running.parting_verdict()
+        payload = write_decision(cluster.bundle, self._head_name, verdict, None, self._clock.time())
+        return topics.decision(cluster.name), payload

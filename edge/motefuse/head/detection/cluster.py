@@ -1,255 +1,133 @@
-"""Which bundle decides each cluster, and changing that with no blind spell. No I/O.
+"""A cluster: one group of sensors with one decision.
 
-A pushed bundle is first *staged*: it gets a core of its own, nodes report under both bundles' rules, and each
-report goes to the core whose rule id it carries. Only when the staged core sees all that the running one does
-can the cluster switch.
+It has a running detector and, during a push, a staged one.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from motefuse.arrays import Floats
 from motefuse.bundle import Bundle
-from motefuse.codes import ALARM, UNKNOWN
-from motefuse.engine import Outcome
-from motefuse.head.detection.detector import OTHER_RULES, Head, Verdict
+from motefuse.head.detection.batch import Batch
+from motefuse.head.detection.detector import Detector, FreshStarts, OtherRulesError
 from motefuse.head.detection.report_order import ReportOrder
+from motefuse.head.detection.staging import Staging
+from motefuse.head.detection.verdict import Verdict
 from motefuse.rules import NodeRules
 from motefuse.site.schema import Channel
 from motefuse_node.frame import decode_header
-from motefuse_node.rule import WARM_UP_READINGS
 
-_MOST_SETTLING_TICKS = 60
-
-Fresh = Mapping[str, Mapping[str, int]]
+EVERY_CHANNEL = ""  # in place of a channel's name, in a pause
 
 
-class Core(NamedTuple):
-    bundle: Bundle
-    head: Head
-
-
-@dataclass
-class _Staging:
-    core: Core
-    forced: bool
-    heard: set[str] = field(default_factory=set)  # the nodes that have reported under its rules
-    ready_ticks: int = 0
-
-
-class Cores:
-    def __init__(self, bundles: Sequence[Bundle]) -> None:
-        """Each cluster's bundle. They share one period."""
+class Cluster:
+    def __init__(self, name: str, slot: int, batch: Batch) -> None:
+        self.name, self.slot = name, slot
         self.order = ReportOrder()
-        self.strangers: set[tuple[int, str]] = set()  # nodes whose last report was under other rules
-        self.shifted = set(range(len(bundles)))  # clusters whose status may have changed
-        self._clusters = len(bundles)
-        self._cores = {key: self.build(bundle) for key, bundle in {one.id: one for one in bundles}.items()}
-        self.running = [self._cores[bundle.id] for bundle in bundles]
-        for cluster, core in enumerate(self.running):
-            core.head.served.add(cluster)
-        self._staged: dict[int, _Staging] = {}
-        self._retired: dict[int, set[int]] = {}  # rule ids that nodes may still be reporting under
-        self._pauses: dict[int, tuple[Collection[str], Fresh]] = {}
-        self._gone: set[tuple[int, str]] = set()  # nodes whose last will has come
-        self._attentive_ticks = 0  # since messages may last have been missed
+        self.running = Detector(batch, slot, self.order)
+        self.staging: Staging | None = None
+        self.on_other_rules: set[str] = set()  # the nodes whose last report could not be read
+        self.gone: set[str] = set()  # the nodes whose last will has come
+        self._retired_rule_ids: set[int] = set()  # nodes may still be reporting under these
+        self._pauses: Collection[str] = ()
+        self._fresh: FreshStarts = {}
 
     @property
-    def bundles(self) -> list[Bundle]:
-        return [core.bundle for core in self._cores.values()]
+    def bundle(self) -> Bundle:
+        return self.running.bundle
 
-    def build(self, bundle: Bundle) -> Core:
-        """Slow, and safe from another thread."""
-        head = Head(bundle.network, self._clusters, self.order)
-        head.served.clear()
-        return Core(bundle, head)
+    @property
+    def detectors(self) -> tuple[Detector, ...]:
+        return (self.running, self.staging.detector) if self.staging else (self.running,)
 
-    def staged(self, cluster: int) -> Core | None:
-        return self._staged[cluster].core if cluster in self._staged else None
+    def channels(self) -> dict[str, Channel]:
+        """The channels of the running bundle, and of any staged one."""
+        return {name: channel for one in self.detectors for name, channel in one.site.channels.items()}
 
-    def channels(self, cluster: int) -> dict[str, Channel]:
-        cores = self._of(cluster)
-        return {
-            name: channel for core in cores for name, channel in core.bundle.network.site.channels.items()
-        }
+    def paused(self) -> Collection[str]:
+        return self.channels() if EVERY_CHANNEL in self._pauses else self._pauses
 
-    def node_rules(self, cluster: int) -> dict[str, NodeRules]:
-        fresh, by_node = self._pauses.get(cluster, ((), {}))[1], dict[str, NodeRules]()
-        for core in self._of(cluster):
-            for node in core.bundle.network.site.own_nodes():
-                rules = core.head.node_rules[node]
+    def node_rules(self) -> dict[str, NodeRules]:
+        by_node: dict[str, NodeRules] = {}
+        for detector in self.detectors:
+            for node in detector.site.own_nodes():
+                rules = detector.batch.node_rules[node]
                 if node not in by_node:
-                    by_node[node] = replace(rules, fresh=dict(fresh.get(node, {})))
+                    by_node[node] = replace(rules, fresh=dict(self._fresh.get(node, {})))
                 elif rules.id != by_node[node].id:
                     by_node[node] = replace(by_node[node], next=rules)
         return by_node
 
-    def take_report(self, cluster: int, node: str, frame: bytes) -> Verdict | None:
-        """Raises ValueError if the frame is old, or cannot be read under this head's rules."""
-        head = self.running[cluster].head
-        if self._gone:
-            self._gone.discard((cluster, node))
-        if (cluster in self._staged or cluster in self._retired) and not self._pass_on(cluster, node, frame):
+    def take_report(self, node: str, frame: bytes) -> Verdict | None:
+        """Raises ValueError if the frame is old, or cannot be read under this cluster's rules."""
+        self.gone.discard(node)
+        if (self.staging or self._retired_rule_ids) and not self._share_report(node, frame):
             return None
         try:
-            verdict = head.take_report(cluster, node, frame)
-        except ValueError as error:
-            if error.args == (OTHER_RULES,):
-                self._note_stranger(cluster, node, True)
+            verdict = self.running.take_report(node, frame)
+        except OtherRulesError:
+            self.on_other_rules.add(node)
             raise
-        if self.strangers:
-            self._note_stranger(cluster, node, False)
+        self.on_other_rules.discard(node)
         return verdict
 
-    def take_will(self, cluster: int, node: str) -> None:
-        if not (heads := [core.head for core in self._of(cluster) if node in core.head.node_rules]):
+    def take_will(self, node: str) -> None:
+        if not (detectors := [one for one in self.detectors if node in one.batch.layouts]):
             raise ValueError("the bundle has no such node")
-        self._gone.add((cluster, node))
-        self._note_stranger(cluster, node, False)
-        for head in heads:
-            head.take_will(cluster, node)
+        self.gone.add(node)
+        self.on_other_rules.discard(node)
+        for detector in detectors:
+            detector.take_will(node)
 
-    def take_reading(self, cluster: int, name: str, reading: float) -> Verdict | None:
-        verdict = None
-        for core in self._of(cluster):
-            if (channel := core.head.positions.get(name)) is not None:
-                found = core.head.take_reading(cluster, channel, reading)
-                verdict = found if core is self.running[cluster] else verdict
-        return verdict
+    def take_reading(self, name: str, reading: float) -> Verdict | None:
+        if self.staging:
+            self.staging.detector.take_reading(name, reading)
+        return self.running.take_reading(name, reading)
 
-    def see(self, cluster: int, name: str, readings: Floats) -> None:
-        head = self.running[cluster].head
-        if name in head.positions:
-            head.see(cluster, head.positions[name], readings)
+    def pause(self, names: Collection[str], fresh: FreshStarts) -> Verdict | None:
+        self._pauses, self._fresh = names, fresh
+        if self.staging:
+            self.staging.detector.pause(self.paused(), fresh)
+        return self.running.pause(self.paused(), fresh)
 
-    def pause(self, cluster: int, names: Collection[str], fresh: Fresh) -> Verdict | None:
-        """An empty name stands for every channel."""
-        self._pauses[cluster] = (names, fresh)
-        self.shifted.add(cluster)
-        verdicts = [core.head.pause(cluster, self.paused(cluster), fresh) for core in self._of(cluster)]
-        return verdicts[0]
+    def forget_who_is_there(self) -> None:
+        """Call this when messages may have been missed."""
+        self.gone.clear()
+        if self.staging:
+            self.staging.heard.clear()
 
-    def paused(self, cluster: int) -> Collection[str]:
-        names = self._pauses[cluster][0] if cluster in self._pauses else ()
-        return self.channels(cluster) if "" in names else names
-
-    def lose_inputs(self) -> None:
-        self._attentive_ticks = 0
-        self._gone.clear()
-        for staging in self._staged.values():
-            staging.heard.clear()
-        for core in self._cores.values():
-            core.head.lose_inputs()
-
-    def tick(self, attentive: bool) -> tuple[Outcome, list[Verdict]]:
-        """The outcome is that of the first cluster's core. `attentive` is whether messages can arrive."""
-        self._attentive_ticks += attentive
-        outcomes, verdicts = {}, []
-        for key, core in self._cores.items():
-            outcomes[key], own = core.head.tick()
-            verdicts += own
-        for cluster, staging in self._staged.items():
-            staging.ready_ticks = 0 if self.awaited(cluster) or not attentive else staging.ready_ticks + 1
-            self.shifted.add(cluster)
-        return outcomes[self.running[0].bundle.id], verdicts
-
-    def take_shifts(self) -> set[int]:
-        shifted, self.shifted = self.shifted, set()
-        return shifted.union(*(core.head.take_shifts() & core.head.served for core in self._cores.values()))
-
-    def stage(self, cluster: int, core: Core | None, forced: bool = False) -> None:
-        """None gives up the one that is staged."""
-        if core and (staging := self._staged.get(cluster)) and staging.core.bundle.id == core.bundle.id:
-            staging.forced = forced
+    def stage(self, batch: Batch | None, forced: bool) -> None:
+        """Stage a batch's bundle, in place of any that is staged. None only gives that one up."""
+        if self.staging and self.staging.detector.batch is batch:
+            self.staging.forced = forced
             return
-        if dropped := self._staged.pop(cluster, None):
-            self._retire(cluster, dropped.core)
-        if core:
-            running = self.running[cluster].head
-            core = self._cores.setdefault(core.bundle.id, core)
-            core.head.ticks = running.ticks
-            core.head.take_over(cluster, running)
-            self._staged[cluster] = _Staging(core, forced)
-            core.head.pause(cluster, self.paused(cluster), self._pauses.get(cluster, ((), {}))[1])
-        self.shifted.add(cluster)
+        if self.staging:
+            self._retire(self.staging.detector)
+            self.staging = None
+        if batch:
+            detector = Detector(batch, self.slot, self.order)
+            detector.take_over(self.running)
+            self.staging = Staging(self.running, detector, forced)
+            detector.pause(self.paused(), self._fresh)
 
-    def awaited(self, cluster: int) -> list[str]:
-        """The nodes that hold a switch up. One that is known to be away does not: it is lost to both."""
-        staging, old = self._staged[cluster], self.running[cluster]
-        site, paused = staging.core.bundle.network.site, set(self.paused(cluster))
-        missing = set(staging.core.head.missing(cluster))
-        known_before = old.head.positions.keys() - old.head.missing(cluster)
-        own_nodes, awaited = site.own_nodes(), []
-        for node, names in site.node_channel_names().items():
-            own = names - paused
-            patience = old.bundle.network.site.node_heartbeat_ticks(node) + site.grace_ticks
-            may_be_asleep = self._attentive_ticks <= patience and (cluster, node) not in self._gone
-            unheard = node in own_nodes and node not in staging.heard and own <= missing
-            if own and unheard and (own & known_before or may_be_asleep):
-                awaited.append(node)
-        return awaited
+    def switch(self) -> Verdict:
+        """Let the staged bundle decide from now on."""
+        assert self.staging is not None
+        self._retire(self.running)
+        self.running, self.staging = self.staging.detector, None
+        return self.running.verdict()
 
-    def objection(self, cluster: int) -> str | None:
-        """What a switch would lose, even with every node ready."""
-        staging = self._staged[cluster]
-        old, new = self.running[cluster].head.decisions[cluster], staging.core.head.decisions[cluster]
-        if staging.forced or old == new:
-            return None
-        if new == UNKNOWN and (missing := staging.core.head.missing(cluster)):
-            return f"the new bundle would be unknown, without {', '.join(missing[:10])}"
-        return "an alarm is in force that the new bundle does not raise" if old == ALARM else None
+    def _retire(self, detector: Detector) -> None:
+        self._retired_rule_ids = {rules.id for rules in detector.batch.node_rules.values()}
 
-    def ready(self) -> list[int]:
-        """The clusters whose staged bundle has seen everything for long enough to have raised an alarm."""
-        ready = []
-        for cluster, staging in self._staged.items():
-            network = staging.core.bundle.network
-            ticks = max(rule.rise_ticks for rule in network.rules) + network.policy.confirm_ticks
-            ticks += WARM_UP_READINGS * bool(staging.core.head.missing(cluster))
-            if staging.ready_ticks >= min(ticks, _MOST_SETTLING_TICKS) and not self.objection(cluster):
-                ready.append(cluster)
-        return ready
-
-    def switch(self, cluster: int) -> Verdict:
-        old, new = self.running[cluster], self._staged.pop(cluster).core
-        old.head.served.discard(cluster)
-        new.head.served.add(cluster)
-        self.running[cluster] = new
-        self._retire(cluster, old)
-        return new.head.verdict(cluster)
-
-    def _of(self, cluster: int) -> tuple[Core, ...]:
-        running = self.running[cluster]
-        return (running, self._staged[cluster].core) if cluster in self._staged else (running,)
-
-    def _retire(self, cluster: int, core: Core) -> None:
-        self._retired[cluster] = {rules.id for rules in core.head.node_rules.values()}
-        self.shifted.add(cluster)
-        if not core.head.served and all(one.core is not core for one in self._staged.values()):
-            self._cores = {key: other for key, other in self._cores.items() if other is not core}
-
-    def _pass_on(self, cluster: int, node: str, frame: bytes) -> bool:
-        """Give the staged core a report under its rules. Returns whether the running one needs it."""
+    def _share_report(self, node: str, frame: bytes) -> bool:
+        """Give the staged detector a report under its rules. Returns whether the running one needs it."""
         rule_id, boot, sequence = decode_header(frame)
-
-        def is_for(core: Core) -> bool:
-            return node in core.head.node_rules and core.head.node_rules[node].id == rule_id
-
-        if (staging := self._staged.get(cluster)) and is_for(staging.core):
-            staging.core.head.take_report(cluster, node, frame)
-            staging.heard.add(node)
-        elif (
-            rule_id not in self._retired.get(cluster, ()) or node not in self.running[cluster].head.node_rules
-        ):
-            return True
+        if self.staging and self.staging.detector.reads(node, rule_id):
+            self.staging.detector.take_report(node, frame)
+            self.staging.heard.add(node)
+        elif rule_id in self._retired_rule_ids and node in self.running.batch.layouts:
+            self.order.admit(node, boot, sequence)
         else:
-            self.order.admit(cluster, node, boot, sequence)
-        return is_for(self.running[cluster])
-
-    def _note_stranger(self, cluster: int, node: str, is_one: bool) -> None:
-        if is_one != ((cluster, node) in self.strangers):
-            self.strangers ^= {(cluster, node)}
-            self.shifted.add(cluster)
+            return True
+        return self.running.reads(node, rule_id)

@@ -2,17 +2,19 @@
 
 from motefuse_node.frame import COUNTER_MASK
 
-_WINDOW = 64  # a report further behind than this is of a new boot that drew the same number
+_WINDOW = 64  # a report that is further behind than this is from a new boot that drew the same number
 
 
 class ReportOrder:
-    def __init__(self) -> None:
-        self.lost = 0  # reports that never came; the next one always makes up for them
-        self._latest: dict[tuple[int, str], tuple[int, int, int]] = {}  # boot, sequence, the boot before
+    """For the nodes of one cluster."""
 
-    def admit(self, cluster: int, node: str, boot: int, sequence: int) -> None:
-        """Raises ValueError for an old report. The newest may come twice, as it says the same again."""
-        last_boot, last_sequence, former_boot = self._latest.get((cluster, node), (boot, sequence, -1))
+    def __init__(self) -> None:
+        self.lost = 0  # reports that never came
+        self._latest: dict[str, tuple[int, int, int]] = {}  # by node: boot, sequence, and the boot before
+
+    def admit(self, node: str, boot: int, sequence: int) -> None:
+        """Raises ValueError for an old report. The newest one may come twice, because that does no harm."""
+        last_boot, last_sequence, former_boot = self._latest.get(node, (boot, sequence, -1))
         if boot == last_boot:
             ahead = (sequence - last_sequence) & COUNTER_MASK
             if ahead > COUNTER_MASK - _WINDOW:
@@ -23,4 +25,4 @@ class ReportOrder:
             raise ValueError("a report is from before its node restarted")
         else:
             former_boot = last_boot
-        self._latest[cluster, node] = (boot, sequence, former_boot)
+        self._latest[node] = (boot, sequence, former_boot)

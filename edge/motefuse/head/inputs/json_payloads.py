@@ -24,12 +24,12 @@ def parse_reading(payload: bytes) -> float:
 
 
 def reading_of(value: object) -> float:
-    """Of a value in JSON."""
+    """The reading that a value in a JSON document stands for."""
     return parse_reading(str(value).encode(errors="replace")) if isinstance(value, str | int | float) else nan
 
 
 def parse_json(payload: bytes) -> Any:
-    """None if it is broken."""
+    """The document, or None if the payload is not JSON."""
     try:
         return msgspec.json.decode(payload)
     except (ValueError, RecursionError):
@@ -37,7 +37,7 @@ def parse_json(payload: bytes) -> Any:
 
 
 def find_field(document: Any, field: str) -> Any:
-    """Or ABSENT. Dots part the levels, unless they are in a key, as in `PMS5003.PM2.5`."""
+    """A field's value, or ABSENT. Dots separate the levels, unless they are in a key, as in `PM2.5`."""
     if isinstance(document, list):
         document = {str(position): each for position, each in enumerate(document)}
     if not isinstance(document, dict):

@@ -5,10 +5,10 @@ It comes into force only for a sensor that reports on change, and only once its 
 is there: then a change would have been sent.
 """
 
-import time
 from datetime import datetime
 from math import nan
 
+from motefuse.head.clock import Clock
 from motefuse.head.inputs.json_payloads import ABSENT, find_field, parse_json, parse_reading, reading_of
 from motefuse.site.schema import Channel
 from motefuse.site.sources import Route
@@ -22,20 +22,21 @@ _UP, _DOWN = (
 
 
 class Listener:
-    """One channel's source."""
+    """Follows the messages of one channel's source."""
 
-    def __init__(self, channel: Channel, cluster: str) -> None:
+    def __init__(self, channel: Channel, cluster: str, clock: Clock) -> None:
         assert channel.source is not None
         self.channel = channel
         self.route: Route = channel.source.route().of(cluster)
+        self._clock = clock
         self._invert = channel.source.invert
         self._payload, self._remembered = b"", nan
         self._in_force = self._alive = False
         self._down: set[str] = set()  # the topics that say `offline`
         self._replay_until = -REPLAY_SECONDS
 
-    def take(self, topic: str, payload: bytes, retained: bool, now: float) -> float | None:
-        """For a message on any of the route's filters: the channel's reading, if that gives it one."""
+    def take(self, topic: str, payload: bytes, retained: bool) -> float | None:
+        """Take a message on one of the route's filters. Returns the channel's reading, if it gives one."""
         route = self.route
         if topic in (route.availability, route.gateway):
             up = _is_up(payload)
@@ -46,11 +47,11 @@ class Listener:
             if up:
                 self._down.discard(topic)
             if up and not retained and topic == route.gateway:
-                self._replay_until = now + REPLAY_SECONDS
+                self._replay_until = self._clock.monotonic() + REPLAY_SECONDS
             self._alive |= bool(up) and not retained and topic != route.gateway
         elif topic != route.topic:
             self._alive |= not retained and not self._down
-        elif (reading := self._take_value(payload, retained, now)) is not None:
+        elif (reading := self._take_value(payload, retained)) is not None:
             self._in_force = True
             return reading
         if self._alive and self.channel.on_change and not (self._in_force or self._down) and self._payload:
@@ -59,12 +60,12 @@ class Listener:
         return None
 
     def lose(self) -> None:
-        """For when messages may have been missed, so that what is remembered may have changed."""
+        """Call this when messages may have been missed, because the remembered value may have changed."""
         self._in_force = self._alive = False
         self._payload = b""
         self._down.clear()
 
-    def _take_value(self, payload: bytes, retained: bool, now: float) -> float | None:
+    def _take_value(self, payload: bytes, retained: bool) -> float | None:
         route = self.route
         if (reading := _reading(payload, route.field)) is None:
             if not route.whole:
@@ -77,7 +78,8 @@ class Listener:
             return None
         if route.gateway and not changed:
             # The bridge adds the cached fields to each one that the device reports.
-            cached = repeated or bool(self._down) or now < self._replay_until or _was_seen_long_ago(payload)
+            replaying = bool(self._down) or self._clock.monotonic() < self._replay_until
+            cached = repeated or replaying or _was_seen_long_ago(payload, self._clock.time())
             # A hard limit is better raised late than lost.
             if (cached or not (self.channel.on_change or first)) and not (
                 first and self.channel.is_past_limit(reading)
@@ -87,14 +89,14 @@ class Listener:
         return reading
 
 
-def _was_seen_long_ago(payload: bytes) -> bool:
-    """By `last_seen`, which Zigbee2MQTT adds if it is asked to: milliseconds, or ISO 8601."""
+def _was_seen_long_ago(payload: bytes, now: float) -> bool:
+    """Check `last_seen`, which Zigbee2MQTT can be set to add, in milliseconds or as ISO 8601."""
     seen = find_field(parse_json(payload), "last_seen")
     try:
         seconds = datetime.fromisoformat(seen).timestamp() if isinstance(seen, str) else seen / 1000
     except (ValueError, TypeError, OverflowError):
         return False
-    return bool(time.time() - seconds > _RECENT_SECONDS)
+    return bool(now - seconds > _RECENT_SECONDS)
 
 
 def _is_up(payload: bytes) -> bool | None:

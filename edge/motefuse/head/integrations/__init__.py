@@ -1,1 +1,1 @@
-"""Home Assistant, Prometheus and systemd."""
+"""Home Assistant and systemd."""

@@ -1,4 +1,4 @@
-"""Whom a head notifies, as the file for `--notify` says, and what they are told."""
+"""The file that `run --notify` reads, and the fields of a notice."""
 
 import re
 from datetime import datetime
@@ -41,7 +41,7 @@ class Webhook(Section, frozen=True):
 
     @property
     def host(self) -> str:
-        """The rest of a URL is often a secret."""
+        """The part of the URL that may be logged. The rest is often a secret."""
         return urlsplit(self.url).netloc
 
 
@@ -58,7 +58,7 @@ class Notifications(Section, frozen=True):
 
 
 def _check_url(url: str) -> None:
-    """The message does not quote it."""
+    """The error does not quote the URL, which may be a secret."""
     match = re.fullmatch(r"https?://([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?([/?][!-~]*)?", url)
     if not match or not 0 < int(match[2] or 1) <= 65_535:
         raise ValueError(

@@ -15,7 +15,7 @@ import msgspec
 
 from motefuse.errors import MotefuseError
 from motefuse.head.notify.config import Notifications, Webhook
-from motefuse.head.storage.state_db import Store
+from motefuse.head.storage.state_db import StateDb
 
 MOST_WAITING = 1000  # notices for one webhook; then the oldest go
 _ANSWER_SECONDS = 15
@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would follow one as a GET, without the notice and with the secret headers."""
+    """urllib would follow a redirect as a GET, without the notice and with the secret headers."""
 
     def redirect_request(self, *_: Any) -> None:
         return None
@@ -40,7 +40,7 @@ class DeliveryError(MotefuseError):
 
 
 def deliver(webhook: Webhook, notice: bytes | None) -> None:
-    """`notice` is JSON with a `text`. None is a ping."""
+    """Post a notice, which is JSON with a `text` field. With None in its place, send a GET as a ping."""
     kind = "application/json"
     if notice and webhook.format == "text":
         kind, notice = "text/plain; charset=utf-8", msgspec.json.decode(notice)["text"].encode()
@@ -56,14 +56,14 @@ def deliver(webhook: Webhook, notice: bytes | None) -> None:
         raise DeliveryError(webhook.host, getattr(error, "reason", None) or type(error).__name__) from None
 
 
-class Courier:
+class WebhookQueue:
     """One webhook's notices, in order. They wait on the disk until it has taken them."""
 
-    def __init__(self, webhook: Webhook, store: Store) -> None:
+    def __init__(self, webhook: Webhook, state: StateDb) -> None:
         self.failures = 0
-        self._webhook, self._store = webhook, store
+        self._webhook, self._state = webhook, state
         self._key = hashlib.sha256(f"{webhook.url} {webhook.format}".encode()).hexdigest()
-        self.waiting = deque(store.notices(self._key), MOST_WAITING)
+        self.waiting = deque(state.notices(self._key), MOST_WAITING)
         self._number = self.waiting[-1][0] if self.waiting else 0
         self._news = threading.Condition()
         self._closed = False
@@ -72,9 +72,9 @@ class Courier:
     def send(self, notice: bytes) -> None:
         with self._news:
             self._number += 1
-            self._store.save_notice(self._key, self._number, notice)
+            self._state.save_notice(self._key, self._number, notice)
             if len(self.waiting) == MOST_WAITING:
-                self._store.forget_notices(self._key, self.waiting[0][0])
+                self._state.forget_notices(self._key, self.waiting[0][0])
             self.waiting.append((self._number, notice))
             self._news.notify()
 
@@ -106,11 +106,11 @@ class Courier:
                 if self.waiting and self.waiting[0][0] == number:
                     self.waiting.popleft()
                 if not self._closed:
-                    self._store.forget_notices(self._key, number)
+                    self._state.forget_notices(self._key, number)
 
 
 def keep_pinging(notifications: Notifications, healthy: Callable[[], bool], stopped: threading.Event) -> None:
-    """For a thread. A monitor hears nothing from a head that is dead, stuck or cut off from its broker."""
+    """Ping a monitor, in a thread, for as long as the head is running and connected to its broker."""
     failures = 0
     while not stopped.is_set():
         try:

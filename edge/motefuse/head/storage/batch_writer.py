@@ -1,11 +1,11 @@
-"""Gathering what a head hears and decides into batches, so that the disk is seldom written."""
+"""Gathering what a head hears and decides into batches of recordings, so that the disk is seldom written."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from math import nan
 
 from motefuse.bundle import Bundle
-from motefuse.head.storage.recordings_db import Archive
+from motefuse.head.clock import Clock
+from motefuse.head.storage.recordings_db import RecordingsDb
 from motefuse.recordings import Batch, Mark, Pause, Setting, Upload
 
 BATCH_SECONDS = 300
@@ -13,21 +13,23 @@ BATCH_BYTES = 1 << 20
 _ENTRY_BYTES = 32
 
 
-class Scribe:
-    def __init__(self, archive: Archive, clusters: Sequence[str]) -> None:
-        # The last of each in this tick, which is all that the engine sees, and bounds what a flood can write.
-        self.readings: dict[tuple[int, str], float] = {}
-        self.reports: dict[tuple[int, str], bytes] = {}
-        self._archive, self._names = archive, clusters
-        self._run = time.time()
-        self._batches: dict[int, Batch] = {}
-        self._holding: set[tuple[int, str]] = set()  # the channels that have had a reading since the last gap
+class BatchWriter:
+    """Clusters are given by name."""
+
+    def __init__(self, recordings: RecordingsDb, clock: Clock) -> None:
+        # The last reading of each channel and report of each node in this tick. A flood can write no more.
+        self.readings: dict[tuple[str, str], float] = {}
+        self.reports: dict[tuple[str, str], bytes] = {}
+        self._recordings, self._clock = recordings, clock
+        self._started = clock.time()
+        self._batches: dict[str, Batch] = {}
+        self._holding: set[tuple[str, str]] = set()  # the channels that have had a reading since the last gap
         self._bytes = 0
-        self._flush_at = time.monotonic() + BATCH_SECONDS
+        self._flush_at = clock.monotonic() + BATCH_SECONDS
 
     def tick(self) -> None:
-        if self._archive.cap_bytes and (self.readings or self.reports):
-            now = time.time()
+        if self._recordings.cap_bytes and (self.readings or self.reports):
+            now = self._clock.time()
             for (cluster, name), reading in self.readings.items():
                 times, values = self._batch(cluster).readings.setdefault(name, ([], []))
                 times.append(now)
@@ -41,43 +43,46 @@ class Scribe:
         self.readings.clear()
         self.reports.clear()
 
-    def tend(self) -> None:
-        if time.monotonic() >= self._flush_at:
+    def flush_if_due(self) -> None:
+        if self._clock.monotonic() >= self._flush_at:
             self.flush()
 
-    def note_gap(self) -> None:
+    def add_gap(self) -> None:
+        """Record that messages may have been missed, so that no reading is taken to hold across the gap."""
         self.readings |= dict.fromkeys(self._holding, nan)
         self._holding.clear()
 
-    def add_upload(self, cluster: int, upload: Upload) -> None:
+    def add_upload(self, cluster: str, upload: Upload) -> None:
         self._batch(cluster).uploads.append(upload)
         self._grow(len(upload.rows) + sum(map(len, upload.names)) + _ENTRY_BYTES)
 
-    def add_decision(self, cluster: int, payload: bytes) -> None:
+    def add_decision(self, cluster: str, payload: bytes) -> None:
         self._batch(cluster).decisions.append(payload)
         self._grow(len(payload))
 
-    def note(self, cluster: int, *entries: Mark | Pause) -> bool:
-        """On the disk at once. Returns whether that worked."""
-        return self._archive.note([(self._names[cluster], entry) for entry in entries])
+    def write_now(self, cluster: str, *entries: Mark | Pause) -> bool:
+        """Write labels or pauses to the disk at once. Returns whether that worked."""
+        return self._recordings.add_notes([(cluster, entry) for entry in entries])
 
-    def note_bundles(self, bundles: dict[int, Bundle]) -> None:
-        sites = {cluster: bundle.origin.site or bundle.network.site for cluster, bundle in bundles.items()}
-        self._archive.note([(self._names[cluster], Setting(site)) for cluster, site in sites.items()])
+    def write_sites(self, bundles: Iterable[tuple[str, Bundle]]) -> None:
+        """Record the site that each of these clusters runs from now on."""
+        self._recordings.add_notes(
+            [(cluster, Setting(bundle.origin.site or bundle.network.site)) for cluster, bundle in bundles]
+        )
 
     def flush(self) -> None:
-        # A reading that holds in silence is known to have held for as long as there are batches.
+        # A batch is written even if it is empty, to show that the last readings still held until now.
         for cluster, _ in self._holding:
             self._batch(cluster)
         for batch in self._batches.values():
-            batch.until = time.time()
-        if self._batches and self._archive.cap_bytes:
-            self._archive.add([(self._names[cluster], batch) for cluster, batch in self._batches.items()])
-        self._batches, self._bytes, self._flush_at = {}, 0, time.monotonic() + BATCH_SECONDS
+            batch.until = self._clock.time()
+        if self._batches and self._recordings.cap_bytes:
+            self._recordings.add_batches(list(self._batches.items()))
+        self._batches, self._bytes, self._flush_at = {}, 0, self._clock.monotonic() + BATCH_SECONDS
 
-    def _batch(self, cluster: int) -> Batch:
+    def _batch(self, cluster: str) -> Batch:
         if cluster not in self._batches:
-            self._batches[cluster] = Batch(self._run)
+            self._batches[cluster] = Batch(self._started)
         return self._batches[cluster]
 
     def _grow(self, size: int) -> None:

@@ -2,15 +2,15 @@
 
 import logging
 import sqlite3
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from motefuse import recordings
 from motefuse.files.sqlite import Database
+from motefuse.head.clock import Clock
 from motefuse.recordings import Entry
 
-DAILY_SHARE = 4  # a day's batches may take up this part of the cap
+DAILY_SHARE = 4  # a day's batches may take up the cap divided by this
 _DAY = 86_400
 _USED = (
     "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, "
@@ -21,12 +21,13 @@ _BATCHES = "SELECT place, length(content) FROM entries WHERE kind = 'batch' ORDE
 _log = logging.getLogger(__name__)
 
 
-class Archive:
-    def __init__(self, folder: Path | None, cap_bytes: int) -> None:
+class RecordingsDb:
+    def __init__(self, folder: Path | None, cap_bytes: int, clock: Clock) -> None:
         """With no folder or a cap of 0, it keeps marks and pauses but no batches."""
         self.cap_bytes = cap_bytes if folder else 0
         self.dropped = 0  # batches
-        self._allowance, self._allowed_at = self.cap_bytes / DAILY_SHARE, time.monotonic()
+        self._clock = clock
+        self._allowance, self._allowed_at = self.cap_bytes / DAILY_SHARE, clock.monotonic()
         if folder:
             folder.mkdir(mode=0o700, exist_ok=True)
         self._database = Database(
@@ -37,16 +38,17 @@ class Archive:
     def failures(self) -> int:
         return self._database.failures
 
-    def note(self, entries: Sequence[tuple[str, Entry]]) -> bool:
-        """For what is rare and must last. Returns whether it is on the disk."""
+    def add_notes(self, entries: Sequence[tuple[str, Entry]]) -> bool:
+        """Write labels, pauses or sites, which are never dropped. Returns whether they are on the disk."""
         rows = [recordings.pack(*each) for each in entries]
         rows = [row for row in rows if self._settings.get(row[0]) != row[2]]
         self._settings |= {cluster: content for cluster, kind, content in rows if kind == "site"}
         return self._database.write((recordings.ADD, rows))
 
-    def add(self, batches: Sequence[tuple[str, Entry]]) -> None:
+    def add_batches(self, batches: Sequence[tuple[str, Entry]]) -> None:
         rows = [recordings.pack(*each) for each in batches]
-        size, now, daily = sum(len(row[2]) for row in rows), time.monotonic(), self.cap_bytes / DAILY_SHARE
+        size = sum(len(row[2]) for row in rows)
+        now, daily = self._clock.monotonic(), self.cap_bytes / DAILY_SHARE
         self._allowance = min(daily, self._allowance + (now - self._allowed_at) * daily / _DAY)
         self._allowed_at = now
         if size > self._allowance:
@@ -64,7 +66,7 @@ class Archive:
             if excess > 0:
                 excess, last = excess - length, place
         self._database.write(
-            ("DELETE FROM entries WHERE kind = 'batch' AND place <= ?", [(last,)] * bool(last)),
+            ("DELETE FROM entries WHERE kind = 'batch' AND place <= ?", [(last,)] if last else []),
             (recordings.ADD, rows),
         )
 

@@ -1,13 +1,12 @@
-"""What a head keeps on disk, and in what form."""
+"""The state that a head keeps on disk: alarms, undelivered decisions and notices, pauses and bundles."""
 
-import fcntl
 import sqlite3
-import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 
+import filelock
 import msgspec
 from msgspec import Struct
 
@@ -45,6 +44,8 @@ class ClusterState(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True):
+    """A change of decision that the broker has not acknowledged."""
+
     cluster: str
     seq: int
     payload: bytes
@@ -70,33 +71,32 @@ class Collection(Struct, frozen=True):
 
 
 class Deployment(Struct, frozen=True):
-    given: str  # stands for the file on the command line
+    """Which bundle a cluster runs, which it is changing to, and which it ran before."""
+
+    given: str  # a digest of the file on the command line
     running: str
     staged: str = ""
     forced: bool = False
     returning: bool = False  # the staged bundle is a rollback
-    earlier: tuple[str, ...] = ()  # the latest first
+    earlier: tuple[str, ...] = ()  # the bundles to roll back to, latest first
 
 
-class Store:
+class StateDb:
     def __init__(self, folder: Path | None) -> None:
         """With no folder, nothing outlasts the process."""
         with ExitStack() as resources:
             if folder:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 try:
-                    fcntl.flock(
-                        resources.enter_context((folder / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB
-                    )
-                except BlockingIOError:
+                    resources.enter_context(filelock.FileLock(folder / "lock", blocking=False))
+                except filelock.Timeout:
                     raise MotefuseError(
                         f"Another head is using {folder}. Stop it, or give this one its own --state-dir."
                     ) from None
             self._database = Database(folder and folder / "state.db", _SCHEMA, FORMAT, self._load)
             resources.callback(self._database.close)
             self._resources = resources.pop_all()
-        # If the old count is lost, the time in milliseconds is above any that it could have reached.
-        self.new_cluster = ClusterState(seq_ceiling=time.time_ns() // 1_000_000 if self.failures else 0)
+        self.was_lost = self.failures > 0  # the file was damaged, or could not be opened
 
     @property
     def failures(self) -> int:
@@ -108,7 +108,7 @@ class Store:
         changes: Iterable[Change] = (),
         alarms: Iterable[tuple[str, Alarm]] = (),
     ) -> None:
-        """On the disk, together, when this returns."""
+        """Write these in one transaction. They are on the disk when this returns."""
         rows = [(cluster, alarm.number, _encode(alarm)) for cluster, alarm in alarms]
         self._database.write(
             ("REPLACE INTO clusters VALUES (?, ?)", [(name, _encode(state)) for name, state in clusters]),
@@ -126,7 +126,7 @@ class Store:
         )
 
     def alarms(self, cluster: str) -> list[Alarm]:
-        """The latest last."""
+        """A cluster's stored alarms, oldest first."""
         rows = self._database.read("SELECT state FROM alarms WHERE cluster = ? ORDER BY number", cluster)
         return [msgspec.json.decode(state, type=Alarm) for (state,) in rows]
 
@@ -149,7 +149,7 @@ class Store:
         )
 
     def bundle(self, bundle_id: str) -> bytes:
-        """Empty if it is not kept."""
+        """A stored bundle's content, which is empty if there is no such bundle."""
         rows = self._database.read("SELECT content FROM bundles WHERE id = ?", bundle_id)
         return bytes(rows[0][0]) if rows else b""
 

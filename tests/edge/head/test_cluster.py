@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from hand_network import hand_network, report
+from motefuse.bundle import Bundle
 from motefuse.codes import ALARM, CERTAIN, CLEAR, UNKNOWN
-from motefuse.head.detection.detector import Head, Verdict
+from motefuse.head.detection.cluster_group import ClusterGroup
+from motefuse.head.detection.verdict import Verdict
 from motefuse_node.rule import BIT, FAILED, KNOWN, LIMIT
 from motefuse_trainer.replay.network import replay
 
@@ -12,12 +14,26 @@ CALM = report(NETWORK, "tank", KNOWN, KNOWN)
 OVER_LIMIT = report(NETWORK, "tank", KNOWN, KNOWN | LIMIT)
 
 
+class TwoClusters:
+    """The tests use the second. Nothing is ever heard of the first."""
+
+    def __init__(self, network):
+        self.group = ClusterGroup(dict.fromkeys(("first", "second"), Bundle.of(network)))
+        self.cluster = self.group.by_name["second"]
+        self.take_report, self.take_will = self.cluster.take_report, self.cluster.take_will
+        self.take_reading, self.verdict = self.cluster.take_reading, self.cluster.running.verdict
+
+    def tick(self):
+        outcome, verdicts = self.group.tick(True)
+        return outcome, [verdict for _, verdict in verdicts]
+
+
 @pytest.fixture
 def head():
-    """Two clusters, one tick old. The second is clear, and nothing has been heard of the first."""
-    head = Head(NETWORK, 2)
-    head.take_report(1, "tank", CALM)
-    assert head.tick()[1] == [Verdict(1, 0, CLEAR, 100, ["flow"], [])]
+    """One tick old, and clear."""
+    head = TwoClusters(NETWORK)
+    head.take_report("tank", CALM)
+    assert head.tick()[1] == [Verdict(0, CLEAR, 100, ["flow"], [])]
     return head
 
 
@@ -26,27 +42,27 @@ def decisions(head, ticks=1):
 
 
 def test_a_bit_waits_for_the_tick(head):
-    assert head.take_report(1, "tank", report(NETWORK, "tank", KNOWN, KNOWN | BIT)) is None
-    assert head.tick()[1] == [Verdict(1, 1, ALARM, 9000, ["flow"], ["chlorine"])]
+    assert head.take_report("tank", report(NETWORK, "tank", KNOWN, KNOWN | BIT)) is None
+    assert head.tick()[1] == [Verdict(1, ALARM, 9000, ["flow"], ["chlorine"])]
 
 
 def test_a_hard_limit_is_an_alarm_on_arrival_and_is_announced_once(head):
-    alarm = Verdict(1, 1, ALARM, CERTAIN, ["flow"], ["chlorine"])
-    assert head.take_report(1, "tank", OVER_LIMIT) == alarm == head.verdict(1)
-    assert head.take_report(1, "tank", OVER_LIMIT) is None
+    alarm = Verdict(1, ALARM, CERTAIN, ["flow"], ["chlorine"])
+    assert head.take_report("tank", OVER_LIMIT) == alarm == head.verdict()
+    assert head.take_report("tank", OVER_LIMIT) is None
     assert head.tick()[1] == []
 
 
 def test_only_a_tick_ends_an_alarm(head):
-    head.take_report(1, "tank", OVER_LIMIT)
-    assert head.take_report(1, "tank", CALM) is None
-    assert head.verdict(1).decision == ALARM
+    head.take_report("tank", OVER_LIMIT)
+    assert head.take_report("tank", CALM) is None
+    assert head.verdict().decision == ALARM
     assert [verdict.decision for verdict in head.tick()[1]] == [CLEAR]
 
 
 def test_every_cluster_is_repeated_on_the_heartbeat(head):
     verdicts = [verdict for _ in range(10) for verdict in head.tick()[1]]
-    assert [verdict[:3] for verdict in verdicts] == [(0, 9, UNKNOWN), (1, 9, CLEAR)]
+    assert [verdict[:2] for verdict in verdicts] == [(9, UNKNOWN), (9, CLEAR)]
 
 
 def test_silence_is_unknown_after_heartbeat_and_grace(head):
@@ -54,36 +70,36 @@ def test_silence_is_unknown_after_heartbeat_and_grace(head):
 
 
 def test_a_will_is_unknown_at_the_next_tick_unless_the_node_is_back(head):
-    head.take_will(1, "tank")
-    head.take_report(1, "tank", CALM)
+    head.take_will("tank")
+    head.take_report("tank", CALM)
     assert decisions(head) == [CLEAR]
-    head.take_report(1, "tank", CALM)
-    head.take_will(1, "tank")
+    head.take_report("tank", CALM)
+    head.take_will("tank")
     assert decisions(head) == [UNKNOWN]
 
 
 def test_a_limit_outlives_a_node_that_dies_in_the_same_tick(head):
-    head.take_report(1, "tank", OVER_LIMIT)
-    head.take_will(1, "tank")
+    head.take_report("tank", OVER_LIMIT)
+    head.take_will("tank")
     assert decisions(head, 30) == [ALARM] * 30
 
 
 def test_a_report_under_other_rules_is_never_read(head):
     with pytest.raises(ValueError, match="other rules"):
-        head.take_report(1, "tank", report(hand_network(high=99), "tank", KNOWN | LIMIT, KNOWN | BIT))
+        head.take_report("tank", report(hand_network(high=99), "tank", KNOWN | LIMIT, KNOWN | BIT))
     assert decisions(head) == [UNKNOWN]
 
 
 def test_old_reports_are_dropped_and_lost_ones_counted(head):
     def take(boot, sequence, word=KNOWN):
-        head.take_report(1, "tank", report(hand_network(), "tank", word, KNOWN, boot=boot, sequence=sequence))
+        head.take_report("tank", report(hand_network(), "tank", word, KNOWN, boot=boot, sequence=sequence))
 
     take(5, 65_534)
     take(5, 1, KNOWN | BIT)
     take(5, 1, KNOWN | BIT)
     with pytest.raises(ValueError, match="newer"):
         take(5, 65_535)
-    assert (decisions(head), head.order.lost) == ([ALARM], 2)
+    assert (decisions(head), head.cluster.order.lost) == ([ALARM], 2)
     take(9, 0)
     with pytest.raises(ValueError, match="before its node restarted"):
         take(5, 2, KNOWN | BIT)
@@ -91,9 +107,9 @@ def test_old_reports_are_dropped_and_lost_ones_counted(head):
 
 
 def test_nothing_is_trusted_after_messages_may_have_been_missed(head):
-    head.take_reading(1, 2, 1.0)
-    head.lose_inputs()
-    assert head.tick()[1] == [Verdict(1, 1, UNKNOWN, 100, ["ph", "chlorine", "flow"], [])]
+    head.take_reading("flow", 1.0)
+    head.group.lose_inputs()
+    assert head.tick()[1] == [Verdict(1, UNKNOWN, 100, ["ph", "chlorine", "flow"], [])]
 
 
 def test_bare_readings_decide_as_the_replay_does():
@@ -101,10 +117,10 @@ def test_bare_readings_decide_as_the_replay_does():
         [0, 99, 101, 600, 20_000, FAILED], (3, 400), p=[0.6] + [0.08] * 5
     )
     expected = replay(NETWORK, counts.astype(np.int32))
-    head = Head(NETWORK, 2)
+    head = TwoClusters(NETWORK)
     for tick, row in enumerate(counts.T):
-        for channel, now in enumerate(row):
-            head.take_reading(1, channel, np.nan if now == FAILED else now / 10)
+        for channel, now in zip(NETWORK.site.channels, row, strict=True):
+            head.take_reading(channel, np.nan if now == FAILED else now / 10)
         outcome, _ = head.tick()
         assert outcome.decisions.tolist() == [[UNKNOWN, expected.decisions[tick]]]
         assert outcome.probability[0, 1] == expected.probability[tick]
@@ -113,14 +129,14 @@ def test_bare_readings_decide_as_the_replay_does():
 
 def test_a_bare_reading_is_held_for_its_timeout_and_then_a_node_may_take_over():
     network = hand_network({"ph": "tank"})
-    head = Head(network, 2)
-    head.take_reading(1, 0, 1.0)
+    head = TwoClusters(network)
+    head.take_reading("ph", 1.0)
     assert decisions(head, 14) == [CLEAR] * 13 + [UNKNOWN]
-    head.take_report(1, "tank", report(network, "tank", KNOWN))
+    head.take_report("tank", report(network, "tank", KNOWN))
     assert decisions(head) == [CLEAR]
 
 
 def test_a_bare_reading_beyond_a_limit_is_an_alarm_on_arrival_unless_invalid(head):
-    assert head.take_reading(1, 2, 50.0) is None
-    assert head.take_reading(1, 2, 2000.0) is None
-    assert head.take_reading(1, 2, 50.1) == Verdict(1, 1, ALARM, CERTAIN, [], ["flow"])
+    assert head.take_reading("flow", 50.0) is None
+    assert head.take_reading("flow", 2000.0) is None
+    assert head.take_reading("flow", 50.1) == Verdict(1, ALARM, CERTAIN, [], ["flow"])

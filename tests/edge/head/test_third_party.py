@@ -6,6 +6,7 @@ import pytest
 
 from motefuse.head.inputs.third_party import Listener
 from motefuse.site.schema import Channel
+from simulation.broker import VirtualClock
 
 ZIGBEE = {"kind": "zigbee2mqtt", "device": "den", "field": "temperature"}
 TASMOTA = {"kind": "tasmota", "device": "attic", "field": "PMS5003.PM2.5"}
@@ -14,11 +15,14 @@ MOTION = {"kind": "esphome", "device": "hall", "sensor": "motion", "component": 
 
 def listen(source, **settings):
     channel = msgspec.convert({"source": source} | settings, Channel)
-    listener = Listener(msgspec.structs.replace(channel, on_change=channel.is_on_change), "east")
+    listener = Listener(
+        msgspec.structs.replace(channel, on_change=channel.is_on_change), "east", clock := VirtualClock()
+    )
 
     def take(topic, payload, retained=False, now=100):
         content = payload if isinstance(payload, str) else json.dumps(payload)
-        reading = listener.take(topic, content.encode(), retained, now)
+        clock.now = now
+        reading = listener.take(topic, content.encode(), retained)
         return "failed" if reading is not None and isnan(reading) else reading
 
     take.lose = listener.lose

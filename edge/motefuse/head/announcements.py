@@ -1,0 +1,65 @@
+"""What the head publishes apart from decisions: rules, upload signals, statuses, discovery and answers."""
+
+import logging
+from collections.abc import Iterable
+
+import msgspec
+
+from motefuse.head.cluster_status import cluster_status
+from motefuse.head.detection.cluster import Cluster
+from motefuse.head.parts import Parts
+from motefuse.head.requests import Answer
+from motefuse.mqtt import topics
+from motefuse.mqtt.interface import Connection
+from motefuse_node.config import ONLINE, record_topic
+
+_log = logging.getLogger(__name__)
+
+
+class Announcer:
+    def __init__(self, parts: Parts, connection: Connection) -> None:
+        self.drifted: dict[Cluster, dict[str, str]] = {}  # the channels, as in the last status
+        self._parts, self._connection = parts, connection
+        self._last_statuses: dict[Cluster, bytes] = {}
+
+    def everything(self) -> None:
+        """Publish all retained topics again, for a new connection."""
+        clusters = self._parts.clusters
+        for cluster in clusters:
+            self.rules(cluster)
+            self.signal(cluster, self._parts.collector.signal(cluster))
+        self._last_statuses.clear()
+        self.statuses(clusters)
+        self.discovery(clusters)
+        self.presence(ONLINE)
+
+    def presence(self, state: bytes) -> None:
+        self._connection.publish(topics.head_status(self._parts.resources.name), state)
+
+    def rules(self, cluster: Cluster) -> None:
+        for node, rules in cluster.node_rules().items():
+            self._connection.publish(topics.rules(cluster.name, node), msgspec.json.encode(rules))
+
+    def signal(self, cluster: Cluster, signal: bytes) -> None:
+        self._connection.publish(record_topic(cluster.name), signal)
+
+    def answer(self, cluster: Cluster, answer: Answer) -> None:
+        self._connection.publish(topics.answer(cluster.name), msgspec.json.encode(answer), retain=False)
+
+    def statuses(self, clusters: Iterable[Cluster]) -> None:
+        """Publish each of these clusters' statuses, if it has changed."""
+        for cluster in clusters:
+            status = cluster_status(self._parts, cluster)
+            for channel in status.drift.keys() - self.drifted.get(cluster, {}).keys():
+                _log.warning("Cluster %s has drifted: %r %s.", cluster.name, channel, status.drift[channel])
+            self.drifted[cluster] = status.drift
+            if (payload := msgspec.json.encode(status)) != self._last_statuses.get(cluster):
+                self._last_statuses[cluster] = payload
+                self._connection.publish(topics.status(cluster.name), payload)
+
+    def discovery(self, clusters: Iterable[Cluster]) -> None:
+        resources = self._parts.resources
+        if home_assistant := resources.home_assistant:
+            for cluster in clusters:
+                config = home_assistant.config(cluster.name, cluster.running.site, resources.name)
+                self._connection.publish(home_assistant.topic(cluster.name), config)

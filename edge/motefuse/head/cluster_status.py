@@ -1,0 +1,60 @@
+"""A cluster's status, as the head publishes it and as it answers a request."""
+
+from datetime import UTC, datetime
+
+from motefuse.head.detection.cluster import Cluster
+from motefuse.head.parts import Parts
+from motefuse.head.requests import ClusterStatus, Health, Pushing
+
+
+def cluster_status(parts: Parts, cluster: Cluster) -> ClusterStatus:
+    missing = cluster.running.missing()
+    collection, home_assistant = parts.collector.collections.get(cluster), parts.resources.home_assistant
+    return ClusterStatus(
+        head=parts.resources.name,
+        model=cluster.bundle.id,
+        trained=cluster.bundle.network.is_trained,
+        nodes=_node_health(cluster, set(missing)),
+        missing=missing,
+        drift=cluster.running.drifted(),
+        paused={name or "*": _moment(span.end) for name, span in parts.pauser.pauses[cluster].spans.items()},
+        collecting_until=_moment(collection.end) if collection else None,
+        unacknowledged=parts.notices.is_unacknowledged(cluster),
+        pushing=_pushing(cluster, parts.clusters.awaited(cluster)),
+        previous=parts.rollout.previous(cluster) or None,
+        discovery=home_assistant.topic(cluster.name) if home_assistant else None,
+    )
+
+
+def _node_health(cluster: Cluster, missing: set[str]) -> dict[str, Health]:
+    paused, health = set(cluster.paused()), dict[str, Health]()
+    for node, names in cluster.running.site.node_channel_names().items():
+        channels = names - paused
+        if node in cluster.on_other_rules:
+            health[node] = "other rules"
+        elif not channels:
+            health[node] = "paused"
+        elif channels.isdisjoint(missing):
+            health[node] = "ok"
+        else:
+            health[node] = "silent" if channels <= missing else "faulty"
+    return health
+
+
+def _pushing(cluster: Cluster, awaited: list[str]) -> Pushing | None:
+    if cluster.staging is None:
+        return None
+    staged = cluster.staging.detector
+    missing = set(staged.missing())
+    return Pushing(
+        staged.bundle.id,
+        {
+            node: "waiting" if node in awaited else "away" if own <= missing else "ready"
+            for node, own in staged.site.node_channel_names().items()
+        },
+        None if awaited else cluster.staging.objection(),
+    )
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(round(seconds), UTC)

@@ -1,0 +1,54 @@
+"""Deciding when a cluster can switch to a pushed bundle with no gap in detection.
+
+A pushed bundle is first *staged*: it gets a detector of its own, nodes report under both bundles' rules, and
+each report goes to the detector whose rule id it carries. The cluster switches only when the staged detector
+has seen all that the running one sees, for long enough to have raised an alarm.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from motefuse.codes import ALARM, UNKNOWN
+from motefuse.head.detection.detector import Detector
+from motefuse_node.rule import WARM_UP_READINGS
+
+_MOST_SETTLING_TICKS = 60
+
+
+@dataclass
+class Staging:
+    running: Detector
+    detector: Detector
+    forced: bool
+    heard: set[str] = field(default_factory=set)  # the nodes that have reported under the staged rules
+    ready_ticks: int = 0  # in a row, in which no node was awaited
+
+    def awaited(self, paused: Collection[str], gone: Collection[str], connected_ticks: int) -> list[str]:
+        """The nodes that delay the switch. One that is known to be away does not: both bundles lack it."""
+        site, missing = self.detector.site, set(self.detector.missing())
+        known_before = self.running.site.channels.keys() - self.running.missing()
+        own_nodes, awaited = site.own_nodes(), []
+        for node, names in site.node_channel_names().items():
+            own = names.difference(paused)
+            patience_ticks = self.running.site.node_heartbeat_ticks(node) + site.grace_ticks
+            may_be_asleep = connected_ticks <= patience_ticks and node not in gone
+            unheard = node in own_nodes and node not in self.heard and own <= missing
+            if own and unheard and (own & known_before or may_be_asleep):
+                awaited.append(node)
+        return awaited
+
+    def objection(self) -> str | None:
+        """What a switch would lose, even with every node ready."""
+        old, new = self.running.decision, self.detector.decision
+        if self.forced or old == new:
+            return None
+        if new == UNKNOWN and (missing := self.detector.missing()):
+            return f"the new bundle would be unknown, without {', '.join(missing[:10])}"
+        return "an alarm is in force that the new bundle does not raise" if old == ALARM else None
+
+    def is_ready(self) -> bool:
+        network = self.detector.bundle.network
+        ticks = max(rule.rise_ticks for rule in network.rules) + network.policy.confirm_ticks
+        if self.detector.missing():
+            ticks += WARM_UP_READINGS
+        return self.ready_ticks >= min(ticks, _MOST_SETTLING_TICKS) and not self.objection()

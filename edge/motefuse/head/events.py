@@ -1,0 +1,52 @@
+"""What the head's parts return when something has happened. The daemon hands each to those that need it."""
+
+from dataclasses import dataclass
+
+from motefuse.head.detection.cluster import Cluster
+from motefuse.head.detection.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Event:
+    cluster: Cluster
+
+
+@dataclass(frozen=True)
+class Decided(Event):
+    """There is a decision to publish. It may repeat the last one."""
+
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Requested(Event):
+    """An operator has asked for something."""
+
+    verb: str
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class StatusChanged(Event):
+    """The cluster's status may differ from the one that was published."""
+
+
+@dataclass(frozen=True)
+class RulesChanged(Event):
+    """The cluster's nodes need their rules again, and its channels and their sources may have changed."""
+
+
+@dataclass(frozen=True)
+class BundleSwitched(Event):
+    """Another bundle decides the cluster from now on."""
+
+
+@dataclass(frozen=True)
+class UploadsWanted(Event):
+    """The signal that asks the cluster's nodes for their raw readings has changed."""
+
+    signal: bytes
+
+
+def decided(cluster: Cluster, verdict: Verdict | None) -> list[Event]:
+    return [Decided(cluster, verdict)] if verdict else []

@@ -1,0 +1,71 @@
+"""The parts that serve one group of clusters, built from the stored state."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+
+from motefuse.head.clock import Clock
+from motefuse.head.control.bundle_checks import check_tiers
+from motefuse.head.control.collect import Collector
+from motefuse.head.control.pause import Pauser
+from motefuse.head.control.rollout import Rollout
+from motefuse.head.control.start_plan import StartPlan
+from motefuse.head.decisions.alarm_history import AlarmHistory
+from motefuse.head.decisions.outbox import Outbox
+from motefuse.head.detection.batch import Batch
+from motefuse.head.detection.cluster_group import ClusterGroup
+from motefuse.head.inputs.router import Router
+from motefuse.head.integrations.home_assistant import HomeAssistant
+from motefuse.head.notify.config import Notifications
+from motefuse.head.notify.schedule import NoticeSchedule
+from motefuse.head.notify.webhooks import WebhookQueue
+from motefuse.head.storage.batch_writer import BatchWriter
+from motefuse.head.storage.recordings_db import RecordingsDb
+from motefuse.head.storage.state_db import StateDb
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What all of a head's groups of clusters share."""
+
+    name: str
+    clock: Clock
+    state: StateDb
+    recordings: RecordingsDb
+    checker: Executor  # for the slow check of a pushed bundle
+    notifications: Notifications = field(default_factory=Notifications)
+    webhooks: Sequence[WebhookQueue] = ()
+    home_assistant: HomeAssistant | None = None
+
+
+class Parts:
+    def __init__(self, resources: Resources, plans: Mapping[str, StartPlan]) -> None:
+        state, name, clock = resources.state, resources.name, resources.clock
+        self.resources = resources
+        self.clusters = clusters = _restored_clusters(state, plans)
+        self.writer = BatchWriter(resources.recordings, clock)
+        self.writer.write_sites((cluster.name, cluster.bundle) for cluster in clusters)
+        self.alarms = AlarmHistory(state, self.writer, clock, bool(resources.webhooks))
+        self.outbox = Outbox(state, clusters, self.alarms, name, clock)
+        self.pauser = Pauser(state, self.writer, clusters, clock)
+        self.rollout = Rollout(state, clusters, plans, resources.checker)
+        self.collector = Collector(state, clusters, clock)
+        self.notices = NoticeSchedule(
+            resources.notifications, resources.webhooks, clusters, self.alarms, name, clock
+        )
+        self.router = Router(clusters, self.writer, name, clock)
+
+
+def _restored_clusters(state: StateDb, plans: Mapping[str, StartPlan]) -> ClusterGroup:
+    """The clusters as they were when the head stopped, with their alarms and their staged bundles."""
+    clusters = ClusterGroup({name: plan.running for name, plan in plans.items()})
+    staged = {plan.staged.id: plan.staged for plan in plans.values() if plan.staged}
+    batches = {key: Batch(bundle, len(clusters)) for key, bundle in staged.items()}
+    for cluster in clusters:
+        if saved := state.clusters.get(cluster.name):
+            cluster.running.restore(saved.alarm, saved.channels)
+        if (plan := plans[cluster.name]).staged:
+            clusters.stage(cluster, batches[plan.staged.id], plan.deployment.forced)
+    for bundle in clusters.bundles:
+        check_tiers(bundle.network.site, plans)
+    return clusters
