@@ -69,11 +69,10 @@ class Witness(threading.Thread):
                         and kind in (mqtt_packets.PUBLISH, mqtt_packets.RETAINED)
                         and b"/decision" in body[:30]
                     ):
-                        sent[mqtt_packets.message_of(body)[1][:2]] = json.loads(
-                            mqtt_packets.message_of(body)[1][2:]
-                        )
-                    elif not from_head and kind == mqtt_packets.PUBACK and body in sent:
-                        decision = sent.pop(body)
+                        rest = mqtt_packets.message_of(body)[1]  # the packet id, properties and payload
+                        sent[rest[:2]] = json.loads(rest[3 + rest[2] :])
+                    elif not from_head and kind == mqtt_packets.PUBACK and body[:2] in sent:
+                        decision = sent.pop(body[:2])
                         self.taken[decision["seq"]] = decision
                 other.sendall(content)
                 return

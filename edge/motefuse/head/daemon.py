@@ -135,6 +135,10 @@ class Daemon:
             parts.outbox.save(parts.clusters)
             parts.writer.flush()
             self.announcer.presence(OFFLINE)
+            # A connection that comes up only now has been given nothing, so it proves no delivery.
+            for connection in self.connections:
+                if not connection.up:
+                    connection.close()
             deadline = self.clock.monotonic() + _FLUSH_SECONDS
             while not all(one.flushed for one in self.connections) and self.clock.monotonic() < deadline:
                 self._broker.exchange(_RECONNECT_SECONDS)
@@ -146,8 +150,6 @@ class Daemon:
         parts = self.parts
         now = self._last_upkeep = self.clock.monotonic()
         systemd.notify(b"WATCHDOG=1")
-        # A connection that has come back must first be given what the old one left undelivered.
-        self._take_connection_events()
         parts.outbox.remove_delivered(self._publisher.has_delivered)
         parts.writer.flush_if_due()
         self._dispatch(parts.notices.send_due())

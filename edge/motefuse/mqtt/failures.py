@@ -48,7 +48,11 @@ def of_error(error: OSError) -> Failure:
 
 def of_refusal(error: RefusedError, address: Address) -> Failure:
     if error.code in (_BAD_LOGIN, _NOT_AUTHORIZED):
-        who = f"the user {address.user!r} or its password" if address.user else "a client with no user"
+        who = (
+            f"the user {address.user!r} or its password"
+            if address.user
+            else "a client with no user and password"
+        )
         return Failure(
             f"it refused {who} ({error})",
             f"Give the user in the URL, as in mqtt://USER@HOST, and its password in {PASSWORD_VARIABLE}.",
