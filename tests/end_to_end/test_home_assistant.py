@@ -71,7 +71,7 @@ def test_the_guide_leads_from_an_export_to_a_live_entity(
         decisions = subscribe(broker, alarm["state_topic"], login=LOGIN)
         unknown = decisions.next_json()
         assert (render(alarm, unknown), render(probability, unknown)) == ("None", "None")
-        assert "a retained value is not enough" in attempt("doctor", "room.mfb").out
+        assert "a retained one does not count" in attempt("doctor", "room.mfb").out
 
         stream(sensor__co2="452")
         assert render(alarm, decisions.next_decision("clear")) == "OFF"
