@@ -8,6 +8,7 @@ ROOT_TOPIC = "motefuse"
 REPORT, STATUS, RULES, UPLOAD = "report", "status", "rules", "upload"
 ONLINE, OFFLINE = b"online", b"offline"
 WANTED = b"on"  # the record signal starts with this while the head wants every reading
+NO_DATA_CODES = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0)  # what sensors give for a failed read
 MOST_RECORDED = 4000  # readings in a node's flight recorder, which it uploads in one message
 MAX_RULES_BYTES = 16_000  # of one node's rules from one bundle, at about 170 bytes a channel
 MAX_PACKET_BYTES = 32_768  # two bundles' rules come together during a push

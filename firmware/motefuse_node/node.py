@@ -5,6 +5,7 @@ It reads no clock, file or random number, and reaches the network only through i
 
 from motefuse_node import frame
 from motefuse_node.channels import Channels
+from motefuse_node.config import NO_DATA_CODES
 from motefuse_node.outbox import Outbox
 from motefuse_node.recorder import Recorder
 from motefuse_node.ruleset import load_rules
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
     from motefuse_node.ruleset import Ruleset
     from motefuse_node.transport import Transport
 
-    # By channel name. A sensor fails by returning None or NaN, or by raising.
-    Sensors = Mapping[str, Callable[[], float | None]]
+    # By channel name. A sensor fails by returning None, NaN or a no-data code, or by raising.
+    Sensors = Mapping[str, Callable[[], float | str | None]]
 
 _MAX_SIGNAL_BYTES = 32
 
@@ -195,6 +196,10 @@ class Node:
 def read(sensors: "Sensors", name: str) -> "float | None":
     try:
         reading = sensors[name]()
-        return None if reading is None else reading + 0  # refuses text, and makes a number of a bool
+        if isinstance(reading, str):
+            reading = None if "_" in reading else float(reading)
+        if reading is None or reading in NO_DATA_CODES or reading - reading != 0:
+            return None
+        return reading + 0  # makes a number of a bool
     except Exception:  # noqa: BLE001 (drivers raise anything, and the other channels must go on)
         return None

@@ -63,7 +63,8 @@ def _fail(message: str) -> None:
 
 
 def _sensor(row: "array[int]", place: int, resolution: float) -> "Callable[[], float | None]":
-    return lambda: row[place] * resolution if row[place] > FAILED else None
+    # A quarter of a count rounds away, and keeps a reading such as -999.02 from becoming a no-data code.
+    return lambda: (row[place] + 0.25) * resolution if row[place] > FAILED else None
 
 
 def _start(
