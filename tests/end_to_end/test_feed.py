@@ -48,7 +48,7 @@ def rows(text, channel=None):
         'ph, "pump on", flow\nph, "pump on", flow\n7.5, 1, "1,234"\n',
         "ph,pump on,flow\r7.5,1,\r",
         "ph\tpump on\tflow\n7.5\t1\t\n",
-        "sep=;\nLine 2 export\ntime;ph;pump on;flow\n;pH;;l/s\n12:00;0.007,5;on;\nTotal;7,5;1;0\n",
+        "sep=;\nLine 2 export\ntime;ph;pump on;flow\n;pH;;l/s\n12:00;7,5;on;\nTotal;7,5;1;0\n",
     ],
 )
 def test_lines_are_read_as_people_write_them(text):

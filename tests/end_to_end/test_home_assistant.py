@@ -73,7 +73,9 @@ def test_the_guide_leads_from_an_export_to_a_live_entity(
         assert (render(alarm, unknown), render(probability, unknown)) == ("None", "None")
         assert "a retained one does not count" in attempt("doctor", "room.mfb").out
 
-        stream(sensor__co2="452")
+        # What the guide's automation does each minute.
+        assert all(f"- {entity}\n" in guide.blocks("yaml")[1] for entity in unknown["missing"])
+        stream(sensor__co2="452", sensor__temperature="20.0", binary_sensor__motion="off")
         assert render(alarm, decisions.next_decision("clear")) == "OFF"
         wait_until(lambda: "silent" not in motefuse("watch", "--once"))
         assert "FAIL" not in motefuse(*guide.next("doctor"))
@@ -131,12 +133,17 @@ def test_each_of_the_guides_sources_drives_its_channel(tmp_path, broker, start, 
         "co2": ("statestream/sensor/co2/state", "0", "9", "homeassistant/status"),
         "flow": ("plant/pump", '{"values": {"flow": 0}}', '{"values": {"flow": 9}}', "plant/status"),
     }
-    for topic, _, high, _ in sources.values():
-        client.publish(topic, high, retain=True)
+    for topic, low, _, _ in sources.values():
+        client.publish(topic, low.replace("}", " }"), retain=True)
     start("run", "--site", tmp_path / "site.toml", "--broker", broker.url)
     for topic, low, _, _ in sources.values():
         client.publish(topic, low)
     assert client.next_json(lambda one: one["decision"] != "unknown")["decision"] == "clear"
+    del sources["flow"]  # it has a timeout, so it may be asleep
+    client.publish("plant/pump", '{"values": {"flow": null}}')
+    assert client.next_decision("unknown")["missing"] == ["flow"]
+    client.publish("plant/pump", '{"values": {"flow": 0}}')
+    client.next_decision("clear")
     for name, (topic, low, high, availability) in sources.items():
         client.publish(availability, "Offline")
         assert client.next_decision("unknown")["missing"] == [name]

@@ -4,15 +4,17 @@ import csv
 import logging
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from io import BufferedIOBase
 
 import msgspec
 
 from motefuse.errors import MotefuseError
-from motefuse.head.inputs.json_payloads import reading_of
+from motefuse.reading_text import TextReader
 from motefuse_deploy.feeding.publishing import Row
 
 MOST_LINE_BYTES = 1 << 20
+_MOST_NAMES = 10_000  # whose earlier values are remembered
 _CHUNK_BYTES = 1 << 16
 _TIME = re.compile(r"ts|(?i:date|time|timestamp|datetime|date.time)\b.*")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*|\w+ [-+]?\d*\.\d+")  # alone, or after a name
@@ -30,6 +32,7 @@ def read_lines(stream: BufferedIOBase, channel: str | None, ignored: Collection[
     skipped, MotefuseError is raised at the end of the stream.
     """
     parser, skipped = _Parser(), 0
+    reader_of = lru_cache(_MOST_NAMES)(lambda name: TextReader())
     for number, raw in enumerate(_raw_lines(stream), 1):
         try:
             line = raw.decode("utf-8-sig").strip(" ")
@@ -42,7 +45,7 @@ def read_lines(stream: BufferedIOBase, channel: str | None, ignored: Collection[
                 _log.warning("Skipped line %d: %s.", number, error)
             continue
         yield {
-            name: _reading(cell)
+            name: reader_of(name).read(cell)
             for name, cell in cells.items()
             if name.isprintable()
             and 0 < len(name) <= 200
@@ -115,14 +118,3 @@ class _Parser:
 
 def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-
-
-def _reading(cell: object) -> float:
-    """Convert a cell to a reading.
-
-    The last comma or point is the decimal mark. A number such as 1,234 is ambiguous, so it is a failed read.
-    """
-    if isinstance(cell, str) and not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell):
-        grouped = re.fullmatch(r"([-+]?\d{1,3}(?:([., \u00a0\u202f])\d{3})+)((?!\2)[.,]\d+)", cell)
-        cell = (grouped[1].replace(grouped[2], "") + grouped[3] if grouped else cell).replace(",", ".")
-    return reading_of(cell)

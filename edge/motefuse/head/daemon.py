@@ -107,6 +107,7 @@ class Daemon:
         outcome, verdicts = parts.clusters.tick(self._inputs.up)
         self._dispatch([*parts.collector.tick(), *(Decided(*each) for each in verdicts)])
         parts.writer.tick()
+        self._dispatch(parts.router.after_tick())
         self._dispatch([*parts.pauser.tick(), *parts.rollout.tick()])
         return outcome
 

@@ -17,10 +17,10 @@ class Route(NamedTuple):
     topic: str
     field: str = ""  # in a JSON payload, with dots between levels
     availability: str = ""  # the topic on which the device says whether it is online
-    gateway: str = ""  # a bridge's status topic; the bridge repeats old readings whenever it comes online
-    siblings: str = ""  # a filter for the publisher's other readings, any of which shows that it is alive
-    publisher: str = ""  # a name that groups one publisher's channels, where no `siblings` filter can
-    whole: bool = False  # each message has every working sensor, so one that is left out has failed
+    gateway: str = ""  # the same for a bridge or hub that publishes on the device's behalf
+    cached: bool = False  # the gateway repeats old readings, above all when it comes online
+    away: str = ""  # a payload on `topic` by which the gateway says that the device is offline
+    every_seconds: float = 0.0  # if set, a field that messages have left out for this long has failed
 
     def of(self, cluster: str) -> "Route":
         parts: dict[str, Any] = {
@@ -32,7 +32,7 @@ class Route(NamedTuple):
 
     @property
     def filters(self) -> list[str]:
-        return [topic for topic in (self.siblings or self.topic, self.availability, self.gateway) if topic]
+        return [topic for topic in (self.topic, self.availability, self.gateway) if topic]
 
 
 class _Source(
@@ -66,7 +66,7 @@ class Zigbee2Mqtt(_Source, frozen=True, tag="zigbee2mqtt"):
 
     def route(self) -> Route:
         topic = f"{self.base}/{self.device}"
-        return Route(topic, self.field, f"{topic}/availability", f"{self.base}/bridge/state")
+        return Route(topic, self.field, f"{topic}/availability", f"{self.base}/bridge/state", cached=True)
 
 
 class Tasmota(_Source, frozen=True, tag="tasmota"):
@@ -75,7 +75,8 @@ class Tasmota(_Source, frozen=True, tag="tasmota"):
     timeout_seconds: ClassVar[float] = 900.0
 
     def route(self) -> Route:
-        return Route(f"tele/{self.device}/SENSOR", self.field, f"tele/{self.device}/LWT", whole=True)
+        base = f"tele/{self.device}"
+        return Route(f"{base}/SENSOR", self.field, f"{base}/LWT", every_seconds=self.timeout_seconds)
 
 
 class EspHome(_Source, frozen=True, tag="esphome"):
@@ -90,7 +91,7 @@ class EspHome(_Source, frozen=True, tag="esphome"):
 
     def route(self) -> Route:
         topic = f"{self.device}/{self.component}/{self.sensor}/state"
-        return Route(topic, availability=f"{self.device}/status", siblings=f"{self.device}/+/+/state")
+        return Route(topic, availability=f"{self.device}/status")
 
 
 class Statestream(_Source, frozen=True, tag="home_assistant"):
@@ -105,7 +106,7 @@ class Statestream(_Source, frozen=True, tag="home_assistant"):
     def route(self) -> Route:
         base = self.base.rstrip("/")
         topic = f"{base}/{self.entity.replace('.', '/')}/state"
-        return Route(topic, availability=self.availability, publisher=base)
+        return Route(topic, gateway=self.availability, away="unavailable")
 
 
 Source = Mqtt | Zigbee2Mqtt | Tasmota | EspHome | Statestream

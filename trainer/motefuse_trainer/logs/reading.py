@@ -14,9 +14,10 @@ import polars as pl
 
 from motefuse.arrays import Flags, Floats
 from motefuse.errors import MotefuseError, suggest
+from motefuse.reading_text import Decimal
 from motefuse.recordings import is_recording
 from motefuse.site.schema import MAX_CHANNELS
-from motefuse_trainer.logs.columns.cells import Decimal, file_decimal
+from motefuse_trainer.logs.columns.cells import file_decimal
 from motefuse_trainer.logs.columns.channel_columns import channel_readings
 from motefuse_trainer.logs.columns.label_column import to_labels
 from motefuse_trainer.logs.columns.long_form import split_long

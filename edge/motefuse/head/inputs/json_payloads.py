@@ -1,31 +1,10 @@
-"""From the text of a message to a reading. NaN is a failed read."""
+"""Finding a field in a JSON message."""
 
-from math import nan
 from typing import Any
 
 import msgspec
 
-from motefuse.reading_text import STATES
-
-MAX_READING_BYTES = 64
 ABSENT = object()
-
-
-def parse_reading(payload: bytes) -> float:
-    """A number, or a word such as `on`."""
-    if len(payload) > MAX_READING_BYTES:
-        return nan
-    try:
-        if b"_" not in payload:
-            return float(payload)
-    except ValueError:
-        pass
-    return STATES.get(payload.decode(errors="replace").strip().lower(), nan)
-
-
-def reading_of(value: object) -> float:
-    """The reading that a value in a JSON document stands for."""
-    return parse_reading(str(value).encode(errors="replace")) if isinstance(value, str | int | float) else nan
 
 
 def parse_json(payload: bytes) -> Any:

@@ -13,10 +13,11 @@ from motefuse.head.detection.cluster import Cluster
 from motefuse.head.detection.cluster_group import ClusterGroup
 from motefuse.head.detection.detector import OtherRulesError
 from motefuse.head.events import Event, Requested, StatusChanged, decided
-from motefuse.head.inputs.json_payloads import parse_reading
 from motefuse.head.inputs.source_routes import SourceRoutes
+from motefuse.head.inputs.third_party import text_reader
 from motefuse.head.storage.batch_writer import BatchWriter
 from motefuse.mqtt import topics
+from motefuse.reading_text import TextReader
 from motefuse.recordings import Upload
 from motefuse_node.config import OFFLINE, REPORT, STATUS, UPLOAD
 
@@ -44,6 +45,7 @@ class Router:
         self.filters = dict.fromkeys(topic for name in clusters.by_name for topic in topics.inputs(name))
         self._clusters, self._writer, self._head_name, self._clock = clusters, writer, head_name, clock
         self._channels = {cluster: cluster.channels() for cluster in clusters}
+        self._readers: dict[Cluster, dict[str, TextReader]] = {}
         self._sources = SourceRoutes(clock)
         for cluster in clusters:
             self.update(cluster)
@@ -51,6 +53,7 @@ class Router:
     def update(self, cluster: Cluster) -> list[str]:
         """Route to the channels that a cluster has now. Returns the topic filters that are new."""
         self._channels[cluster] = cluster.channels()
+        self._readers[cluster] = {name: text_reader(one) for name, one in self._channels[cluster].items()}
         new = [topic for topic in dict.fromkeys(self._sources.update(cluster)) if topic not in self.filters]
         self.filters |= dict.fromkeys(new)
         return new
@@ -60,6 +63,10 @@ class Router:
         self._clusters.lose_inputs()
         self._writer.add_gap()
         self._sources.lose()
+
+    def after_tick(self) -> list[Event]:
+        """Make unknown the channels whose source went offline after a reading that the tick has now used."""
+        return [event for each in self._sources.after_tick() for event in self._take_reading(*each)]
 
     def take(self, topic: str, payload: bytes, retained: bool) -> list[Event]:
         try:
@@ -90,7 +97,7 @@ class Router:
             return []
         if (name := topics.find_channel(source, self._channels[cluster])) is None:
             raise ValueError("the bundle has no such channel")
-        return self._take_reading(cluster, name, parse_reading(payload), topic)
+        return self._take_reading(cluster, name, self._readers[cluster][name].read_bytes(payload), topic)
 
     def _take_node_status(self, cluster: Cluster, node: str, payload: bytes) -> list[Event]:
         if payload != OFFLINE:

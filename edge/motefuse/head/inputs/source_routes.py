@@ -1,13 +1,13 @@
 """Which channels need each message from another maker's sensor, or from a cluster in the tier below."""
 
-from collections import defaultdict
 from collections.abc import Iterator
+from math import isnan, nan
 
 from paho.mqtt.matcher import MQTTMatcher
 
 from motefuse.head.clock import Clock
 from motefuse.head.detection.cluster import Cluster
-from motefuse.head.inputs.third_party import Listener
+from motefuse.head.inputs.third_party import Listener, Presence
 from motefuse.mqtt import topics
 
 Channels = dict[tuple[Cluster, str], None]  # an ordered set, each as its cluster and its name
@@ -19,6 +19,8 @@ class SourceRoutes:
         self._clock = clock
         self._listeners: dict[Cluster, dict[str, Listener]] = {}
         self._by_filter: dict[str, Channels] = {}
+        self._unused: set[tuple[Cluster, str]] = set()  # the channels whose reading no tick has used yet
+        self._leaving: dict[tuple[Cluster, str], str] = {}  # those whose source then went, on this topic
         self._matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
 
     def update(self, cluster: Cluster) -> list[str]:
@@ -34,7 +36,7 @@ class SourceRoutes:
             if channel.source:
                 kept = name in before and before[name].channel.source == channel.source
                 listeners[name] = before[name] if kept else Listener(channel, cluster.name, self._clock)
-                listeners[name].channel = channel
+                listeners[name].follow(channel)
             elif channel.cluster:
                 self.by_lower_cluster.setdefault(channel.cluster, {})[cluster, name] = None
                 filters.append(topics.decision(channel.cluster))
@@ -50,9 +52,25 @@ class SourceRoutes:
         matched: Channels = {}
         for channels in self._matcher.iter_match(topic):  # type: ignore[no-untyped-call]
             matched |= channels
-        for cluster, name in matched:
-            if (reading := self._listeners[cluster][name].take(topic, payload, retained)) is not None:
+        for key in matched:
+            cluster, name = key
+            reading = self._listeners[cluster][name].take(topic, payload, retained)
+            if reading is Presence.GONE:
+                if key in self._unused:
+                    self._leaving[key] = topic
+                else:
+                    yield cluster, name, nan
+            elif reading is not None:
+                self._leaving.pop(key, None)
+                if not isnan(reading):
+                    self._unused.add(key)
                 yield cluster, name, reading
+
+    def after_tick(self) -> list[tuple[Cluster, str, float, str]]:
+        """The failed reads that waited for a tick to use the reading before them, each with its topic."""
+        leaving, self._leaving = self._leaving, {}
+        self._unused.clear()
+        return [(cluster, name, nan, topic) for (cluster, name), topic in leaving.items()]
 
     def lose(self) -> None:
         """Call this when messages may have been missed."""
@@ -62,10 +80,5 @@ class SourceRoutes:
 
 
 def _subscriptions(listeners: dict[str, Listener]) -> Iterator[tuple[str, str]]:
-    """Each filter with a channel that must hear it: its own topics, and its publisher's other readings."""
-    by_publisher = defaultdict(list)
-    for listener in listeners.values():
-        by_publisher[listener.route.publisher].append(listener.route.topic)
-    for name, listener in listeners.items():
-        others = by_publisher[listener.route.publisher] if listener.route.publisher else []
-        yield from ((topic, name) for topic in (*listener.route.filters, *others))
+    """Each filter with a channel that must hear it."""
+    return ((topic, name) for name, listener in listeners.items() for topic in listener.route.filters)

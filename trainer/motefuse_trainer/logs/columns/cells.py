@@ -1,14 +1,28 @@
-"""Converting a column's cells to readings: numbers, two-state words and failed reads."""
+"""Converting a column's cells to readings: numbers, two-state words and failed reads.
 
-import re
-from typing import Literal
+This is `motefuse.reading_text` applied to a whole column at once.
+"""
 
 import numpy as np
 import polars as pl
 
 from motefuse.arrays import Floats
 from motefuse.errors import MotefuseError
-from motefuse.reading_text import STATES
+from motefuse.reading_text import (
+    BOUND,
+    COMMA_DECIMAL,
+    EITHER_DECIMAL,
+    GROUPED,
+    MINUS_SIGN,
+    PADDING,
+    POINT_DECIMAL,
+    SPACED_THOUSANDS,
+    STATES,
+    THOUSANDS,
+    WITH_UNIT,
+    Decimal,
+)
+from motefuse_node.config import NO_DATA_CODES
 from motefuse_trainer.logs.table import Table, sample
 
 MISSING_WORDS = [
@@ -26,21 +40,11 @@ MISSING_WORDS = [
     "unavailable",
     "unknown",
 ]
-_MISSING_CODES = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0)
-_PADDING = " \t\r\u00a0\u202f\"'"
-_WITH_UNIT = r"^([-+]?[\d.,]*\d)\s*([^\d\s.,eE+:/-][^\d]{0,8}[23]?)$"
-# Numbers that can be read in only one way.
-_COMMA_DECIMAL = r"^[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+|\d{1,3}(\.\d{3})+,\d+)([eE][-+]?\d+)?$"
-_POINT_DECIMAL = r"^[-+]?(\d*\.(\d{1,2}|\d{4,})|(0|\d{4,})\.\d+|\d{1,3}(,\d{3})+\.\d+|\d{1,3}(,\d{3}){2,})$"
-_EITHER_DECIMAL = r"^[-+]?\d{1,3},\d{3}$"
-_GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:{decimal}\d+)?$"
-
-Decimal = Literal[".", ","]
 
 
 def clean_cells(column: pl.Series) -> pl.Series:
     """The cells in lower case and without padding. Words such as `n/a` become null."""
-    text = column.cast(pl.String).str.strip_chars(_PADDING).str.to_lowercase()
+    text = column.cast(pl.String).str.strip_chars(PADDING).str.to_lowercase()
     return text.set(text.is_in(MISSING_WORDS).fill_null(False), None)
 
 
@@ -50,13 +54,13 @@ def file_decimal(table: Table) -> Decimal | None:
     cells = pl.concat(
         [pl.Series(dtype=pl.String), *(sample(column, 1000).cast(pl.String) for column in columns)]
     )
-    cells = cells.str.strip_chars(_PADDING).str.strip_suffix(".0")
-    if cells.str.contains(_COMMA_DECIMAL).any():
+    cells = cells.str.strip_chars(PADDING).str.strip_suffix(".0")
+    if cells.str.contains(COMMA_DECIMAL).any():
         return ","
-    if cells.str.contains(_POINT_DECIMAL).any():
+    if cells.str.contains(POINT_DECIMAL).any():
         return "."
     # Files are separated by semicolons in the countries that write a decimal comma.
-    return "," if table.separator == ";" and cells.str.contains(_EITHER_DECIMAL).any() else None
+    return "," if table.separator == ";" and cells.str.contains(EITHER_DECIMAL).any() else None
 
 
 def to_readings(table: Table, column: pl.Series, decimal: Decimal | None) -> Floats | None:
@@ -69,7 +73,7 @@ def to_readings(table: Table, column: pl.Series, decimal: Decimal | None) -> Flo
         numbers = parsed
     else:
         return None
-    return _without_missing_codes(table, column.name, numbers.to_numpy())
+    return _without_no_data_codes(table, column.name, numbers.to_numpy())
 
 
 def _from_text(table: Table, column: pl.Series, decimal: Decimal | None) -> pl.Series | None:
@@ -111,39 +115,33 @@ def _from_text(table: Table, column: pl.Series, decimal: Decimal | None) -> pl.S
 
 def _read_spellings(table: Table, name: str, spellings: pl.Series, decimal: Decimal | None) -> pl.Series:
     """Parse the distinct cells that are not plain numbers, such as `1.234,5`, `<0.01` and `21 °C`."""
-    text = spellings.str.replace("\u2212", "-").str.replace(r"^[<>]=?\s*", "")
-    text = text.str.replace_all(r"(\d)[ \u00a0\u202f'\u2019](\d{3})", "$1$2")
-    units = text.str.extract(_WITH_UNIT, 2).drop_nulls()
+    text = spellings.str.replace(MINUS_SIGN, "-").str.replace(BOUND, "")
+    text = text.str.replace_all(SPACED_THOUSANDS, "$1$2")
+    units = text.str.extract(WITH_UNIT, 2).drop_nulls()
     if units.n_unique() == 1 and 2 * len(units) > len(text):
         table.units.setdefault(name, units[0])
-        text = text.str.replace(_WITH_UNIT, "$1")
-    if text.str.contains(_COMMA_DECIMAL).any():
+        text = text.str.replace(WITH_UNIT, "$1")
+    if text.str.contains(COMMA_DECIMAL).any():
         decimal = ","
-    elif text.str.contains(_POINT_DECIMAL).any():
+    elif text.str.contains(POINT_DECIMAL).any():
         decimal = "."
-    if decimal is None and (open_cells := text.filter(text.str.contains(_EITHER_DECIMAL))).len():
+    if decimal is None and (open_cells := text.filter(text.str.contains(EITHER_DECIMAL))).len():
         raise MotefuseError(
             f"{table.name}: the comma in {open_cells[0]!r} in {name!r} could mark decimals or thousands. "
             "Add `--decimal ,` if it marks decimals, or `--decimal .` if it marks thousands."
         )
-    mark = "." if decimal == "," else ","
-    grouped = text.str.contains(_GROUPED.format(mark=re.escape(mark), decimal=re.escape(decimal or ".")))
-    text = text.str.replace_all(mark, "", literal=True).zip_with(grouped, text)
+    grouped = text.str.contains(GROUPED[decimal or "."])
+    text = text.str.replace_all(THOUSANDS[decimal or "."], "", literal=True).zip_with(grouped, text)
     return (text.str.replace(",", ".") if decimal == "," else text).cast(pl.Float64, strict=False)
 
 
-def _without_missing_codes(table: Table, name: str, readings: Floats) -> Floats:
-    """Turn infinities, and codes such as -9999, into failed reads.
-
-    A code is kept as a reading if the column has other values that are nearly as low.
-    """
-    if (
-        np.fmin.reduce(readings, initial=0) >= _MISSING_CODES[0] / 2
-        and np.fmax.reduce(readings, initial=0) < np.inf
-    ):
+def _without_no_data_codes(table: Table, name: str, readings: Floats) -> Floats:
+    """Turn infinities, and codes such as -9999, into failed reads."""
+    lowest, highest = np.fmin.reduce(readings, initial=0), np.fmax.reduce(readings, initial=0)
+    if lowest > max(NO_DATA_CODES) and highest < np.inf:
         return readings
-    low = readings < _MISSING_CODES[0] / 2
-    if low.any() and np.isin(readings[low], _MISSING_CODES).all():
-        table.notes.append(f"Took {readings[low][0]:g} in {name!r} as a failed read, {low.sum():,} time(s).")
-        readings = np.where(low, np.nan, readings)
-    return np.where(infinite, np.nan, readings) if (infinite := np.isinf(readings)).any() else readings
+    if (coded := np.isin(readings, NO_DATA_CODES)).any():
+        table.notes.append(
+            f"Took {readings[coded][0]:g} in {name!r} as a failed read, {coded.sum():,} time(s)."
+        )
+    return np.where(coded | np.isinf(readings), np.nan, readings)
