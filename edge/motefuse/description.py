@@ -114,6 +114,10 @@ def _checks(rule: Rule, channel: Channel, period: float) -> str:
         ("valid up to", rule.valid_high),
     )
     checks = [f"{words} {amount(bound, channel)}" for words, bound in bounds if abs(bound) < COUNT_LIMIT]
+    if rule.limit_delay_ticks:
+        checks.append(f"limits alarm after {duration(rule.limit_delay_ticks * period)}")
+    if rule.limit_release:
+        checks.append(f"limits have a hysteresis of {amount(rule.limit_release - 1, channel)}")
     if rule.guard_width < FEATURE_LIMIT:
         checks.append(f"guard at {amount(rule.guard_width, channel)} from its usual level")
     if rule.flat_ticks:

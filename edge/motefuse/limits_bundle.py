@@ -1,7 +1,9 @@
 """The bundle that a head runs before there is a trained one: a site's hard limits, and nothing else."""
 
+import logging
 import math
 
+import msgspec
 from msgspec.structs import replace
 
 from motefuse.alarm_policy import ESSENTIAL, Policy
@@ -11,10 +13,12 @@ from motefuse.errors import MotefuseError
 from motefuse.network import Network
 from motefuse.origin import Origin
 from motefuse.rules import check_reach, given_checks
-from motefuse.site.schema import Channel, Site, with_nodes
+from motefuse.site.schema import Channel, DecisionRule, Site, with_nodes
 from motefuse_node.rule import COUNT_LIMIT
 
 _HEADROOM = 4
+
+_log = logging.getLogger(__name__)
 
 
 def limits_bundle(site: Site) -> Bundle:
@@ -30,8 +34,21 @@ def limits_bundle(site: Site) -> Bundle:
             on_change=channel.is_on_change,
         )
         check_reach(name, channels[name])
-    policy = Policy(high=CERTAIN, low=0, reliance=[ESSENTIAL * one.has_limits for one in channels.values()])
-    rules = tuple(map(given_checks, channels.values()))
+    wanted = site.policy or DecisionRule()
+    if for_model := sorted(msgspec.to_builtins(wanted).keys() - {"clear_seconds"}):
+        # The file is not refused, because the same one is used to train the model that these keys are for.
+        _log.warning(
+            "Hard limits do not use %s of [policy]; only a trained model does. To delay a limit's alarm, "
+            "give its channel alarm_after_seconds.",
+            ", ".join(for_model),
+        )
+    policy = Policy(
+        high=CERTAIN,
+        low=0,
+        clear_ticks=max(1, site.ticks(wanted.clear_seconds)),
+        reliance=[ESSENTIAL if one.has_limits else 0 for one in channels.values()],
+    )
+    rules = tuple(given_checks(channel, site.period_seconds) for channel in channels.values())
     return Bundle.of(Network(replace(site, channels=channels), rules, "limits", {}, policy)).with_origin(
         Origin(site=site)
     )

@@ -18,6 +18,7 @@ from motefuse_node.rule import BASE_RULE_SIZE, COUNT_LIMIT, DISTANCE, FEATURE_CO
 
 NODE_RULES_FORMAT = 1
 NEVER = 2 * FEATURE_LIMIT  # a threshold that no feature crosses, whatever the hysteresis
+_SLACK = 1e-6  # 8.5 / 0.01 is not quite 850 in floating point
 
 Counts = Annotated[int, Meta(ge=-COUNT_LIMIT, le=COUNT_LIMIT)]
 Threshold = Annotated[int, Meta(ge=-NEVER, le=NEVER)]
@@ -56,6 +57,10 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     guard_ticks: Ticks = 1
     drift_counts: Distance = 0  # the guard's anchor follows the reading by this much
     drift_ticks: Ticks = MAX_TICKS  # in this time
+    # A limit's alarm ends once this many counts, less one, are between it and the reading. With 0 the node
+    # works out a hysteresis from the channel's noise.
+    limit_release: Distance = 0
+    limit_delay_ticks: Duration = 0  # for which a reading may be past a limit with no alarm
 
     @property
     def has_limits(self) -> bool:
@@ -88,19 +93,29 @@ def from_manifest(stored: dict[str, Any]) -> Rule:
     return msgspec.convert(fields, Rule)
 
 
-def given_checks(channel: Channel) -> Rule:
+def given_checks(channel: Channel, period_seconds: float) -> Rule:
     """The valid range and the hard limits, which come from the user and never from a log."""
     valid_low, valid_high = _counts_range(channel.valid_min, channel.valid_max, channel.resolution)
     limit_low, limit_high = _counts_range(channel.alarm_below, channel.alarm_above, channel.resolution)
-    return Rule(valid_low=valid_low, valid_high=valid_high, limit_low=limit_low, limit_high=limit_high)
+    release = 0
+    if channel.hysteresis is not None:
+        release = min(FEATURE_LIMIT, math.ceil(channel.hysteresis / channel.resolution - _SLACK) + 1)
+    return Rule(
+        valid_low=valid_low,
+        valid_high=valid_high,
+        limit_low=limit_low,
+        limit_high=limit_high,
+        # Rounding to counts must not leave the channel without a reading that ends its alarm.
+        limit_release=min(release, max(0, limit_high - limit_low) // 2 + 1),
+        limit_delay_ticks=min(MAX_TICKS, math.ceil(channel.alarm_after_seconds / period_seconds - _SLACK)),
+    )
 
 
 def _counts_range(low: float | None, high: float | None, resolution: float) -> tuple[int, int]:
     """The counts from `low` to `high`, both included."""
-    slack = 1e-6  # 8.5 / 0.01 is not quite 850 in floating point
     bounds = (
-        -COUNT_LIMIT if low is None else math.ceil(low / resolution - slack),
-        COUNT_LIMIT if high is None else math.floor(high / resolution + slack),
+        -COUNT_LIMIT if low is None else math.ceil(low / resolution - _SLACK),
+        COUNT_LIMIT if high is None else math.floor(high / resolution + _SLACK),
     )
     first, last = (max(-COUNT_LIMIT, min(COUNT_LIMIT, bound)) for bound in bounds)
     return first, last
@@ -135,10 +150,19 @@ def _without_defaults(row: list[int]) -> list[int]:
     return row
 
 
-class NodeChannel(Struct, frozen=True):
+class NodeChannel(Struct, frozen=True, omit_defaults=True):
     name: str
     resolution: float
     rule: list[int]
+    optional: list[int] = []  # the rule's next fields, which firmware 0.1.0 can safely ignore
+
+
+def _node_channel(name: str, channel: Channel, row: list[int]) -> NodeChannel:
+    fields = _without_defaults(row)
+    if row[firmware.FEATURE] > DISTANCE or len(fields) > firmware.LIMIT_DELAY_TICKS + 1:
+        return NodeChannel(name, channel.resolution, fields)
+    # Without its hysteresis and delay a limit still alarms, which is better than a node that has no rules.
+    return NodeChannel(name, channel.resolution, fields[:BASE_RULE_SIZE], fields[BASE_RULE_SIZE:])
 
 
 class NodeRules(Struct, frozen=True, omit_defaults=True):
@@ -165,7 +189,7 @@ def rules_for_board(node: str, rules: NodeRules) -> bytes:
 
 def node_rules(site: Site, rules: Sequence[Rule]) -> dict[str, NodeRules]:
     channels = [
-        NodeChannel(name, channel.resolution, _without_defaults(row))
+        _node_channel(name, channel, row)
         for (name, channel), row in zip(site.channels.items(), rule_table(rules).tolist(), strict=True)
     ]
     by_node = {}

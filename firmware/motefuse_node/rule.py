@@ -22,6 +22,8 @@ FAILED = -COUNT_LIMIT - 1  # the counts of a failed read: below every valid rang
 FEATURE_LIMIT = 2 * COUNT_LIMIT
 WARM_UP_READINGS = 5
 _FORGIVEN_TICKS = 4  # each reading that is back in range takes this much off the guard's count
+SETTLE_TICKS = 30  # inside a hard limit, in which its default hysteresis shrinks to nothing
+_FIRST_CHANGES = 4  # a limit's noise is the largest of this many changes, and after that their mean
 
 # A word's flags.
 KNOWN = 1
@@ -59,7 +61,9 @@ GUARD_WIDTH = 17
 GUARD_TICKS = 18
 DRIFT_COUNTS = 19
 DRIFT_TICKS = 20
-RULE_SIZE = 21
+LIMIT_RELEASE = 21
+LIMIT_DELAY_TICKS = 22
+RULE_SIZE = 23
 BASE_RULE_SIZE = 21  # the fields that every release knows, and that every stored rule has
 
 # A state's fields. All zero is a channel that has read nothing yet.
@@ -76,7 +80,11 @@ _HOLD_LEFT = 9
 _WARMED = 10
 _ACCEPTED = 11  # 1 if the operator has accepted the level of the first readings as normal
 _WARM_UP = 12  # 12 to 16 hold the first WARM_UP_READINGS readings, sorted; a new field goes after them
-STATE_SIZE = 17
+_LIMIT_FOR = 17  # the ticks in a row on the other side of the limit from what the word says
+_LAST_DEPTH = 18  # of the last reading that was inside the limits
+_LIMIT_BAND = 19  # the default hysteresis: about 8 times the usual change between such readings
+_CHANGES = 20
+STATE_SIZE = 21
 
 
 def pad_rule(fields: "Sequence[int]") -> "list[int]":
@@ -136,7 +144,7 @@ def step_channel(rule: "Sequence[int]", state: "MutableSequence[int]", counts: i
 
 
 def _next_word(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:
-    word = LIMIT if counts < rule[LIMIT_LOW] or counts > rule[LIMIT_HIGH] else 0
+    word = LIMIT if _limit_trips(rule, state, counts) else 0
     stuck = _is_stuck(rule, state, counts)
     feature = counts
     if state[_WARMED] < WARM_UP_READINGS:
@@ -152,6 +160,52 @@ def _next_word(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int
     if rule[SENDS_VALUE]:
         return word | KNOWN | (_value_to_send(rule, state, feature) << FLAG_BITS)
     return word | KNOWN | (BIT if _bit_is_set(rule, state, feature) else 0)
+
+
+def _limit_trips(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> bool:
+    """Whether the reading has passed a hard limit for long enough, and has not yet come back far enough."""
+    low, high = rule[LIMIT_LOW], rule[LIMIT_HIGH]
+    if low == -COUNT_LIMIT and high == COUNT_LIMIT:
+        return False
+    depth = min(counts - low, high - counts) + 1  # 1 at the limit itself, and more further inside
+    tripped = state[WORD] & LIMIT != 0
+    repeated = depth == state[_LAST_DEPTH]
+    if depth > 0 and not repeated:
+        _track_noise(state, depth)
+    if tripped == (depth <= 0):
+        state[_LIMIT_FOR] = 0
+        return tripped
+    state[_LIMIT_FOR] = min(state[_LIMIT_FOR], 1 << 28) + 1
+    if not tripped:
+        flips = state[_LIMIT_FOR] > rule[LIMIT_DELAY_TICKS]
+    elif rule[LIMIT_RELEASE]:
+        flips = depth >= rule[LIMIT_RELEASE]
+    elif not state[_CHANGES]:
+        # It has only one reading inside the limit, so it is a switch, unless it rests on the limit itself.
+        flips = counts == 0 or state[_LAST_COUNTS] == 0 or (repeated and depth > 1)
+        flips = flips or state[_LIMIT_FOR] >= SETTLE_TICKS
+    else:
+        flips = depth * SETTLE_TICKS > state[_LIMIT_BAND] * max(0, SETTLE_TICKS - state[_LIMIT_FOR])
+        # The first changes may be small by chance, so wait a tick for each one that has not been seen yet.
+        flips = flips and state[_LIMIT_FOR] + state[_CHANGES] > _FIRST_CHANGES
+        # A channel with a few exact levels has large changes, which are not noise.
+        limit = abs(low if counts - low < high - counts else high)
+        flips = flips or (repeated and 0 < limit < 4 * (depth - 1))
+    if flips:
+        state[_LIMIT_FOR] = 0
+    return tripped != flips
+
+
+def _track_noise(state: "MutableSequence[int]", depth: int) -> None:
+    if state[_LAST_DEPTH]:
+        band, change = state[_LIMIT_BAND], abs(depth - state[_LAST_DEPTH])
+        if state[_CHANGES] < _FIRST_CHANGES:
+            state[_CHANGES] += 1
+            band = max(band, 8 * change)
+        else:
+            band += min(change, band >> 1) - (band >> 3)  # clipped, so that one jump is not taken for noise
+        state[_LIMIT_BAND] = min(band, COUNT_LIMIT)
+    state[_LAST_DEPTH] = depth
 
 
 def _feature(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:

@@ -38,7 +38,7 @@ class Ruleset:
         self.upload_ticks = _within(document.get("upload_ticks", 0), 0, _FIELD_LIMIT)
         self.names = [str(channel["name"]) for channel in channels]
         self.resolutions = [float(channel["resolution"]) for channel in channels]
-        self.rules = [_checked_rule(channel["rule"]) for channel in channels]
+        self.rules = [_checked_rule(channel["rule"] + channel.get("optional", [])) for channel in channels]
         self.fresh = fresh  # a channel starts afresh when its number here changes
         self.epoch = max(fresh.values()) if fresh else 0
         if not channels or not all(resolution > 0 for resolution in self.resolutions):

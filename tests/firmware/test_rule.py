@@ -87,7 +87,7 @@ def test_a_baseline_follows_the_clipped_filter_in_floating_point():
 
 
 def test_a_hard_limit_needs_no_warm_up_and_outlasts_a_failed_read():
-    assert flags(Rule(feature=DISTANCE, limit_high=9), [10, FAILED, 9], LIMIT) == "110"
+    assert flags(Rule(feature=DISTANCE, limit_high=9), [10, FAILED, 0], LIMIT) == "110"
 
 
 def test_a_reading_outside_the_valid_range_is_unknown_and_trips_nothing():

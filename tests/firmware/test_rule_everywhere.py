@@ -45,6 +45,7 @@ def random_channel(rng, ticks):
         flat_ticks=number(0, MAX_TICKS, 8), guard_home=number(-COUNT_LIMIT, COUNT_LIMIT),
         guard_width=number(0, FEATURE_LIMIT), guard_ticks=number(1, MAX_TICKS, 5),
         drift_counts=number(0, FEATURE_LIMIT), drift_ticks=number(1, MAX_TICKS, 5),
+        limit_release=number(0, FEATURE_LIMIT), limit_delay_ticks=number(0, MAX_TICKS, 4),
     )  # fmt: skip
     levels = rng.integers(-scale, scale, ticks)
     extreme = rng.random(ticks) < 0.3

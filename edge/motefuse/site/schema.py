@@ -36,6 +36,9 @@ class Channel(Section, frozen=True):
         resolution: The size of one count, in that unit. By default it is worked out from the log.
         valid_min, valid_max: A reading outside these is a failed read.
         alarm_below, alarm_above: Hard limits. A reading past one is an alarm, whatever the model says.
+        hysteresis: How far inside its limit a reading must come to end the alarm. By default this follows
+            the channel's noise.
+        alarm_after_seconds: How long a reading must stay past a limit before that is an alarm.
         on_change: Whether its source writes only when the reading changes. By default the log decides.
         timeout_seconds: How long a logged or bare reading holds when no other follows.
         flip_to_one, flip_to_zero, loss: The chances that its link turns a 0 into a 1, turns a 1 into a 0,
@@ -64,6 +67,8 @@ class Channel(Section, frozen=True):
     sensor: Sensor | None = None
     source: Source | None = None
     cluster: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{0,64}\Z")] = ""
+    hysteresis: Annotated[float, Meta(ge=0, le=1e30)] | None = None
+    alarm_after_seconds: Seconds = 0.0
 
     def __post_init__(self) -> None:
         if self.node and not TOPIC_NAME.fullmatch(self.node):
@@ -80,6 +85,13 @@ class Channel(Section, frozen=True):
             raise ValueError("alarm_above must be below valid_max, or no valid reading could pass it")
         if self.alarm_below is not None and self.valid_min is not None and self.alarm_below <= self.valid_min:
             raise ValueError("alarm_below must be above valid_min, or no valid reading could pass it")
+        if (self.hysteresis is not None or self.alarm_after_seconds) and not self.has_limits:
+            raise ValueError("hysteresis and alarm_after_seconds need alarm_below or alarm_above")
+        if self.hysteresis:
+            lowest = self.valid_min if self.alarm_below is None else self.alarm_below + self.hysteresis
+            highest = self.valid_max if self.alarm_above is None else self.alarm_above - self.hysteresis
+            if lowest is not None and highest is not None and lowest > highest:
+                raise ValueError("hysteresis is so wide that no valid reading could end an alarm")
 
     @property
     def has_limits(self) -> bool:

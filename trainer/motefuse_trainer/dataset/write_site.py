@@ -11,6 +11,8 @@ _GUIDE = """\
 # A channel can also have, in its own unit:
 #   valid_min, valid_max        a reading outside these is a failed read
 #   alarm_below, alarm_above    hard limits, which raise an alarm whatever the model says
+#   hysteresis                  how far inside a limit a reading must come to end its alarm
+#   alarm_after_seconds         how long it must stay past a limit to raise one (in seconds)
 # For `retrain` to have new readings from your nodes, set recorder_ticks = 240 beside the period.
 
 """

@@ -31,7 +31,7 @@ def fit_checks(dataset: Dataset) -> tuple[Rule, ...]:
 
 
 def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rule:
-    given = given_checks(channel)
+    given = given_checks(channel, site.period_seconds)
     valid = (counts >= given.valid_low) & (counts <= given.valid_high)
     home, width = _fit_guard(site, counts[valid], calm[valid])
     counts_a_tick = width * site.period_seconds / (_DRIFT_DAYS * _DAY)
@@ -50,7 +50,7 @@ def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rul
 def require_readings(dataset: Dataset) -> None:
     """Refuse a channel with no valid normal reading. It would get no guard, and look safe at any level."""
     for (name, channel), counts in zip(dataset.site.channels.items(), dataset.counts, strict=True):
-        given = given_checks(channel)
+        given = given_checks(channel, dataset.site.period_seconds)
         if not ((counts >= given.valid_low) & (counts <= given.valid_high) & dataset.normal).any():
             raise MotefuseError(
                 f"Channel {name!r} has no valid reading in normal time. Check its valid range and any "

@@ -35,12 +35,14 @@ class BareReadings:
         self._states = np.zeros((*self._counts.shape, STATE_SIZE), np.int32)
 
     def take(self, slot: int, channel: int, reading: float) -> bool:
-        """Returns whether the reading is beyond a hard limit."""
+        """Returns whether the reading is an alarm at once: past a hard limit that has no delay."""
         self.latest[slot, channel] = reading
         counts = to_counts(reading, self._resolutions[channel])
         self._counts[slot, channel] = counts
         self._ages[slot, channel] = 0
         rule = self._rules[channel]
+        if rule.limit_delay_ticks:
+            return False
         return rule.valid_low <= counts <= rule.valid_high and not rule.limit_low <= counts <= rule.limit_high
 
     def states(self, slot: int) -> list[list[int]]:

@@ -111,7 +111,7 @@ def from_intervals(site: Site, classes: Classes) -> Network:
         raise MotefuseError("With no log, every class in the site file needs an interval for every channel.")
     steps = (boxes.half_widths.min(axis=(0, 1)) * _UNTRAINED_STEP).astype(int).tolist()
     rules = tuple(
-        replace(given_checks(channel), sends_value=True, step=step)
+        replace(given_checks(channel, site.period_seconds), sends_value=True, step=step)
         for channel, step in zip(site.channels.values(), steps, strict=True)
     )
     return Network(site, rules, "enn", quantised(boxes, classes), value_policy(site, rules), classes)
