@@ -29,13 +29,16 @@ _REDRAW_SECONDS = 0.25
 def watch(address: "Address", clusters: tuple[str, ...], once: bool) -> None:
     """Show each cluster's decision and its nodes, live."""
     from motefuse.mqtt import topics
-    from motefuse_deploy.operating.connection import Connection
+    from motefuse_deploy.operating.cluster_state import ask_heads
     from motefuse_deploy.operating.watch_screen import screen
+    from motefuse_deploy.operating.watcher import Watcher
 
     for cluster in clusters:
         topics.check_name("cluster", cluster)
-    with Connection(address, topics.watched(clusters or ["+"])) as connection, suppress(KeyboardInterrupt):
+    with Watcher(address, clusters) as connection, suppress(KeyboardInterrupt):
         connection.settle()
+        if once:
+            ask_heads(connection, clusters)
         shown: list[str] = []
         while not (once and shown):
             if (lines := screen(connection, clusters)) != shown:

@@ -40,8 +40,8 @@ def _unheard(connection: Connection, expected: list[str]) -> list[str]:
 def permissions(connection: Connection, state: ClusterState, forbidden: list[str]) -> Iterator[Finding]:
     cluster = state.cluster
     answers = _may_publish(connection, forbidden, topics.answer(cluster))
-    connection.link.subscribe([topics.answer(cluster)])
-    operates = _may_publish(connection, forbidden, topics.request(cluster, "status"))
+    # Anyone who watches may ask for the status. Only an operator may make this other harmless request.
+    operates = _may_publish(connection, forbidden, topics.request(cluster, "alarms"))
     yield Finding(
         True, f"This user may {'' if operates else 'not '}pause, acknowledge, label and push for {cluster}."
     )
@@ -112,6 +112,7 @@ def _live_head(connection: Connection, state: ClusterState, name: str, operates:
     ):
         yield Finding(
             False,
-            f"The head {name} does not answer. The broker forbids it to read {topics.request(cluster, '+')} "
-            f"or to publish to {topics.answer(cluster)}, or this user to read that. {ACCESS_LIST}",
+            f"The head {name} does not answer. If it is running, the broker forbids it to read "
+            f"{topics.request(cluster, '+')} or to publish to {topics.answer(cluster)}, or this user to read "
+            f"that. {ACCESS_LIST}",
         )

@@ -60,11 +60,9 @@ class Connection:
                 case Connected():
                     self.link.subscribe(self._filters)
                 case Disconnected():
-                    self.latest.clear()
-                case Forbidden() if self._on_forbidden:
-                    self._on_forbidden(f"{event.action} {event.topic}")
+                    self._forget()
                 case Forbidden():
-                    raise MotefuseError(event.explain(str(self._broker)))
+                    self._take_forbidden(event)
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -92,6 +90,14 @@ class Connection:
     def _take(self, topic: str, payload: bytes, retained: bool) -> None:
         self.latest[topic] = payload
         self.heard += 1
+
+    def _take_forbidden(self, forbidden: Forbidden) -> None:
+        if self._on_forbidden is None:
+            raise MotefuseError(forbidden.explain(str(self._broker)))
+        self._on_forbidden(f"{forbidden.action} {forbidden.topic}")
+
+    def _forget(self) -> None:
+        self.latest.clear()
 
 
 class Operator(Connection):

@@ -10,8 +10,9 @@ from motefuse.mqtt import topics
 from motefuse.mqtt.address import Address
 from motefuse.site.schema import Site
 from motefuse_deploy.operating.check_permissions import ACCESS_LIST, Finding, permissions
-from motefuse_deploy.operating.cluster_state import ClusterState, NodeStatus
+from motefuse_deploy.operating.cluster_state import ClusterState, NodeStatus, ask_heads
 from motefuse_deploy.operating.connection import Connection
+from motefuse_deploy.operating.watcher import Watcher
 from motefuse_node.config import OFFLINE
 
 
@@ -43,7 +44,7 @@ def examine(address: Address, clusters: Sequence[str], path: Path | None) -> Ite
         except MotefuseError as error:
             yield Finding(False, str(error))
     forbidden: list[str] = []
-    connection = Connection(address, topics.watched(clusters), forbidden.append)
+    connection = Watcher(address, clusters, forbidden.append)
     with ExitStack() as stack:
         try:
             stack.enter_context(connection)
@@ -56,8 +57,9 @@ def examine(address: Address, clusters: Sequence[str], path: Path | None) -> Ite
         yield from (
             Finding(False, f"The broker forbids this user to {action}. {ACCESS_LIST}") for action in forbidden
         )
-        for cluster in clusters:
-            state = ClusterState.of(connection, cluster)
+        ask_heads(connection, clusters)
+        # The probes below replace what was heard, so all the states are read first.
+        for state in [ClusterState.of(connection, cluster) for cluster in clusters]:
             yield from permissions(connection, state, forbidden)
             yield from _cluster(state, bundle)
             yield from _nodes(connection, state, bundle)

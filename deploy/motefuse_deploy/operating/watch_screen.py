@@ -6,22 +6,21 @@ import click
 
 from motefuse.head.requests import ClusterStatus
 from motefuse.mqtt import topics
-from motefuse_deploy.operating.cluster_state import ClusterState, NodeStatus, local_time
-from motefuse_deploy.operating.connection import Connection
+from motefuse_deploy.operating.cluster_state import ClusterState, NodeStatus, current_states, local_time
+from motefuse_deploy.operating.watcher import Watcher
 from motefuse_deploy.printing import printable
 
 _COLOURS = {"alarm": "red", "unknown": "yellow", "clear": "green"}
 _MOST_DETAILED = 8  # with more clusters than this, healthy nodes are not listed
 
 
-def screen(connection: Connection, clusters: Sequence[str]) -> list[str]:
+def screen(connection: Watcher, clusters: Sequence[str]) -> list[str]:
     """Return the screen's lines, alarms first. If `clusters` is empty, show every cluster at the broker."""
     if not connection.link.up:
         return [
             f"{_coloured('unknown')}  no connection to the broker: {printable(connection.link.failure.cause)}"
         ]
-    found = {topic.split("/")[1] for topic in connection.latest if topic.endswith(f"/{topics.DECISION}")}
-    states = [ClusterState.of(connection, cluster) for cluster in clusters or sorted(found)]
+    states = current_states(connection, clusters)
     states.sort(key=lambda state: (state.decision != "alarm", state.decision == "clear"))
     lines = [line for state in states for line in _lines(connection, state, len(states) <= _MOST_DETAILED)]
     return lines or ["No cluster has a decision at this broker."]
@@ -31,7 +30,7 @@ def _coloured(decision: str) -> str:
     return click.style(printable(decision).ljust(7), fg=_COLOURS.get(decision), bold=True)
 
 
-def _lines(connection: Connection, state: ClusterState, detailed: bool) -> Iterator[str]:
+def _lines(connection: Watcher, state: ClusterState, detailed: bool) -> Iterator[str]:
     published, status = state.published, state.status
     if state.absence or published is None:
         yield f"{_coloured('unknown')}  {printable(f'{state.cluster}: {state.absence}')}"

@@ -27,7 +27,7 @@ def permissions(site: Site, clusters: Sequence[str]) -> dict[str, list[str]]:
     operator = [*watching, f"read {topics.answer('+')}", f"write {topics.request('+', '+')}"]
     # Home Assistant logs in as the operator, as its buttons pause and acknowledge.
     operator += [f"read {_HOME.prefix}/#", f"write {_HOME.birth_topic}"]
-    users = {HEAD: head, READER: watching, OPERATOR: operator}
+    users = {HEAD: head, READER: [*watching, f"write {topics.request('+', 'status')}"], OPERATOR: operator}
     for lower in dict.fromkeys(channel.cluster for channel in site.channels.values() if channel.cluster):
         head.append(f"read {topics.decision(lower)}")
         users[f"bridge.{lower}"] = [f"write {topics.decision(lower)}"]

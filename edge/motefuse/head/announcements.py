@@ -8,6 +8,7 @@ import msgspec
 from motefuse.head.cluster_status import cluster_status
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.parts import Parts
+from motefuse.head.refresh import LIFE_SECONDS
 from motefuse.head.requests import Answer
 from motefuse.mqtt import topics
 from motefuse.mqtt.interface import Connection
@@ -34,7 +35,16 @@ class Announcer:
         self.presence(ONLINE)
 
     def presence(self, state: bytes) -> None:
-        self._connection.publish(topics.head_status(self._parts.resources.name), state)
+        expiry_seconds = LIFE_SECONDS if state == ONLINE else 0
+        self._connection.publish(topics.head_status(self._parts.resources.name), state, True, expiry_seconds)
+
+    def refresh(self, clusters: Iterable[Cluster]) -> None:
+        """Publish these clusters' last statuses again, and the head's presence with the first cluster's."""
+        for cluster in clusters:
+            if cluster in self._last_statuses:
+                self._publish_status(cluster)
+            if cluster.slot == 0:
+                self.presence(ONLINE)
 
     def rules(self, cluster: Cluster) -> None:
         for node, rules in cluster.node_rules().items():
@@ -46,16 +56,16 @@ class Announcer:
     def answer(self, cluster: Cluster, answer: Answer) -> None:
         self._connection.publish(topics.answer(cluster.name), msgspec.json.encode(answer), retain=False)
 
-    def statuses(self, clusters: Iterable[Cluster]) -> None:
-        """Publish each of these clusters' statuses, if it has changed."""
+    def statuses(self, clusters: Iterable[Cluster], always: bool = False) -> None:
+        """Publish each of these clusters' statuses, if it has changed or `always` is set."""
         for cluster in clusters:
             status = cluster_status(self._parts, cluster)
             for channel in status.drift.keys() - self.drifted.get(cluster, {}).keys():
                 _log.warning("Cluster %s has drifted: %r %s.", cluster.name, channel, status.drift[channel])
             self.drifted[cluster] = status.drift
-            if (payload := msgspec.json.encode(status)) != self._last_statuses.get(cluster):
+            if (payload := msgspec.json.encode(status)) != self._last_statuses.get(cluster) or always:
                 self._last_statuses[cluster] = payload
-                self._connection.publish(topics.status(cluster.name), payload)
+                self._publish_status(cluster)
 
     def discovery(self, clusters: Iterable[Cluster]) -> None:
         resources = self._parts.resources
@@ -63,3 +73,8 @@ class Announcer:
             for cluster in clusters:
                 config = home_assistant.config(cluster.name, cluster.running.site, resources.name)
                 self._connection.publish(home_assistant.topic(cluster.name), config)
+
+    def _publish_status(self, cluster: Cluster) -> None:
+        self._connection.publish(
+            topics.status(cluster.name), self._last_statuses[cluster], True, LIFE_SECONDS
+        )

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from motefuse.engine import Outcome
 from motefuse.errors import MotefuseError
 from motefuse.head.announcements import Announcer
+from motefuse.head.decisions.payload import needs_refresh
 from motefuse.head.decisions.publisher import MOST_WILLS, Publisher
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.events import (
@@ -24,7 +25,9 @@ from motefuse.head.events import (
 )
 from motefuse.head.integrations import systemd
 from motefuse.head.parts import Parts
+from motefuse.head.refresh import RefreshSchedule
 from motefuse.head.request_handlers import RequestHandler
+from motefuse.head.requests import Status, verb
 from motefuse.mqtt import topics
 from motefuse.mqtt.interface import Broker, Connected, Connection, Disconnected, Forbidden, Message
 from motefuse_node.config import OFFLINE, ONLINE
@@ -52,6 +55,7 @@ class Daemon:
         self.connections = [*self._publisher.connections, self._inputs]
         self.announcer = Announcer(parts, self._inputs)
         self._requests = RequestHandler(parts)
+        self._refreshes = RefreshSchedule(clusters, self.clock)
         self._changed_statuses: set[Cluster] = set()
         self._upkeep_at = self._last_upkeep = self._requests_until = -math.inf
         self._save_at = self.clock.monotonic() + _SAVE_SECONDS
@@ -111,6 +115,15 @@ class Daemon:
         self._dispatch([*parts.pauser.tick(), *parts.rollout.tick()])
         return outcome
 
+    def refresh(self) -> None:
+        """Publish again what would soon expire. Call this about once a second, while no tick is overdue."""
+        self._dispatch(self.parts.router.expire_lower_decisions())
+        due = self._refreshes.take_due()
+        self._dispatch(
+            [Decided(one, one.running.verdict()) for one in due if needs_refresh(one.running.site)]
+        )
+        self.announcer.refresh(due)
+
     def recover_from_stall(self) -> None:
         """Call this after a stall of the process, in which messages waited for an unknown time."""
         _log.warning("The head was stalled, so its inputs are unknown until they report again.")
@@ -132,7 +145,7 @@ class Daemon:
             systemd.notify(b"STOPPING=1")
             parting = [Decided(cluster, cluster.running.parting_verdict()) for cluster in parts.clusters]
             for one in parts.outbox.record(parting, parting=True):
-                self._publisher.publish(one.cluster, one.payload)
+                self._publisher.publish(one)
             parts.outbox.save(parts.clusters)
             parts.writer.flush()
             self.announcer.presence(OFFLINE)
@@ -221,8 +234,7 @@ class Daemon:
         carried = dict.fromkeys(self._publisher.connections[connection])
         for cluster, payload in self.parts.outbox.undelivered():
             if cluster in carried:
-                # It is not retained, or a subscriber that comes now would take it for the present decision.
-                self._publisher.publish(cluster, payload, retain=False)
+                self._publisher.replay(cluster, payload)
         self._dispatch([Decided(cluster, cluster.running.verdict()) for cluster in carried])
 
     def _take_forbidden(self, forbidden: Forbidden) -> None:
@@ -250,7 +262,7 @@ class Daemon:
         parts, events = self.parts, []
         numbered = parts.outbox.record(decisions)
         for one in numbered:
-            self._publisher.publish(one.cluster, one.payload)
+            self._publisher.publish(one)
         for one in numbered:
             if one.changed:
                 parts.writer.add_decision(one.cluster.name, one.payload)
@@ -265,7 +277,8 @@ class Daemon:
             )  # a push or a fetch is many requests
             answer, events = self._requests.answer(request)
             self._dispatch(events)
-            self.announcer.statuses([request.cluster])
+            # A live status shows that the head is alive, also to a user who may not read answers.
+            self.announcer.statuses([request.cluster], always=request.verb == verb(Status))
             self.announcer.answer(request.cluster, answer)
 
     def _follow_rules(self, cluster: Cluster) -> None:

@@ -29,10 +29,12 @@ class TickLoop:
         late_seconds = self._clock.monotonic() - self.next_tick
         if late_seconds > max(self._daemon.grace_seconds, _SHORTEST_STALL_SECONDS):
             self._daemon.recover_from_stall()
-            self.next_tick += late_seconds
+            self.next_tick, late_seconds = self._clock.monotonic(), 0.0
         if late_seconds >= 0:
             self._daemon.tick()
             self.next_tick += self._daemon.period_seconds
+        if late_seconds < self._daemon.period_seconds:
+            self._daemon.refresh()
 
 
 def run_ticks(daemon: Daemon) -> None:

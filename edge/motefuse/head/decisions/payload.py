@@ -8,9 +8,8 @@ from msgspec import UNSET, UnsetType
 from motefuse.bundle import Bundle
 from motefuse.codes import CERTAIN, DECISION_NAMES, UNKNOWN
 from motefuse.head.detection.verdict import Verdict
+from motefuse.head.refresh import LIFE_SECONDS
 from motefuse.site.schema import Site
-
-_LONGEST_LIFE_SECONDS = (1 << 32) - 3  # about the most that MQTT 5 can express
 
 
 class Decision(msgspec.Struct, frozen=True):
@@ -32,7 +31,12 @@ class Decision(msgspec.Struct, frozen=True):
 
 def life_seconds(site: Site) -> float:
     """For how long a published decision may be believed."""
-    return min((site.heartbeat_ticks + site.grace_ticks) * site.period_seconds, _LONGEST_LIFE_SECONDS)
+    return min((site.heartbeat_ticks + site.grace_ticks) * site.period_seconds, LIFE_SECONDS)
+
+
+def needs_refresh(site: Site) -> bool:
+    """Whether the site's heartbeat is too slow to keep a decision alive."""
+    return life_seconds(site) == LIFE_SECONDS
 
 
 def write_decision(

@@ -3,14 +3,16 @@
 import math
 from functools import partial
 
+from motefuse.codes import CLEAR
 from motefuse.head.clock import Clock
+from motefuse.head.decisions.outbox import Numbered
 from motefuse.head.decisions.payload import life_seconds, write_decision
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.detection.cluster_group import ClusterGroup
 from motefuse.mqtt import topics
 from motefuse.mqtt.interface import Broker, Connection
 
-MOST_WILLS = 16  # with more clusters than this, they share a connection and their decisions expire instead
+MOST_WILLS = 16  # with more clusters than this, they share a connection and rely on expiry alone
 
 
 class Publisher:
@@ -27,10 +29,20 @@ class Publisher:
                 self.connections[broker.connect(identity, partial(self._will, cluster))] = [cluster]
         self._by_cluster = {cluster: one for one, carried in self.connections.items() for cluster in carried}
 
-    def publish(self, cluster: Cluster, payload: bytes, retain: bool = True) -> None:
+    def publish(self, numbered: Numbered) -> None:
+        """Only a `clear` expires, because an alarm must still reach a subscriber that is away for long."""
+        cluster = numbered.cluster
         # Brokers count expiry in whole seconds of their own clock, so it can come a second early.
-        expiry_seconds = math.ceil(life_seconds(cluster.running.site)) + 1 if self.needs_expiry else 0
-        self._by_cluster[cluster].publish(topics.decision(cluster.name), payload, retain, expiry_seconds)
+        expiry_seconds = (
+            math.ceil(life_seconds(cluster.running.site)) + 1 if numbered.decision == CLEAR else 0
+        )
+        self._by_cluster[cluster].publish(
+            topics.decision(cluster.name), numbered.payload, True, expiry_seconds
+        )
+
+    def replay(self, cluster: Cluster, payload: bytes) -> None:
+        """Publish an old change. If it were retained, a new subscriber would take it for the present one."""
+        self._by_cluster[cluster].publish(topics.decision(cluster.name), payload, retain=False)
 
     def has_delivered(self, cluster: Cluster) -> bool:
         """Whether the broker has acknowledged all of a cluster's decisions."""

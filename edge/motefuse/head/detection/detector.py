@@ -110,6 +110,16 @@ class Detector:
             return self.verdict()
         return None
 
+    def withdraw_clear(self, name: str) -> Verdict | None:
+        """End a `clear` that needs a channel which is now unknown, without waiting for the tick."""
+        if self.decision != CLEAR:
+            return None
+        self._engine.forget(self._slot, np.array([each == name for each in self.batch.names]))
+        if not self.is_blind():
+            return None
+        self.batch.decisions[self._slot] = UNKNOWN
+        return self.verdict()
+
     def verdict(self) -> Verdict:
         """The decision in force."""
         batch, slot = self.batch, self._slot

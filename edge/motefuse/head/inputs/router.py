@@ -31,6 +31,11 @@ class _HeardDecision(msgspec.Struct):
     expires: Annotated[datetime, msgspec.Meta(tz=True)]
     head: str
     seq: int | None
+    time: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+
+    def seconds_left(self, now: float) -> float:
+        """A clock that is behind the sender's does not lengthen a decision's life."""
+        return self.expires.timestamp() - max(now, self.time.timestamp() if self.time else now)
 
 
 _log = logging.getLogger(__name__)
@@ -47,6 +52,7 @@ class Router:
         self._channels = {cluster: cluster.channels() for cluster in clusters}
         self._readers: dict[Cluster, dict[str, TextReader]] = {}
         self._sources = SourceRoutes(clock)
+        self._lower_expiries: dict[str, float] = {}  # by cluster in the tier below, on the monotonic clock
         for cluster in clusters:
             self.update(cluster)
 
@@ -67,6 +73,12 @@ class Router:
     def after_tick(self) -> list[Event]:
         """Make unknown the channels whose source went offline after a reading that the tick has now used."""
         return [event for each in self._sources.after_tick() for event in self._take_reading(*each)]
+
+    def expire_lower_decisions(self) -> list[Event]:
+        """Make unknown each channel that follows a decision which has now expired."""
+        now = self._clock.monotonic()
+        expired = [name for name, expiry in self._lower_expiries.items() if expiry <= now]
+        return [event for name in expired for event in self._lose_lower(name)]
 
     def take(self, topic: str, payload: bytes, retained: bool) -> list[Event]:
         try:
@@ -145,14 +157,25 @@ class Router:
             heard = None
         if (channels := self._sources.by_lower_cluster.get(name)) is not None:
             # A bridge replays what it queued in an outage, and that says nothing about now.
-            fresh = heard is not None and heard.expires.timestamp() > self._clock.time()
-            reading = _READINGS.get(heard.decision, nan) if heard and fresh else nan
+            left_seconds = heard.seconds_left(self._clock.time()) if heard else 0.0
+            if heard is None or left_seconds <= 0 or heard.decision not in _READINGS:
+                return self._lose_lower(name)
+            self._lower_expiries[name] = self._clock.monotonic() + left_seconds
+            reading = _READINGS[heard.decision]
             return [event for each in channels for event in self._take_reading(*each, reading, topic)]
         if heard and heard.head == self._head_name:
             self.unechoed.discard(name)
         elif heard and heard.seq is not None and not retained:
             self._count(RIVAL, f"{topic} from {heard.head}")
         return []
+
+    def _lose_lower(self, name: str) -> list[Event]:
+        self._lower_expiries.pop(name, None)
+        events: list[Event] = []
+        for cluster, channel in self._sources.by_lower_cluster[name]:
+            events += self._take_reading(cluster, channel, nan, topics.decision(name))
+            events += decided(cluster, cluster.running.withdraw_clear(channel))
+        return events
 
     def _count(self, cause: str, topic: str) -> None:
         self.faults[cause] += 1

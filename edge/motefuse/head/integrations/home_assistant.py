@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from motefuse.head.decisions.payload import life_seconds
+from motefuse.head.refresh import LIFE_SECONDS
 from motefuse.mqtt import topics
 from motefuse.site.schema import Site
 
@@ -38,6 +39,7 @@ class HomeAssistant(NamedTuple):
                 "device_class": device_class,
                 "entity_category": "diagnostic",
                 "state_topic": topics.status(cluster),
+                "expire_after": LIFE_SECONDS,
                 "value_template": f"{{{{ 'ON' if {condition} else 'OFF' }}}}",
             }
 
