@@ -1,12 +1,13 @@
 """A clock and an MQTT broker in memory, with the rules of MQTT 5 that motefuse relies on."""
 
 import math
-from collections import deque
+import random
 from functools import lru_cache
 
 from paho.mqtt.client import topic_matches_sub
 
-from motefuse.mqtt.interface import Connected, Disconnected, Message
+from motefuse.mqtt.interface import Message
+from simulation.links import CLOSED
 
 matches = lru_cache(None)(topic_matches_sub)
 
@@ -29,11 +30,14 @@ class VirtualClock:
 class VirtualBroker:
     """Nothing moves until `deliver` is called. `log` has every message that it took, with the time."""
 
-    def __init__(self, clock):
+    def __init__(self, clock, seed=0):
         self.clock, self.running = clock, True
         self.log = []
         self.links = {}  # by identity
+        self._wires = []  # every link that a client may still send on, even if the broker has forgotten it
         self._retained = {}  # by topic: the payload, and when it expires
+        self._saved = {}  # the retained messages on its disk
+        self._random = random.Random(seed)
 
     def retained(self, topic):
         payload, expires = self._retained.get(topic, (None, math.inf))
@@ -47,129 +51,65 @@ class VirtualBroker:
             self._retained[topic] = (payload, self.clock.now + (expiry_seconds or math.inf))
         for link in self.links.values():
             if any(matches(each, topic) for each in link.filters):
-                link.inbound.append(Message(topic, payload, False))
+                for _ in range(self._copies(link.route, retain)):
+                    link.reply(Message(topic, payload, False))
 
     def subscribe(self, link, filters):
         link.filters += filters
         for topic in self._retained:
             if (payload := self.retained(topic)) and any(matches(each, topic) for each in filters):
-                link.inbound.append(Message(topic, payload, True))
+                link.reply(Message(topic, payload, True))
 
     def attach(self, link):
         if link.identity in self.links:
             self.detach(self.links[link.identity], send_will=True)
         self.links[link.identity] = link
+        self._wires.append(link)
 
     def detach(self, link, send_will):
         if self.links.get(link.identity) is link:
             del self.links[link.identity]
             link.closed = True
+            link.reply(CLOSED)
+            self._wires.remove(link)
             if send_will and link.will:
                 self.publish(*link.will, retain=True)
 
     def deliver(self):
-        for link in list(self.links.values()):
+        for link in [link for link in self._wires if link.outbound]:
             link.carry()
 
+    def drop_silent_clients(self):
+        for link in list(self.links.values()):
+            if self.clock.now - link.heard_at > 1.5 * link.keepalive_seconds:
+                self.detach(link, send_will=True)
 
-class Link:
-    """One network connection between a client and the broker."""
+    def sever(self, route):
+        """End a route's connections, and tell neither end."""
+        for link in self._wires:
+            if link.route is route:
+                link.severed = True
 
-    def __init__(self, broker, identity, will):
-        self.broker, self.identity, self.will = broker, identity, will
-        self.filters, self.inbound, self.outbound = [], deque(), deque()
-        self.closed = False
-        broker.attach(self)
+    def save(self):
+        self._saved = dict(self._retained)
 
-    def carry(self):
-        while self.outbound and not self.closed:
-            action, *arguments = self.outbound.popleft()
-            action(*arguments)
+    def stop(self):
+        for link in list(self.links.values()):
+            self.detach(link, send_will=True)
+        self.save()
+        self.lose_power()
 
+    def lose_power(self):
+        """A client learns of it only when it sends to the restarted broker, or tires of waiting."""
+        for link in self.links.values():
+            link.closed = True
+        self.running, self.links, self._retained = False, {}, {}
 
-class VirtualConnection:
-    """A head's `Connection`."""
+    def start(self, persistent):
+        self.running, self._retained = True, dict(self._saved) if persistent else {}
 
-    has_mqtt5, oversized = True, 0
-
-    def __init__(self, broker, identity, will):
-        self._broker, self._identity, self._will = broker, identity, will
-        self._link, self._events = None, []
-
-    @property
-    def up(self):
-        return self._link is not None
-
-    @property
-    def busy(self):
-        return not self.up
-
-    @property
-    def flushed(self):
-        return not (self._link and self._link.outbound)
-
-    def publish(self, topic, payload, retain=True, expiry_seconds=0):
-        if self._link:
-            self._link.outbound.append((self._broker.publish, topic, payload, retain, expiry_seconds))
-
-    def subscribe(self, filters):
-        if self._link:
-            self._link.outbound.append((self._broker.subscribe, self._link, list(filters)))
-
-    def take_events(self):
-        events, self._events = self._events, []
-        return events
-
-    def maintain(self):
-        if self._link is None and self._broker.running:
-            self._link = Link(self._broker, self._identity, self._will and self._will())
-            self._events.append(Connected())
-
-    def receive(self):
-        if self._link:
-            self._events += self._link.inbound
-            self._link.inbound.clear()
-            if self._link.closed:
-                self.drop("it closed the connection")
-
-    def explain_failure(self):
-        return "The broker is not running."
-
-    def drop(self, reason):
-        if self._link:
-            self._broker.detach(self._link, send_will=True)
-            self._link = None
-            self._events.append(Disconnected())
-
-    def close(self):
-        if self._link:
-            self._broker.detach(self._link, send_will=not self.flushed)
-            self._link = None
-
-
-class VirtualNetwork:
-    """A head's `Broker`: its way to the virtual broker."""
-
-    def __init__(self, broker):
-        self._broker, self._connections = broker, []
-
-    def __str__(self):
-        return "the virtual broker"
-
-    def connect(self, identity, will=None):
-        self._connections.append(VirtualConnection(self._broker, identity, will))
-        return self._connections[-1]
-
-    def exchange(self, seconds):
-        self._broker.deliver()
-        for connection in self._connections:
-            connection.receive()
-        self._broker.clock.sleep(seconds)
-        return False
-
-    def interrupt(self):
-        pass
-
-    def close(self):
-        for connection in self._connections:
-            connection.close()
+    def _copies(self, route, retain):
+        """A broker whose queue is full drops messages that it has acknowledged. Retained ones get through."""
+        if route.drops and not retain and self._random.random() < 0.7:
+            return 0
+        return 2 if route.duplicates else 1

@@ -12,7 +12,8 @@ from motefuse.head.storage.recordings_db import RecordingsDb
 from motefuse.head.storage.state_db import StateDb
 from motefuse.head.tick_loop import TickLoop
 from motefuse.mqtt import topics
-from simulation.broker import VirtualBroker, VirtualClock, VirtualNetwork
+from simulation.broker import VirtualBroker, VirtualClock
+from simulation.head_network import VirtualNetwork
 
 
 class AtOnce(Executor):

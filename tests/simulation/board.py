@@ -1,0 +1,155 @@
+"""A board in virtual time: the real node, put together as `motefuse_node.board` does it."""
+
+import math
+import sys
+from functools import partial
+from types import ModuleType
+from unittest.mock import patch
+
+from motefuse.mqtt import topics
+from motefuse_node.config import Config
+from motefuse_node.loop import Loop
+from motefuse_node.mqtt_transport import MqttTransport
+from motefuse_node.node import Node
+from motefuse_node.persistence import Persistence
+from simulation.disks import Flash, Fuse
+from simulation.links import Route
+from simulation.node_client import VirtualClient
+from simulation.sites import CLUSTER
+
+with patch.dict(sys.modules, machine=ModuleType("machine")):
+    from motefuse_node import sleep
+
+LATENCY_SECONDS = 0.004
+
+
+class _DeepSleep(BaseException):
+    pass
+
+
+class Machine:
+    """MicroPython's `machine` and `time`, from one boot to the next."""
+
+    DEEPSLEEP_RESET = 4
+
+    def __init__(self, clock, rate, rtc_memory=b""):
+        self.slept_ms = 0  # in this step
+        self.rtc_memory = rtc_memory
+        self._clock, self._rate, self._booted_at = clock, rate, clock.now
+
+    def ticks_ms(self):
+        return int((self._clock.now - self._booted_at) * self._rate * 1000) + self.slept_ms
+
+    def ticks_diff(self, later, earlier):
+        return later - earlier
+
+    def reset_cause(self):
+        return self.DEEPSLEEP_RESET if self.rtc_memory else 1
+
+    def RTC(self):
+        return self
+
+    def memory(self, content=None):
+        self.rtc_memory = content or self.rtc_memory
+        return self.rtc_memory
+
+    def lightsleep(self, duration_ms):
+        self.slept_ms += duration_ms
+
+    def deepsleep(self, duration_ms):
+        self.slept_ms += duration_ms
+        raise _DeepSleep
+
+
+class Board:
+    def __init__(self, name, site, broker, random, read):
+        """`read(channel)` gives a sensor's reading now."""
+        self.name, self.wake_at = name, math.inf
+        self.route, self.fuse = Route(self._on_mail), Fuse()
+        self.readings = []  # all that it took under rules: the time, the channel and the reading
+        self.uploads = []  # all that it sent
+        self.lives = []  # when each time with power began and ended
+        self._site, self._broker, self._clock, self._random = site, broker, broker.clock, random
+        self._flash, self._rate = Flash(self.fuse), random.uniform(0.9995, 1.0005)
+        channels = [channel for channel in site.channels if site.channels[channel].node == name]
+        self._sensors = {channel: partial(self._read, read, channel) for channel in channels}
+        self._config = Config(
+            name,
+            CLUSTER,
+            keepalive_seconds=(site.heartbeat_ticks + 1) * site.period_seconds,
+            raw_topics={channel: topics.reading(CLUSTER, channel) for channel in channels},
+        )
+        self._node, self._rtc_memory, self._asleep = None, b"", False
+
+    @property
+    def is_on(self):
+        return self.wake_at < math.inf
+
+    def start(self):
+        self.wake_at = self._clock.now
+        self.lives.append([self._clock.now, math.inf])
+
+    def lose_power(self):
+        self._broker.deliver()
+        self._broker.sever(self.route)
+        self.wake_at, self._node, self._rtc_memory, self.fuse.steps_left = math.inf, None, b"", None
+        self.lives[-1][1] = self._clock.now
+
+    def step(self):
+        if self._node is None:
+            self._boot()
+        sleep.machine = machine = self._machine
+        machine.slept_ms = 0
+        try:
+            self._transport.serve(0)
+            self._loop.step()
+        except _DeepSleep:
+            self._node, self._rtc_memory = None, machine.rtc_memory
+        self._asleep = machine.slept_ms > 0
+        if self._asleep:
+            self.wake_at = self._after(machine.slept_ms)
+        elif self._schedule:
+            self.wake_at = min(self._after(min(self._left_ms, 1000)), self._client.due_at)
+        else:
+            self.wake_at = min(self._after(self._left_ms), self._client.due_at)
+        self.wake_at = max(self.wake_at, self._clock.now + 0.001)
+
+    def _boot(self):
+        sleep.machine = self._machine = Machine(self._clock, self._rate, self._rtc_memory)
+        client = VirtualClient(self._config, self._broker, self.route, self._random, self._before_publish)
+        self._client, self._transport = client, MqttTransport(self._config, client, client)
+        period_ms = round(self._site.period_seconds * 1000)
+        self._node = node = Node(self._transport, self._sensors, self._random.getrandbits(16), period_ms, str)
+        self._persistence, self._schedule = Persistence(node, self._flash), None
+        snapshot = sleep.load_snapshot()
+        self._persistence.restore(snapshot)
+        if self.name in self._site.nodes and self._site.nodes[self.name].sleep:
+            self._schedule = sleep.SleepSchedule(
+                node, self._transport, self._persistence, self._machine, snapshot
+            )
+        self._loop = Loop(node, self._machine, self._after_step)
+
+    def _after_step(self, ticked, left_ms):
+        self._left_ms = left_ms
+        if ticked:
+            self._persistence.after_tick()
+        if self._schedule:
+            self._schedule.after_step(ticked, left_ms, lambda: None)
+
+    def _after(self, duration_ms):
+        return self._clock.now + (duration_ms + 0.01) / 1000 / self._rate
+
+    def _read(self, read, channel):
+        reading = read(channel)
+        if self._node.channels:
+            self.readings.append((self._clock.now, channel, reading))
+        return reading
+
+    def _before_publish(self, topic, payload):
+        self.fuse.step()
+        if topic == topics.upload(CLUSTER, self.name):
+            self.uploads.append(payload)
+
+    def _on_mail(self):
+        if self.is_on and not self._asleep:
+            self.wake_at = min(self.wake_at, self._clock.now + LATENCY_SECONDS)

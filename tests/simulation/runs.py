@@ -1,0 +1,52 @@
+"""Running one seed, and telling its story."""
+
+import json
+import logging
+from typing import NamedTuple
+
+from motefuse.mqtt import topics
+from simulation.oracle.promises import breaches
+from simulation.scenario import Scenario
+from simulation.sites import CLUSTER
+from simulation.world import World
+
+
+class Run(NamedTuple):
+    world: World
+    breaches: list[str]
+
+
+def run_seed(seed, folder):
+    """`folder` is for the head's lock. Nothing else is written there."""
+    world = World(Scenario.draw(seed), folder)
+    logging.disable()
+    try:
+        world.run()
+        return Run(world, breaches(world))
+    finally:
+        logging.disable(logging.NOTSET)
+        world.head.disk.discard()
+
+
+def story(run):
+    """Every event, fault and message in order of time, and then the verdict."""
+    world = run.world
+    lines = [
+        (one.start, f"EVENT {one.channels} at {one.level} until {one.end:.1f}")
+        for one in world.scenario.events
+    ]
+    lines += [
+        (one.start, f"FAULT {one.target}: {one.kind} until {one.end:.1f}") for one in world.faults.happened
+    ]
+    lines += [(time, f"  {topic} {_shown(topic, payload)}") for time, topic, payload in world.broker.log]
+    timeline = [f"{time:8.2f} {text}" for time, text in sorted(lines, key=lambda line: line[0])]
+    return "\n".join([str(world.design), *timeline, *(run.breaches or ["Every promise was kept."])])
+
+
+def _shown(topic, payload):
+    if topic == topics.decision(CLUSTER):
+        fields = json.loads(payload)
+        return " ".join(f"{key}={fields[key]}" for key in ("decision", "seq", "late", "because", "missing"))
+    if payload.isascii() and payload.decode().isprintable():
+        return payload[:120].decode()
+    return payload[:60].hex(" ")

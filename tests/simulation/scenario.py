@@ -1,0 +1,88 @@
+"""What a seed draws: a site, its events, and what goes wrong. All times are in seconds."""
+
+import random
+from typing import NamedTuple
+
+from simulation.sites import (
+    BOARDS,
+    PAST_GUARD,
+    PAST_LIMIT,
+    PERIOD_SECONDS,
+    RAISED,
+    Design,
+    site_of,
+)
+
+FIRST_EVENT_TICKS = 16  # the nodes have their rules and have warmed up by then
+_NETWORK_FAULTS = ("stall", "stall up", "stall down", "blackout", "drops", "duplicates")
+_FAULTS = {
+    "head": (*_NETWORK_FAULTS, "restart", "kill", "kill", "power cut", "power cut", "freeze", "clock jump"),
+    "broker": ("restart", "power cut", "site power cut"),
+    "board": (*_NETWORK_FAULTS, "stall up", "blackout", "power cut", "power cut", "swap", "twin"),
+    "operator": ("pause", "pause", "accept", "push", "push", "rollback", "label"),
+}
+
+
+class Event(NamedTuple):
+    start: float
+    end: float
+    channels: tuple[str, ...]
+    level: float
+
+
+class Fault(NamedTuple):
+    """A fault, or an operator's request."""
+
+    start: float
+    end: float
+    kind: str
+    target: str  # "head", "broker", "operator" or a node
+
+    @property
+    def can_delay(self):
+        return self.kind not in ("clock jump", "duplicates")
+
+
+class Scenario(NamedTuple):
+    seed: int
+    design: Design
+    events: list[Event]
+    faults: list[Fault]
+    persistent_broker: bool
+    has_quiet_end: bool  # the run goes on after all has settled, to count messages
+
+    @classmethod
+    def draw(cls, seed):
+        draws = random.Random(seed)
+        design = Design.draw(draws)
+        events = _draw_events(draws, design)
+        faults = [_draw_fault(draws, events) for _ in range(draws.choice([0, 1, 1, 2, 2, 3, 4, 6, 9]))]
+        return cls(seed, design, events, sorted(faults), draws.random() < 0.7, draws.random() < 0.1)
+
+
+def _draw_events(draws, design):
+    """Events are far enough apart that, with no fault, each has an alarm of its own."""
+    channels, events = site_of(design).channels, []
+    start = (FIRST_EVENT_TICKS + draws.uniform(0, 6)) * PERIOD_SECONDS
+    for number in range(draws.choice([1, 1, 2, 3])):
+        # Each guard event has a level of its own, so that accepting one does not hide the next.
+        level = draws.choice([RAISED, RAISED, RAISED, PAST_LIMIT, PAST_GUARD * (number + 1)])
+        chosen = [draws.choice(list(channels))]
+        if level == RAISED and design.model == "two bits" and draws.random() < 0.85:
+            chosen.append(draws.choice([one for one in channels if one not in chosen]))
+        ticks = draws.choice([(0.3, 3), (2, 9), (2, 9), (5, 12), (12, 22 + design.heartbeat_ticks)])
+        events.append(Event(start, start + draws.uniform(*ticks) * PERIOD_SECONDS, tuple(chosen), level))
+        start = events[-1].end + draws.uniform(12, 20) * PERIOD_SECONDS
+    return events
+
+
+def _draw_fault(draws, events):
+    """Faults gather around the edges of events, where they can do most harm."""
+    part = draws.choice(["head", "head", "broker", "board", "board", "board", "operator", "operator"])
+    event = draws.choice(events)
+    seconds = draws.uniform(*draws.choice([(0.5, 10), (10, 60), (30, 150), (150, 330)]))
+    edge = draws.choice([event.start, event.start, event.end, draws.uniform(event.start, event.end + 100)])
+    start = edge + draws.choice([draws.uniform(-12, 12), -draws.uniform(0, seconds)])
+    start = max(start, (FIRST_EVENT_TICKS - 3 + draws.random()) * PERIOD_SECONDS)
+    target = draws.choice(BOARDS) if part == "board" else part
+    return Fault(start, start + seconds, draws.choice(_FAULTS[part]), target)

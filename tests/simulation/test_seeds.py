@@ -1,0 +1,39 @@
+"""The product keeps its promises under every seed. `python -m simulation SEED` tells a seed's story."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from simulation.runs import run_seed, story
+
+SEEDS_A_TEST = 500
+
+
+def failures(seeds, folder):
+    return {seed: breaches for seed in seeds if (breaches := run_seed(seed, folder).breaches)}
+
+
+@pytest.mark.xfail(reason="nodes do not yet keep their events until the head has them")
+def test_a_hundred_seeds_keep_every_promise(tmp_path):
+    assert failures(range(100), tmp_path) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.xfail(reason="nodes do not yet keep their events until the head has them")
+@pytest.mark.parametrize("first", range(0, 10_000, SEEDS_A_TEST))
+def test_ten_thousand_seeds_keep_every_promise(first, tmp_path):
+    assert failures(range(first, first + SEEDS_A_TEST), tmp_path) == {}
+
+
+def test_a_seed_replays_exactly_in_another_process(tmp_path):
+    runs = [run_seed(seed, tmp_path) for seed in range(20)]
+    busiest = max(runs, key=lambda run: len({fault.kind for fault in run.world.faults.happened}))
+    command = [sys.executable, "-m", "simulation", str(busiest.world.scenario.seed)]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTHONHASHSEED": "1"}
+    told = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+    assert told == story(busiest) + "\n"
+    for run in runs:
+        assert run_seed(run.world.scenario.seed, tmp_path).world.broker.log == run.world.broker.log
