@@ -98,6 +98,12 @@ def print_rehearsal(rehearsal: "Rehearsal") -> None:
 
 def require_agreement(rehearsal: "Rehearsal") -> None:
     """Fail the command if the live network did not match `predict`."""
+    if cell := rehearsal.first_misread:
+        in_log, at_head = ("a failed read" if one is None else one for one in (cell.in_log, cell.at_head))
+        raise click.ClickException(
+            f"At tick {cell.tick}, {cell.text!r} in {cell.channel!r} is {in_log} in the log, but {at_head} "
+            "as a message to the head. Have the sensor send plain numbers, or send its log with `feed LOG`."
+        )
     if not rehearsal.agrees:
         place = (
             f"first at tick {rehearsal.first_mismatch_tick}"

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import os
 import shutil
 import signal
@@ -12,7 +13,9 @@ import pytest
 from msgspec.structs import replace
 
 import hand_network as hand_network_module
+from command import attempt
 from hand_network import hand_network
+from motefuse import reading_text
 from motefuse.bundle import Bundle
 from motefuse.codes import DECISION_NAMES, OFF, UNKNOWN
 from motefuse.errors import MotefuseError
@@ -118,6 +121,39 @@ def test_a_wrong_head_is_caught(fault, mismatches, first_tick, tmp_path, monkeyp
     assert (result.mismatches, result.first_mismatch_tick) == (mismatches, first_tick)
 
 
+def rehearse_cells(folder, cells):
+    Bundle.of(hand_network({"t": "tank"})).save(folder / "bundle.mfb")
+    rows = [f"{second};{cell}\n" for second, cell in enumerate(cells)]
+    (folder / "log.csv").write_text("time;t\n" + "".join(reversed(rows)))
+    result = attempt("rehearse", folder / "bundle.mfb", folder / "log.csv", "--json")
+    return result, json.loads(result.out)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2.5 °C", "<0.1 °C", "-9999", "3.5 °C", "", "unavailable", "-999.02", "21.5 °C"],
+        ["2,5", "7,125", "1.013,5", "-9999", "HIGH", "3"],
+    ],
+)
+def test_the_head_reads_a_logs_own_cells_as_the_trainer_does(cells, tmp_path):
+    result, found = rehearse_cells(tmp_path, cells)
+    assert (result.status, found["mismatches"], found["first_misread"]) == (0, 0, None)
+
+
+def test_a_head_that_takes_a_no_data_code_for_a_reading_is_caught(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading_text, "NO_DATA_CODES", ())
+    result, found = rehearse_cells(tmp_path, [1, 2, 3, -9999, 2, -9999, 1])
+    assert (result.status, found["mismatches"], found["first_mismatch_tick"]) == (1, 2, 3)
+    assert "is a failed read in the log, but -9999.0 as a message" in result.err
+
+
+def test_a_cell_that_only_its_column_explains_is_caught(tmp_path):
+    _, found = rehearse_cells(tmp_path, ["HIGH", "2.5", "HIGH", "3.5"])
+    assert found["mismatches"] == 1
+    assert found["first_misread"] == {"tick": 0, "channel": "t", "text": "HIGH", "in_log": None, "at_head": 1}
+
+
 def test_a_crashing_node_is_named_and_leaves_no_process(edit_firmware):
     edit_firmware("node.py", "channels.sample(self._readings)\n", "1 // 0\n")
     before = set(psutil.Process().children())
@@ -139,6 +175,7 @@ def test_a_signal_leaves_no_process(number, tmp_path):
         pytest.skip("only Linux ends a child with its parent")
     source = """
 import signal, time, numpy as np
+from command import attempt
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse_deploy.rehearsal import rehearse

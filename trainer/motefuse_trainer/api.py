@@ -325,8 +325,10 @@ def bundle_onnx(
     )
 
 
-def read_recording(log: Sources, options: LogOptions, wanted: Collection[str], on_note: OnMessage) -> Log:
-    first, *others = _read(log, options, wanted, on_note)
+def read_recording(
+    log: Sources, options: LogOptions, wanted: Collection[str], on_note: OnMessage, keep_cells: bool = False
+) -> Log:
+    first, *others = read_logs(_listed(log), options, wanted, on_note, keep_cells)
     if others:
         remedy = "pick a cluster with --from-cluster" if first.site else "add --merge to join them on time"
         raise MotefuseError(f"These logs are separate recordings. Give one, or {remedy}.")

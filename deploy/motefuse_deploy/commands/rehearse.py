@@ -21,7 +21,8 @@ def rehearse(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogO
     """Check that the live network decides as `predict` does.
 
     This plays each LOG through MicroPython nodes, an MQTT broker and a head that runs BUNDLE, all on this
-    machine and faster than real time. It fails if any decision, or the number of messages, differs.
+    machine and faster than real time. It fails if any decision, or the number of messages, differs, or if
+    the head would read a cell of the log differently in a message.
     """
     from motefuse.bundle import Bundle
     from motefuse_deploy import rehearsal
@@ -30,6 +31,7 @@ def rehearse(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogO
 
     loaded = Bundle.load(bundle)
     site = loaded.network.site
-    result = rehearsal.rehearse(loaded, lay_out(read_recording(logs, options, site.channels, say), site))
+    log = read_recording(logs, options, site.channels, say, keep_cells=True)
+    result = rehearsal.rehearse(loaded, lay_out(log, site), log=log)
     (print_json if as_json else print_rehearsal)(result)
     require_agreement(result)

@@ -20,10 +20,12 @@ from motefuse_deploy.local import find_programs
 from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_deploy.local.processes import Child, running
 from motefuse_deploy.rehearsal import head_process
+from motefuse_deploy.rehearsal.cell_texts import misread_ticks
 from motefuse_deploy.rehearsal.observer import observing
 from motefuse_deploy.rehearsal.result import Rehearsal, mismatched_ticks
 from motefuse_deploy.rehearsal.start_nodes import NodeProcess, allow_connections, running_nodes
 from motefuse_trainer.dataset.timeline import Timeline
+from motefuse_trainer.logs.log import Log
 from motefuse_trainer.replay.network import replay
 from motefuse_trainer.replay.uploads import wanted_ticks
 
@@ -31,11 +33,15 @@ _CLUSTER = "main"
 
 
 def rehearse(
-    bundle: Bundle, timeline: Timeline, on_decision: Callable[[int, dict[str, Any]], None] | None = None
+    bundle: Bundle,
+    timeline: Timeline,
+    on_decision: Callable[[int, dict[str, Any]], None] | None = None,
+    log: Log | None = None,
 ) -> Rehearsal:
     """Play a timeline through live nodes, broker and head, and compare with the trainer's replay.
 
     `on_decision` is called with the tick and the published JSON each time that the decision changes.
+    `log` is the timeline's own, read with `keep_cells`. With it, the reading of its cells is compared too.
     """
     for find in (find_programs.mosquitto, find_programs.micropython):
         find()  # download now if need be, so that it does not count in the rehearsal's time
@@ -70,6 +76,7 @@ def rehearse(
         observer = stack.enter_context(observing(broker, _CLUSTER))
         expected = replay(bundle.network, timeline.counts)
         wanted = wanted_ticks(site, expected.decisions)
+        misread, first_misread = misread_ticks(bundle, log, timeline) if log else (False, None)
         head.receive(1)
         nodes = stack.enter_context(running_nodes(site, timeline.counts, wanted, broker, _CLUSTER, folder))
         for answer in _conduct(head, nodes, timeline.ticks):
@@ -80,7 +87,7 @@ def rehearse(
         take_published()
 
     decisions, probability = np.frombuffer(results, "<i4").reshape(-1, 2).T
-    wrong = np.flatnonzero(mismatched_ticks(expected, decisions, probability, published))
+    wrong = np.flatnonzero(mismatched_ticks(expected, decisions, probability, published) | misread)
     return Rehearsal(
         ticks=timeline.ticks,
         mismatches=len(wrong),
@@ -88,6 +95,7 @@ def rehearse(
         messages=observer.reports,
         expected_messages=int(expected.messages.sum()),
         seconds=time.monotonic() - started,
+        first_misread=first_misread,
     )
 
 

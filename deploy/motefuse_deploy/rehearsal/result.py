@@ -12,13 +12,25 @@ from motefuse_trainer.replay.network import Replay
 
 
 @dataclass(frozen=True)
+class MisreadCell:
+    """A cell of the log that the head reads differently when it comes as a message."""
+
+    tick: int
+    channel: str
+    text: str
+    in_log: float | None  # None is a failed read
+    at_head: float | None
+
+
+@dataclass(frozen=True)
 class Rehearsal:
     ticks: int
-    mismatches: int  # ticks in which the head, or what it published, differed from the replay
+    mismatches: int  # ticks in which the head's reading, decision or message differed from the replay
     first_mismatch_tick: int | None
     messages: int  # reports, counted at the broker
     expected_messages: int
     seconds: float
+    first_misread: MisreadCell | None = None
 
     @property
     def agrees(self) -> bool:

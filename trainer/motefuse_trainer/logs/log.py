@@ -43,6 +43,8 @@ class Series:
     unit: str = ""
     node: str = ""  # the name of the file that it came from, if each node had its own file
     on_change: bool = False  # whether the export's format is known to have rows only for changes
+    # Only if asked for: from each file, the `time`, the `cell` as it was written, and its `reading`.
+    cells: tuple[pl.DataFrame, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

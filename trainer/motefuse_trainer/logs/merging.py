@@ -36,6 +36,8 @@ def merge(name: str, logs: Sequence[Log], extra_times: Longs | None = None) -> L
             if channel not in channels:
                 blank = np.full(len(times), np.nan)
                 channels[channel] = replace(series, readings=blank, logged=np.zeros(len(times), np.bool_))
+            else:
+                channels[channel] = replace(channels[channel], cells=channels[channel].cells + series.cells)
             whole = channels[channel]
             assert whole.logged is not None
             own = slice(None) if series.logged is None else series.logged

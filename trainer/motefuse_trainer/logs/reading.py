@@ -38,16 +38,20 @@ _MIN_SPARSE_READINGS = 5
 
 
 def read_logs(
-    sources: Sequence[Any], options: LogOptions, wanted: Collection[str] = (), on_note: OnMessage = discard
+    sources: Sequence[Any],
+    options: LogOptions,
+    wanted: Collection[str] = (),
+    on_note: OnMessage = discard,
+    keep_cells: bool = False,
 ) -> list[Log]:
     """Read files or dataframes, and return one log for each separate recording.
 
     If `wanted` names channels, each log must have them, and its other columns are not read. Notes on what was
-    left out or assumed are passed to `on_note`.
+    left out or assumed are passed to `on_note`. `keep_cells` fills each `Series.cells`.
     """
     if not sources:
         raise MotefuseError("Give at least one log.")
-    reader = _Reader(options, wanted)
+    reader = _Reader(options, wanted, keep_cells)
     recorded = [Path(one) for one in sources if is_recorded(one)]
     logs = [reader.read(source) for source in sources if not is_recorded(source)]
     if recorded:
@@ -87,8 +91,8 @@ def is_recorded(source: Any) -> bool:
 class _Reader:
     """Reads files and dataframes one at a time, and remembers their columns for error messages."""
 
-    def __init__(self, options: LogOptions, wanted: Collection[str]) -> None:
-        self._options = options
+    def __init__(self, options: LogOptions, wanted: Collection[str], keep_cells: bool) -> None:
+        self._options, self._keep_cells = options, keep_cells
         # A channel of merged files may have its file's name in front.
         self._wanted = {
             normalize_name(form) for name in wanted for form in (name, name.partition(".")[2]) if form
@@ -126,12 +130,18 @@ class _Reader:
                 f"{table.name} has {table.frame.width:,} columns; the limit is {MAX_CHANNELS:,}."
             )
         found = {}
+        cells: dict[str, tuple[pl.DataFrame, ...]] = {}
         # Rechunking all the columns at once uses every core, and lets numpy use them without a copy.
         for column in table.frame.with_columns(pl.col(pl.Float64).fill_null(np.nan)).rechunk():
             if column.name != label and (not self._wanted or normalize_name(column.name) in self._wanted):
                 readings = channel_readings(table, column, stamps, decimal, bool(self._wanted))
                 if readings is not None:
                     found[column.name] = readings
+                    if self._keep_cells:
+                        written = column if column.dtype.is_numeric() else column.cast(pl.String)
+                        cells[column.name] = (
+                            pl.DataFrame({"time": stamps, "cell": written, "reading": readings}),
+                        )
         labels = to_labels(table.column(label)) if label else None
         if (stamps[1:] <= stamps[:-1]).any():
             columns = list(found.values()) + ([labels.codes.astype(float)] if labels else [])
@@ -141,7 +151,13 @@ class _Reader:
             found = dict(zip(found, columns, strict=False))
             labels = labels and Labels(labels.names, columns[-1].astype(np.int32))
         channels = {
-            name: Series(readings, _sparse_rows(readings), table.units.get(name, ""), on_change=on_change)
+            name: Series(
+                readings,
+                _sparse_rows(readings),
+                table.units.get(name, ""),
+                on_change=on_change,
+                cells=cells.get(name, ()),
+            )
             for name, readings in found.items()
         }
         return Log(table.name, stamps, channels, labels, times.dated, times.zone)
