@@ -3,11 +3,15 @@ import json
 from math import isnan
 
 import msgspec
+import polars as pl
 import pytest
 
 from hand_network import hand_network
 from motefuse.head.inputs.third_party import Listener, Presence
-from motefuse.site.schema import Channel
+from motefuse.site.schema import Channel, Site
+from motefuse_trainer.dataset.infer_site import infer_site
+from motefuse_trainer.logs.options import LogOptions
+from motefuse_trainer.logs.reading import read_logs
 from simulation.broker import VirtualClock
 from simulation.head import VirtualHead
 
@@ -179,6 +183,17 @@ def test_a_mains_device_that_dies_is_unknown_in_the_next_tick(kind, settings, re
         assert head.tick(10) == ["clear"] * 10
     head.send(*DEVICE_OFFLINE[kind])
     assert head.tick() == ["unknown"]
+
+
+def test_a_timeout_that_comes_from_a_slow_log_does_not_make_a_dead_device_a_sleeping_one():
+    logs = read_logs([pl.DataFrame({"time": range(0, 36_000, 600), "x": [1.5, 2.5] * 30})], LogOptions())
+    given = Site(period_seconds=1, channels={"x": msgspec.convert({"source": TASMOTA}, Channel)})
+    channel = infer_site(logs, given).channels["x"]
+    assert channel.timeout_seconds > 900
+    head = head_of("tasmota", **json.loads(msgspec.json.encode(channel)))
+    publish(head, "tasmota", 5)
+    head.send(*DEVICE_OFFLINE["tasmota"])
+    assert head.tick(2) == ["clear", "unknown"]
 
 
 @pytest.mark.parametrize("kind", ["zigbee2mqtt", "home_assistant"])

@@ -98,7 +98,11 @@ def _with_timeout(logs: Sequence[Log], site: Site, name: str) -> Channel:
         return channel
     needed = _MISSED_READINGS * max(channel_period(log, name, False) or 0 for log in logs)
     slow = needed > site.reading_timeout_ticks(channel) * site.period_seconds
-    return replace(channel, timeout_seconds=needed) if slow else channel
+    if not slow:
+        return channel
+    # A slow log does not show that the device sleeps, so its `offline` must still count.
+    source = channel.source and replace(channel.source, may_sleep=False)
+    return replace(channel, timeout_seconds=needed, source=source)
 
 
 def _usual_readings(channel: Channel, columns: list[Floats]) -> Floats:

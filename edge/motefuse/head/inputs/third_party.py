@@ -48,6 +48,7 @@ class Listener:
     def follow(self, channel: Channel) -> None:
         """Use a channel's new settings. Its source must be the same."""
         self.channel, self._reader = channel, text_reader(channel)
+        self._sleep_seconds = channel.timeout_seconds if channel.source and channel.source.may_sleep else 0
 
     def take(self, topic: str, payload: bytes, retained: bool) -> float | Presence | None:
         """Take a message on one of the route's filters. Returns None if it changes nothing."""
@@ -70,7 +71,7 @@ class Listener:
         self._down.add(topic)
         awake_seconds, self._awake_since = self._clock.monotonic() - self._awake_since, inf
         # A device that stayed online for longer than its timeout is not one that sleeps between readings.
-        timeout = self.channel.timeout_seconds
+        timeout = self._sleep_seconds
         asleep = topic != self.route.gateway and timeout > 0 and awake_seconds < timeout
         return None if asleep else Presence.GONE
 
@@ -81,7 +82,7 @@ class Listener:
             return None
         if topic == self.route.gateway:
             self._replay_until = self._clock.monotonic() + REPLAY_SECONDS
-        elif self.route.gateway or self.channel.timeout_seconds or not self.channel.on_change:
+        elif self.route.gateway or self._sleep_seconds or not self.channel.on_change:
             return None
         # With no `offline` before it, this is the only sign of a restart, in which a change may be lost.
         return None if was_down else Presence.GONE
