@@ -13,6 +13,7 @@ from motefuse.rules import check_reach
 from motefuse.site.schema import Channel, Site, node_name
 from motefuse.site.sources import ENTITY_ID, Statestream
 from motefuse_node.rule import COUNT_LIMIT
+from motefuse_trainer.dataset.outer_limits import with_outer_limits
 from motefuse_trainer.logs.log import MICROSECONDS, Log, Series
 from motefuse_trainer.logs.sampling_period import channel_period, is_on_change, shortest_period
 from motefuse_trainer.logs.table import match_name
@@ -52,6 +53,7 @@ def infer_site(logs: Sequence[Log], site: Site | None = None) -> Site:
             or (channel.on_change is None and any(is_on_change(log, name) for log in logs)),
         )
         _check_range(name, channels[name], readings, not channel.resolution)
+        channels[name] = with_outer_limits(site, name, channels[name], readings)
     period_seconds = site.period_seconds or shortest_period(logs, channels)
     if period_seconds is None:
         raise MotefuseError(f"{logs[0].name} has too few rows to show its period. Give it with --period.")

@@ -41,7 +41,9 @@ def _positions(counts: Floats) -> Ints:
 def _bound(boxes: Boxes, standing: Ints, quiet_range: Floats | None, side: int) -> Floats:
     """Return the value on one side of each channel beyond which the quiet classes are ruled out.
 
-    It is infinite unless an alarm box reaches past every quiet box on that side.
+    It is close if an alarm box reaches past every quiet box on that side. If the alarm boxes lie only on the
+    other side, it is as far past normal readings as all the boxes are wide. On a channel that does not set
+    the alarms apart it is infinite, and the guard alone watches the level.
     """
 
     def reach(kind: int, towards: int) -> Floats:
@@ -52,4 +54,11 @@ def _bound(boxes: Boxes, standing: Ints, quiet_range: Floats | None, side: int) 
     bound = np.maximum((quiet + alarm) / 2, quiet + (quiet + reach(0, -side)) / 4)
     if quiet_range is not None:
         bound = np.maximum(bound, side * quiet_range[:, (side + 1) // 2])
-    return np.where(alarm > quiet, bound, np.inf)
+    far = np.full_like(bound, np.inf)
+    if quiet_range is not None:
+        normal, opposite = side * quiet_range[:, (side + 1) // 2], -side * quiet_range[:, (1 - side) // 2]
+        span = quiet + reach(1, -side)
+        far = np.where(
+            reach(1, -side) > np.maximum(opposite, reach(0, -side)), np.maximum(quiet, normal) + span, np.inf
+        )
+    return np.where(alarm > quiet, bound, far)
