@@ -155,6 +155,19 @@ def test_a_mistake_is_found_before_anything_is_written(change, flags, message):
     assert not Path("out").exists()
 
 
+def test_a_sleeping_node_takes_a_digital_pin_only_without_its_latch():
+    site = (
+        'period_seconds = 60\n[nodes.tank]\nsleep = true\n[channels.door]\nnode = "tank"\nalarm_below = 0.5\n'
+        'sensor = { driver = "digital", pin = 4%s }'
+    )
+    command = flash("mqtt://127.0.0.1", "--output", "out")
+    Path("wiring/site.toml").write_text(site % "")
+    assert "latch = false" in refusal(*command)
+    Path("wiring/site.toml").write_text(site % ", latch = false")
+    motefuse(*command)
+    assert json.loads(Path("out/node.json").read_text())["sensors"]["door"]["alarm_state"] == 0
+
+
 @pytest.mark.parametrize(
     ("chip_id", "words"), [(0, ["esp32", "0x1000"]), (5, ["esp32c3", "0x0"]), (9, ["esp32s3", "0x0"])]
 )

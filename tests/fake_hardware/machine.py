@@ -75,7 +75,7 @@ class RTC:
 
 
 class Pin:
-    IN, PULL_UP, PULL_DOWN, IRQ_FALLING = 1, 2, 3, 4
+    IN, PULL_UP, PULL_DOWN, IRQ_FALLING, IRQ_RISING = 1, 2, 3, 4, 8
 
     def __init__(self, number, mode=None, pull=None):
         self.number, self._pull = number, pull

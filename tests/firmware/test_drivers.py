@@ -51,6 +51,20 @@ def test_a_digital_input_has_its_pull_and_can_be_inverted(readings):
     assert readings("", *pins, between=["", "machine.levels.update({4: 0, 5: 1})"]) == [1, 0, 0, 0, 1, 1]
 
 
+def edges(*levels):
+    return "; ".join(f"machine.levels[4] = {level}; machine.handlers[4]()" for level in levels)
+
+
+def test_a_digital_input_keeps_a_change_that_is_over_before_the_tick(readings):
+    steps = ["", edges(1, 0), "", edges(1, 0, 1), "", edges(0, 1), "", edges(0)]
+    assert readings("", wiring.Digital(pin=4), between=steps) == [0, 1, 0, 1, 1, 0, 1, 0]
+
+
+def test_a_digital_input_that_is_back_past_its_limit_never_reads_as_inside(readings):
+    door = msgspec.to_builtins(wiring.Digital(pin=4)) | {"alarm_state": 1}
+    assert readings("", door, between=["", edges(1), edges(0, 1), edges(0)]) == [0, 1, 1, 0]
+
+
 def test_pulses_are_unknown_until_a_tick_has_passed_then_counted_once_and_bounces_are_not(readings):
     meters = wiring.Pulse(pin=4, scale=0.5), wiring.Pulse(pin=5, debounce_ms=60_000)
     pulses = "for _ in range(7): machine.handlers[4](); machine.handlers[5]()"

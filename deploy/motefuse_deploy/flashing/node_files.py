@@ -65,6 +65,10 @@ def node_image(
     sensors = {}
     for name, sensor in _sensors(node, site, timing).items():
         sensors[name] = msgspec.to_builtins(sensor)
+        channel = timing.channels[name]
+        if isinstance(sensor, wiring.Digital) and not channel.alarm_after_seconds:
+            for state in filter(channel.is_past_limit, (0, 1)):
+                sensors[name]["alarm_state"] = state
         if isinstance(sensor, wiring.File):
             # The module is named by a hash of its content, so it cannot clash with any other module.
             source = (folder / sensors[name].pop("path")).read_bytes()
@@ -146,6 +150,12 @@ def _check_sleep(node: str, timing: Site, sensors: dict[str, Any]) -> None:
         raise MotefuseError(
             f"Node {node} counts pulses, which it would miss while asleep. Remove its `sleep`."
         )
+    for name, sensor in sensors.items():
+        if sensor["driver"] == "digital" and sensor.get("latch", True):
+            raise MotefuseError(
+                f"Node {node} would miss a change of {name!r} that is over before it wakes. Remove its "
+                "`sleep`, or give the sensor `latch = false` if its states always outlast a period."
+            )
 
 
 def _authority(path: Path | None) -> bytes:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 PinNumber = Annotated[int, Meta(ge=0, le=63)]
 Address = Annotated[int, Meta(ge=8, le=119)]
@@ -30,6 +30,9 @@ class Digital(_Driver, frozen=True):
     pin: PinNumber
     pull: Pull = "none"
     invert: bool = False
+    latch: bool | UnsetType = (
+        UNSET  # unset means true, and keeps the key out of a bundle and so out of its id
+    )
 
 
 class Pulse(_Driver, frozen=True):
