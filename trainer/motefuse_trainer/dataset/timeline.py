@@ -8,7 +8,9 @@ from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.codes import OFF
 from motefuse.errors import MotefuseError
 from motefuse.jit import kernel
+from motefuse.rules import given_checks, rule_table
 from motefuse.site.schema import Site
+from motefuse.tick_reading import CHOICE_SIZE, end_tick, offer
 from motefuse_node.rule import to_counts
 from motefuse_trainer.logs.log import MICROSECONDS, Log
 from motefuse_trainer.logs.size_limits import MAX_CELLS
@@ -25,7 +27,10 @@ class Timeline:
 
 
 def lay_out(log: Log, site: Site) -> Timeline:
-    """Each row goes to the nearest tick. A short gap holds the reading, and a long one is an outage."""
+    """Each row goes to the nearest tick. A short gap holds the reading, and a long one is an outage.
+
+    Of several rows in one tick, `motefuse.tick_reading` says which counts.
+    """
     timeouts = [site.reading_timeout_ticks(channel) for channel in site.channels.values()]
     period = site.period_seconds * MICROSECONDS
     gaps = np.diff(np.floor((log.times - log.times[0]) / period + 0.5).astype(np.int64), prepend=0)
@@ -44,7 +49,8 @@ def lay_out(log: Log, site: Site) -> Timeline:
         series = log.series(name)
         logged = np.ones(len(row_ticks), np.bool_) if series.logged is None else series.logged
         holding = (timeouts[position], bool(channel.on_change))
-        _fill(row_ticks, series.readings, logged, channel.resolution, *holding, counts[position])
+        rule = rule_table([given_checks(channel, site.period_seconds)])[0]
+        _fill(row_ticks, series.readings, logged, rule, channel.resolution, *holding, counts[position])
     return Timeline(counts, row_ticks)
 
 
@@ -53,19 +59,23 @@ def _fill(
     row_ticks: Longs,
     readings: Floats,
     logged: Flags,
+    rule: Ints,
     resolution: float,
     timeout_ticks: int,
     on_change: bool,
     counts: Ints,
 ) -> None:
     last_tick, last_counts = -1, OFF
+    choice = np.zeros(CHOICE_SIZE, np.int32)
     for row in range(len(row_ticks) + 1):
         if row < len(row_ticks) and not logged[row]:
             continue
         tick = row_ticks[row] if row < len(row_ticks) else len(counts)
+        if 0 <= last_tick < tick:
+            counts[last_tick] = end_tick(choice, last_counts)  # type: ignore[arg-type]
         held_ticks = timeout_ticks if on_change or tick - last_tick <= timeout_ticks else 0
         for between in range(last_tick + 1, tick):
             counts[between] = last_counts if between - last_tick <= held_ticks else OFF
         if row < len(row_ticks):
             last_tick, last_counts = tick, to_counts(readings[row], resolution)
-            counts[tick] = last_counts
+            offer(rule, choice, last_counts)  # type: ignore[arg-type]

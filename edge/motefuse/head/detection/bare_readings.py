@@ -7,6 +7,7 @@ from motefuse.codes import OFF
 from motefuse.jit import kernel
 from motefuse.network import Network
 from motefuse.rules import rule_table
+from motefuse.tick_reading import CHOICE_SIZE, LAST, OTHER_STATE, PAST_LIMIT, RANK, end_tick, offer
 from motefuse_node.rule import (
     FAILED,
     STATE_SIZE,
@@ -20,19 +21,25 @@ from motefuse_node.rule import (
 
 
 class BareReadings:
-    """Holds each channel's last reading until its timeout, and samples it each tick as a node would."""
+    """Holds each channel's last reading until its timeout, and samples it each tick as a node would.
+
+    Of several readings in one tick, `motefuse.tick_reading` says which counts.
+    """
 
     def __init__(self, network: Network, slots: int) -> None:
         channels = network.site.channels.values()
         self._resolutions = [channel.resolution for channel in channels]
         self._on_change = [channel.on_change for channel in channels]
-        self._rules = network.rules
         self.latest: dict[tuple[int, int], float] = {}  # by slot and channel
         self._rule_table = rule_table(network.rules)
+        self._rules = self._rule_table.tolist()
         self._timeouts = np.array([network.site.reading_timeout_ticks(c) for c in channels], np.int32)
         self._counts = np.full((slots, len(channels)), OFF, np.int32)
         self._ages = np.zeros_like(self._counts)
         self._states = np.zeros((*self._counts.shape, STATE_SIZE), np.int32)
+        self._choices = np.zeros((*self._counts.shape, CHOICE_SIZE), np.int32)
+        self._choice_cells = self._choices.reshape(-1).data  # a memoryview is faster than numpy for one cell
+        self._chosen: dict[tuple[int, int], float] = {}  # by slot and channel
 
     def take(self, slot: int, channel: int, reading: float) -> bool:
         """Returns whether the reading is an alarm at once: past a hard limit that has no delay."""
@@ -40,10 +47,16 @@ class BareReadings:
         counts = to_counts(reading, self._resolutions[channel])
         self._counts[slot, channel] = counts
         self._ages[slot, channel] = 0
-        rule = self._rules[channel]
-        if rule.limit_delay_ticks:
+        first = (slot * len(self._rules) + channel) * CHOICE_SIZE
+        choice = self._choice_cells[first : first + CHOICE_SIZE]
+        if not offer(self._rules[channel], choice, counts):  # type: ignore[arg-type]
             return False
-        return rule.valid_low <= counts <= rule.valid_high and not rule.limit_low <= counts <= rule.limit_high
+        self._chosen[slot, channel] = reading
+        return choice[RANK] == PAST_LIMIT
+
+    def kept_reading(self, slot: int, channel: int) -> float | None:
+        """The reading that the coming tick will take in place of any later one, if there is one."""
+        return None if self._choices[slot, channel, RANK] == LAST else self._chosen[slot, channel]
 
     def states(self, slot: int) -> list[list[int]]:
         """Each channel's rule state, which is all zero if it has had no reading."""
@@ -58,32 +71,41 @@ class BareReadings:
         """Take the reading that `other` holds, and keep its age."""
         if other._counts[slot, other_channel] != OFF:
             self.take(slot, channel, other.latest[slot, other_channel])
+            end_tick(self._choices[slot, channel], OFF)  # it is no change of state
             expired = other._ages[slot, other_channel] > other._timeouts[other_channel]
             self._ages[slot, channel] = other._ages[slot, other_channel] + expired * self._timeouts[channel]
 
     def drop(self, slot: int, channel: int) -> None:
         if self.latest.pop((slot, channel), None) is not None:
-            self._counts[slot, channel] = OFF
+            self._counts[slot, channel], self._choices[slot, channel, RANK] = OFF, LAST
 
     def clear(self, slot: int) -> None:
-        self._counts[slot], self._states[slot] = OFF, 0
+        self._counts[slot], self._states[slot], self._choices[slot] = OFF, 0, 0
 
     def start_afresh(self, slot: int, channel: int) -> None:
         """Forget the baseline. The last reading stays only if its source would have sent any change."""
         start_afresh(self._states[slot, channel])
+        self._choices[slot, channel, RANK] = LAST
         if not self._on_change[channel]:
             self.drop(slot, channel)
 
     def expire(self) -> None:
+        """End every reading. A change of state in this tick still counts, but a first reading is none."""
         self._ages[:] = self._timeouts + 1
+        ranks = self._choices[..., RANK]
+        ranks[(ranks == OTHER_STATE) & ~self._states.any(axis=2)] = LAST
 
     def sample(self, reports: Ints) -> None:
         """Write the word of each channel that has a reading into a block of one tick."""
-        _sample(self._rule_table, self._timeouts, self._counts, self._ages, self._states, reports)
+        _sample(
+            self._rule_table, self._timeouts, self._counts, self._ages, self._choices, self._states, reports
+        )
 
 
 @kernel
-def _sample(rules: Ints, timeouts: Ints, counts: Ints, ages: Ints, states: Ints, reports: Ints) -> None:
+def _sample(
+    rules: Ints, timeouts: Ints, counts: Ints, ages: Ints, choices: Ints, states: Ints, reports: Ints
+) -> None:
     slots, channels = counts.shape
     for slot in range(slots):
         for channel in range(channels):
@@ -93,5 +115,5 @@ def _sample(rules: Ints, timeouts: Ints, counts: Ints, ages: Ints, states: Ints,
             if ages[slot, channel] > timeouts[channel]:
                 now, counts[slot, channel] = FAILED, OFF
             ages[slot, channel] += 1
-            step_channel(rules[channel], states[slot, channel], now)
+            step_channel(rules[channel], states[slot, channel], end_tick(choices[slot, channel], now))
             reports[0, slot, channel] = states[slot, channel, WORD]

@@ -86,6 +86,11 @@ class Detector:
             return self._raise_alarm([name])
         return None
 
+    def kept_reading(self, name: str) -> float | None:
+        """The bare reading that the coming tick will take in place of any later one, if there is one."""
+        channel = self.batch.positions.get(name)
+        return None if channel is None else self.batch.bare_readings.kept_reading(self._slot, channel)
+
     def watch_for_drift(self, name: str, readings: float | Floats) -> None:
         batch, channel = self.batch, self.batch.positions.get(name)
         if batch.drift and channel is not None and not batch.paused[self._slot, channel]:

@@ -131,8 +131,9 @@ class Router:
     def _take_reading(self, cluster: Cluster, name: str, reading: float, topic: str) -> list[Event]:
         if not isfinite(reading):
             self._count(_FAILED_READ, topic)
-        self._writer.readings[cluster.name, name] = reading
-        return decided(cluster, cluster.take_reading(name, reading))
+        verdict = cluster.take_reading(name, reading)
+        self._writer.add_reading(cluster.name, name, reading, cluster.running.kept_reading(name))
+        return decided(cluster, verdict)
 
     def _take_upload(self, cluster: Cluster, node: str, payload: bytes) -> None:
         header, _, rows = payload.partition(b"\n")

@@ -20,6 +20,9 @@ class BatchWriter:
         # The last reading of each channel and report of each node in this tick. A flood can write no more.
         self.readings: dict[tuple[str, str], float] = {}
         self.reports: dict[tuple[str, str], bytes] = {}
+        self._kept: dict[
+            tuple[str, str], float
+        ] = {}  # the readings that this tick takes in place of the last
         self._recordings, self._clock = recordings, clock
         self._started = clock.time()
         self._batches: dict[str, Batch] = {}
@@ -27,7 +30,20 @@ class BatchWriter:
         self._bytes = 0
         self._flush_at = clock.monotonic() + BATCH_SECONDS
 
+    def add_reading(self, cluster: str, channel: str, reading: float, kept: float | None) -> None:
+        """`kept` is the reading, such as a door's opening, that the tick takes in place of any later one."""
+        self.readings[cluster, channel] = reading
+        if kept is None:
+            self._kept.pop((cluster, channel), None)
+        else:
+            self._kept[cluster, channel] = kept
+
     def tick(self) -> None:
+        """Record what the tick took. A last reading that it passed over belongs to the next tick."""
+        passed_over = {
+            key: self.readings[key] for key, kept in self._kept.items() if self.readings[key] != kept
+        }
+        self.readings |= self._kept
         if self._recordings.cap_bytes and (self.readings or self.reports):
             now = self._clock.time()
             for (cluster, name), reading in self.readings.items():
@@ -40,7 +56,7 @@ class BatchWriter:
             self._grow(
                 _ENTRY_BYTES * (len(self.readings) + len(self.reports)) + sum(map(len, self.reports.values()))
             )
-        self.readings.clear()
+        self.readings, self._kept = passed_over, {}
         self.reports.clear()
 
     def flush_if_due(self) -> None:
