@@ -61,7 +61,9 @@ class TextReader:
     def __init__(self, unit: str = "", limits: Sequence[float | None] = ()) -> None:
         given = [limit for limit in limits if limit is not None]
         self._unit = _unit_key(unit)
-        self._is_measured = bool(given) and not any(0 <= limit <= 1 for limit in given)  # not two-state
+        # A two-state channel has a limit between its states, or one close on each side from its classes.
+        encloses_states = len(given) == 2 and -2 <= given[0] < 0 and 1 < given[1] <= 3
+        self._is_measured = bool(given) and not (encloses_states or any(0 <= limit <= 1 for limit in given))
         self._has_decimal_comma = False
 
     def read_bytes(self, payload: bytes) -> float:

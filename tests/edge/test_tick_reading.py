@@ -59,7 +59,7 @@ def test_the_head_decides_and_records_as_the_log_is_laid_out(tmp_path):
     head, live = VirtualHead(bundle, tmp_path), []
     for readings in ticks:
         for reading in readings:
-            head.send("motefuse/main/reading/a", str(reading).encode())
+            head.send("motefuse/main/reading/a", b"on" if reading else b"off")
         live += head.tick()
     head.parts.writer.flush()
     head.close()
