@@ -100,9 +100,10 @@ def test_nodes_that_round_wrongly_are_caught(edit_firmware):
             3,
             25,
         ),
-        ("Publisher.publish = lambda p, c, text, *a: b'\"alarm\"' in text or publish(p, c, text, *a)", 3, 25),
+        ("Publisher.publish = lambda p, n: b'\"alarm\"' in n.payload or publish(p, n)", 3, 25),
         (
-            "Publisher.publish = lambda p, c, text, *a: publish(p, c, text.replace(b':0.9,', b':0.8,'), *a)",
+            "Publisher.publish = lambda p, n: "
+            "publish(p, n._replace(payload=n.payload.replace(b':0.9,', b':0.8,')))",
             1,
             25,
         ),
