@@ -78,6 +78,8 @@ def _cluster(state: ClusterState, bundle: _Expected | None) -> Iterator[Finding]
     yield Finding(True, f"The head {head} decides {state.cluster} with bundle {running}: {state.decision}.")
     if bundle and bundle.id != running:
         yield Finding(False, f"That is not the bundle {bundle.id}. Send it with `motefuse push`.")
+    if state.status and state.status.problem:
+        yield Finding(False, state.status.problem)
     for name, how in state.status.drift.items() if state.status else ():
         yield Finding(
             False,

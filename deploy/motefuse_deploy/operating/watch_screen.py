@@ -62,6 +62,8 @@ def _status_notes(status: ClusterStatus) -> Iterator[str]:
         yield f"collecting until {local_time(status.collecting_until)}"
     for name, until in status.paused.items():
         yield f"{'everything' if name == '*' else name} is paused until {local_time(until)}"
+    if status.problem:
+        yield status.problem
     for name, how in status.drift.items():
         yield f"drift: {name} {how}"
     if status.pushing:

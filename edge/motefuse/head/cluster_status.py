@@ -23,6 +23,7 @@ def cluster_status(parts: Parts, cluster: Cluster) -> ClusterStatus:
         pushing=_pushing(cluster, parts.clusters.awaited(cluster)),
         previous=parts.rollout.previous(cluster) or None,
         discovery=home_assistant.topic(cluster.name) if home_assistant else None,
+        problem=cluster.problem or None,
     )
 
 

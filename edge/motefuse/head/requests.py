@@ -106,6 +106,7 @@ class ClusterStatus(Struct, frozen=True):
     pushing: Pushing | None
     previous: str | None
     discovery: str | None  # the topic on which Home Assistant is told of it
+    problem: str | None = None  # why the cluster cannot be `clear`, whatever its readings
 
 
 def verb(kind: type[Request]) -> str:

@@ -59,6 +59,7 @@ class Batch:
         self._drifted: set[int] = set()
         # With neither a model nor a limit, nothing could have raised an alarm.
         self._can_clear = network.is_trained or any(rule.has_limits for rule in network.rules)
+        self.never_clear = np.zeros(slots, np.bool_)
         self._compile(slots)
 
     def tick(self) -> tuple[Outcome, list[int]]:
@@ -68,6 +69,7 @@ class Batch:
         outcome = self.engine.advance(self.arrived)
         if not self._can_clear:
             outcome.decisions[outcome.decisions == CLEAR] = UNKNOWN
+        outcome.decisions[(outcome.decisions == CLEAR) & self.never_clear] = UNKNOWN
         if self.drift:
             self._drifted |= self.drift.advance(outcome.held)
         self.arrived.fill(SILENT)

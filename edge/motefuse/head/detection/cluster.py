@@ -28,6 +28,7 @@ class Cluster:
         self.staging: Staging | None = None
         self.on_other_rules: set[str] = set()  # the nodes whose last report could not be read
         self.gone: set[str] = set()  # the nodes whose last will has come
+        self.problem = ""  # why it may not be `clear`, whatever its readings
         self._retired_rule_ids: set[int] = set()  # nodes may still be reporting under these
         self._pauses: Collection[str] = ()
         self._fresh: FreshStarts = {}
@@ -89,6 +90,11 @@ class Cluster:
         if self.staging:
             self.staging.detector.pause(self.paused(), fresh)
         return self.running.pause(self.paused(), fresh)
+
+    def withhold_clear(self, problem: str) -> None:
+        """Decide `unknown` in place of `clear`, for this reason. An empty one ends that."""
+        self.problem = problem
+        self.running.batch.never_clear[self.slot] = bool(problem)
 
     def forget_who_is_there(self) -> None:
         """Call this when messages may have been missed."""
