@@ -19,7 +19,7 @@ def notify(file: Path) -> None:
     import msgspec
 
     from motefuse.head.notify.config import Notice, Webhook, load_notifications
-    from motefuse.head.notify.webhooks import DeliveryError, deliver
+    from motefuse.head.notify.delivery import DeliveryError, deliver
 
     settings, failed = load_notifications(file), False
     notice = msgspec.json.encode(Notice("test", "", "", datetime.now(UTC), "This is a test from motefuse."))

@@ -268,6 +268,7 @@ class Daemon:
                 parts.writer.add_decision(one.cluster.name, one.payload)
                 events += parts.collector.follow(one.cluster, one.decision)
                 events += parts.notices.follow(one.cluster, one.decision)
+        parts.notices.send_new()
         self._dispatch(events)
 
     def _answer(self, request: Requested) -> None:

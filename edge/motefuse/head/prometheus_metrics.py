@@ -45,7 +45,7 @@ class HeadMetrics(Collector):
             (
                 "notices_waiting",
                 "Notices that no webhook has taken.",
-                sum(len(w.waiting) for w in resources.webhooks),
+                sum(len(w.waiting) + len(w.refused) for w in resources.webhooks),
             ),
             ("channels_drifted", "Channels that no longer behave as in training.", drifted),
         ):

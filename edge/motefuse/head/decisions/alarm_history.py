@@ -1,26 +1,30 @@
 """Each cluster's recent alarms, for a person to acknowledge and to label."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
-from motefuse.codes import ALARM
+from motefuse.codes import ALARM, UNKNOWN
 from motefuse.errors import MotefuseError
 from motefuse.head.clock import Clock
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.detection.verdict import Verdict
 from motefuse.head.storage.batch_writer import BatchWriter
-from motefuse.head.storage.state_db import Alarm, StateDb
+from motefuse.head.storage.state_db import Alarm, Ending, StateDb
 from motefuse.recordings import Mark
 from motefuse.reviews import Review
-
-_MOST_REASONS = 5
 
 
 class AlarmHistory:
     def __init__(self, state: StateDb, writer: BatchWriter, clock: Clock, notifying: bool) -> None:
         self._state, self._writer, self._clock, self._notifying = state, writer, clock, notifying
         self._latest = dict(state.latest_alarms)
+        self._owed = {(name, alarm.number): alarm for name, alarm in state.owed_alarms}
+
+    def one_write(self) -> AbstractContextManager[None]:
+        """All that is stored inside this, notices too, is stored in one transaction."""
+        return self._state.one_write()
 
     def latest(self, cluster: Cluster) -> Alarm | None:
         return self._latest.get(cluster.name)
@@ -36,27 +40,45 @@ class AlarmHistory:
         """Returns the alarm that a change of decision starts or ends. The caller saves it with the change."""
         alarm, now = self.latest(cluster), self._clock.time()
         if change.decision == ALARM:
-            alarm = Alarm(alarm.number + 1 if alarm else 1, now, change.because, True)
+            number = alarm.number + 1 if alarm else 1
+            alarm = Alarm(number, now, change.because, True, late=change.late, notice_owed=self._notifying)
         elif alarm and alarm.end is None:
             alarm = replace(
-                alarm, end=max(now, alarm.start), unacknowledged=alarm.unacknowledged and self._notifying
+                alarm,
+                end=max(now, alarm.start),
+                ending=_ending(cluster, alarm, change),
+                unacknowledged=alarm.unacknowledged and self._notifying,
             )
             if alarm.review:
                 self._writer.write_now(cluster.name, Mark(alarm.start, now, alarm.review))
         else:
             return None
-        self._latest[cluster.name] = alarm
+        self._remember(cluster, alarm)
         return alarm
+
+    def take_owed(self, clusters: Mapping[str, Cluster]) -> list[tuple[Cluster, Alarm]]:
+        """The alarms that need a notice. Queue those inside the same `one_write`, so a crash loses none."""
+        owed, self._owed = self._owed, {}
+        taken = [(clusters[name], alarm) for (name, _), alarm in owed.items() if name in clusters]
+        for cluster, alarm in taken:
+            self._save(cluster, [replace(alarm, notice_owed=False)])
+        return taken
 
     def acknowledge(self, cluster: Cluster) -> None:
         if (alarm := self.latest(cluster)) and alarm.unacknowledged:
             self._save(cluster, [replace(alarm, unacknowledged=False)])
 
-    def add_causes(self, cluster: Cluster, channels: list[str]) -> None:
-        """More channels have gone wrong during the latest alarm, so it must be acknowledged again."""
-        if alarm := self.latest(cluster):
-            because = [*channels, *alarm.because][:_MOST_REASONS]
-            self._save(cluster, [replace(alarm, because=because, unacknowledged=True)])
+    def set_causes(self, cluster: Cluster, causes: set[str], is_news: bool) -> None:
+        """Record what keeps the latest alarm in force now. News must be notified and acknowledged again."""
+        alarm = self.latest(cluster)
+        if not alarm or (causes == set(alarm.because) and not is_news):
+            return
+        because = sorted(causes - set(alarm.because)) + [name for name in alarm.because if name in causes]
+        former = [name for name in (*alarm.because, *alarm.former) if name not in causes]
+        alarm = replace(alarm, because=because, former=former, late=False)
+        if is_news:
+            alarm = replace(alarm, unacknowledged=True, notice_owed=self._notifying)
+        self._save(cluster, [alarm])
 
     def label_alarms(self, cluster: Cluster, numbers: Sequence[int], review: Review) -> None:
         """Label these alarms, or the latest if there are no numbers. That also acknowledges them."""
@@ -80,6 +102,21 @@ class AlarmHistory:
 
     def _save(self, cluster: Cluster, alarms: list[Alarm]) -> None:
         for alarm in alarms:
-            if (latest := self.latest(cluster)) and latest.number == alarm.number:
-                self._latest[cluster.name] = alarm
+            self._remember(cluster, alarm)
         self._state.save(alarms=[(cluster.name, alarm) for alarm in alarms])
+
+    def _remember(self, cluster: Cluster, alarm: Alarm) -> None:
+        if not (latest := self.latest(cluster)) or alarm.number >= latest.number:
+            self._latest[cluster.name] = alarm
+        if alarm.notice_owed:
+            self._owed[cluster.name, alarm.number] = alarm
+
+
+def _ending(cluster: Cluster, alarm: Alarm, change: Verdict) -> Ending:
+    """An alarm's end shows a recovery only if the channels that caused it are still being read."""
+    causes = set(alarm.because or cluster.running.site.channels)
+    if not causes.isdisjoint(cluster.paused()):
+        return "paused"
+    if change.decision == UNKNOWN or not causes.isdisjoint(change.missing):
+        return "unknown"
+    return "recovered"

@@ -16,7 +16,7 @@ Interval = Annotated[float, Meta(ge=1, le=1e9)]
 
 
 class Notice(msgspec.Struct, frozen=True):
-    kind: str  # alarm, unknown or test
+    kind: str  # alarm, unknown, summary or test
     cluster: str
     head: str
     time: datetime  # since when
@@ -24,6 +24,13 @@ class Notice(msgspec.Struct, frozen=True):
     channels: list[str] = []  # those that weighed most, or that are missing
     alarm: int | None = None  # its number
     repeat: bool = False
+
+
+class Summary(Notice, frozen=True):
+    """A notice that stands for others. Any other notice reads as one with these fields empty."""
+
+    counts: dict[str, int] = {}  # by kind
+    clusters: list[str] = []
 
 
 class Webhook(Section, frozen=True):

@@ -1,23 +1,29 @@
 """When to notify a person: of an alarm, of a lasting `unknown`, and again until they acknowledge it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Protocol
 
 import msgspec
 
 from motefuse.codes import ALARM, UNKNOWN
-from motefuse.durations import duration
 from motefuse.head.clock import Clock
 from motefuse.head.decisions.alarm_history import AlarmHistory
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.detection.cluster_group import ClusterGroup
 from motefuse.head.events import Event, StatusChanged
 from motefuse.head.notify.config import Notice, Notifications
-from motefuse.head.notify.webhooks import WebhookQueue
+from motefuse.head.notify.wording import alarm_text, outage_text
+from motefuse.head.storage.state_db import Alarm
 
-_MOST_NAMES = 10
+
+class NoticeQueue(Protocol):
+    @property
+    def waiting(self) -> Sized: ...
+
+    def send(self, notice: bytes, /) -> None: ...
 
 
 @dataclass
@@ -33,7 +39,7 @@ class NoticeSchedule:
     def __init__(
         self,
         settings: Notifications,
-        queues: Sequence[WebhookQueue],
+        queues: Sequence[NoticeQueue],
         clusters: ClusterGroup,
         alarms: AlarmHistory,
         head_name: str,
@@ -41,23 +47,31 @@ class NoticeSchedule:
     ) -> None:
         self._settings, self._queues, self._clusters, self._alarms = settings, queues, clusters, alarms
         self._head_name, self._clock = head_name, clock
-        # When each alarm's next notice is due. At a start that is now, as a crash may have lost the last.
+        # When each alarm's next repeat is due. At a start that is now, as the webhooks may be new ones.
         self._alarm_due = {
             cluster: -math.inf
             for cluster in clusters
-            if (alarm := alarms.latest(cluster)) and alarm.unacknowledged
+            if queues and (alarm := alarms.latest(cluster)) and alarm.unacknowledged
         }
         self._outages: dict[Cluster, _Outage] = {}
-        self._notified_causes: dict[Cluster, set[str]] = {}  # of each alarm in force
+        # For each alarm in force, the causes that have been notified, and when each last held.
+        self._known_causes: dict[Cluster, dict[str, float]] = {}
         for cluster in clusters:
             self._watch(cluster, cluster.running.decision)
 
     def follow(self, cluster: Cluster, decision: int) -> list[Event]:
-        """Call this on each change of decision."""
+        """Call this on each change of decision, and `send_new` after the last of a round."""
         self._watch(cluster, decision)
-        if self._queues and decision == ALARM:
-            return self._send_alarm(cluster, repeat=False)
-        return []
+        if decision == ALARM:
+            self._known_causes[cluster] |= dict.fromkeys(_causes(cluster), self._clock.monotonic())
+        return [StatusChanged(cluster)] if self._queues else []
+
+    def send_new(self) -> None:
+        """Queue a notice of each alarm that has had none, all in one write to the disk."""
+        if self._queues:
+            with self._alarms.one_write():
+                for cluster, alarm in self._alarms.take_owed(self._clusters.by_name):
+                    self._send_alarm(cluster, alarm, repeat=False)
 
     def acknowledge(self, cluster: Cluster) -> None:
         self._alarms.acknowledge(cluster)
@@ -69,29 +83,49 @@ class NoticeSchedule:
         return bool((outage and outage.unacknowledged) or (self._queues and alarm and alarm.unacknowledged))
 
     def send_due(self) -> list[Event]:
-        now, events = self._clock.monotonic(), []
-        # An alarm that lasts must hide neither the next one nor the death of its sensors.
-        for cluster, causes in self._notified_causes.items():
-            if more := cluster.running.tripped() - causes:
-                causes |= more
-                self._alarms.add_causes(cluster, sorted(more))
-                events += self._send_alarm(cluster, repeat=False)
-            if not cluster.running.is_blind():
-                self._outages.pop(cluster, None)
-            elif cluster not in self._outages:
-                self._start_outage(cluster)
-        for cluster in [cluster for cluster, due in self._alarm_due.items() if due <= now]:
-            events += self._send_alarm(cluster, repeat=True)
-        for cluster in [cluster for cluster, outage in self._outages.items() if outage.notice_due <= now]:
-            events += self._send_outage(cluster)
+        now = self._clock.monotonic()
+        with self._alarms.one_write():
+            changed = [cluster for cluster in self._known_causes if self._follow_alarm(cluster, now)]
+            self.send_new()
+            repeated = [cluster for cluster, due in self._alarm_due.items() if due <= now]
+            for cluster in repeated:
+                if (alarm := self._alarms.latest(cluster)) and alarm.unacknowledged:
+                    self._send_alarm(cluster, alarm, repeat=True)
+                else:
+                    del self._alarm_due[cluster]
+            events: list[Event] = [StatusChanged(cluster) for cluster in changed + repeated]
+            for cluster in [cluster for cluster, outage in self._outages.items() if outage.notice_due <= now]:
+                events += self._send_outage(cluster)
         return events
+
+    def _follow_alarm(self, cluster: Cluster, now: float) -> bool:
+        """An alarm that lasts must hide neither the next one nor the death of its sensors.
+
+        Returns whether it has a new cause. One that comes back within `repeat_seconds` is not new.
+        """
+        if not (self._queues and cluster.running.is_blind()):
+            self._outages.pop(cluster, None)
+        elif cluster not in self._outages:
+            self._start_outage(cluster)
+        known, causes, alarm = self._known_causes[cluster], _causes(cluster), self._alarms.latest(cluster)
+        if not (causes and alarm):
+            return False
+        recently = now - self._settings.repeat_seconds
+        is_news = alarm.late or any(
+            name not in known or (known[name] < recently and name not in alarm.because) for name in causes
+        )
+        known |= dict.fromkeys(causes, now)
+        self._alarms.set_causes(cluster, causes, is_news)
+        return is_news
 
     def _watch(self, cluster: Cluster, decision: int) -> None:
         self._outages.pop(cluster, None)
-        self._notified_causes.pop(cluster, None)
-        if self._queues and decision == ALARM:
+        self._known_causes.pop(cluster, None)
+        if decision == ALARM:
             alarm = self._alarms.latest(cluster)
-            self._notified_causes[cluster] = cluster.running.tripped().union(alarm.because if alarm else ())
+            self._known_causes[cluster] = dict.fromkeys(
+                alarm.because if alarm else (), self._clock.monotonic()
+            )
         elif self._queues and decision == UNKNOWN:
             self._start_outage(cluster)
 
@@ -101,31 +135,19 @@ class NoticeSchedule:
 
     def _send_outage(self, cluster: Cluster) -> list[Event]:
         outage, missing = self._outages[cluster], cluster.running.missing()
-        if set(missing) <= set(cluster.paused()):
+        if set(missing) <= set(cluster.paused()) and not cluster.problem:
             self._start_outage(cluster)
             return []
-        text = (
-            f"Cluster {cluster.name} has had too few readings to decide for "
-            f"{duration(self._clock.time() - outage.since)}. Nothing is known of {_listed(missing)}."
-        )
+        text = outage_text(cluster.name, self._clock.time() - outage.since, missing, cluster.problem)
         self._send("unknown", cluster, outage.since, text, missing, None, outage.unacknowledged)
         outage.unacknowledged = True
         outage.notice_due = self._clock.monotonic() + self._settings.repeat_seconds
         return [StatusChanged(cluster)]
 
-    def _send_alarm(self, cluster: Cluster, repeat: bool) -> list[Event]:
-        if not ((alarm := self._alarms.latest(cluster)) and alarm.unacknowledged):
-            self._alarm_due.pop(cluster, None)
-            return [StatusChanged(cluster)]
-        text = f"Alarm in {cluster.name}" + (f": {_listed(alarm.because)}." if alarm.because else ".")
-        if repeat:
-            text += (
-                f" It began {duration(max(0, self._clock.time() - alarm.start))} ago, is "
-                f"{'over' if alarm.end else 'in force'}, and is not acknowledged."
-            )
+    def _send_alarm(self, cluster: Cluster, alarm: Alarm, repeat: bool) -> None:
+        text = alarm_text(cluster.name, alarm, repeat, self._clock.time())
         self._send("alarm", cluster, alarm.start, text, alarm.because, alarm.number, repeat)
         self._alarm_due[cluster] = self._clock.monotonic() + self._settings.repeat_seconds
-        return [StatusChanged(cluster)]
 
     def _send(
         self,
@@ -145,6 +167,10 @@ class NoticeSchedule:
                 queue.send(msgspec.json.encode(notice))
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+def _causes(cluster: Cluster) -> set[str]:
+    """The channels past a limit or guard, and those that the model blames while it is not calm."""
+    detector, network = cluster.running, cluster.bundle.network
+    chances = detector.batch.class_probabilities[0, cluster.slot].tolist()  # empty before the first tick
+    if chances and sum(chances[at] for at in network.outputs.alarms) > network.policy.low:
+        return detector.tripped().union(detector.batch.engine.because(cluster.slot))
+    return detector.tripped()

@@ -1,81 +1,49 @@
-"""Delivering notices over HTTP. Each webhook has its own thread, so a slow one delays nothing else."""
+"""Each webhook's queue of notices. It has its own thread, so a slow webhook delays nothing else."""
 
 import hashlib
 import logging
 import threading
-import time
-import urllib.error
-import urllib.request
-from collections import deque
 from collections.abc import Callable
-from http.client import HTTPException
-from typing import Any
 
 import msgspec
 
-from motefuse.errors import MotefuseError
-from motefuse.head.notify.config import Notifications, Webhook
+from motefuse.head.notify.config import Notifications, Summary, Webhook
+from motefuse.head.notify.delivery import BUSY_STATUSES, DeliveryError, deliver
+from motefuse.head.notify.wording import MOST_NAMES, summary
 from motefuse.head.storage.state_db import StateDb
 
-MOST_WAITING = 1000  # notices for one webhook; then the oldest go
-_ANSWER_SECONDS = 15
+MOST_WAITING = 1000  # notices for one webhook; then the older half become one summary
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 60.0
-_BAD_NOTICE = (400, 413, 422)  # statuses that trying again cannot change
-
+_BAD_NOTICE = (400, 413, 422)  # statuses that blame the notice itself
+_TRIES_IN_TURN = 3  # before a notice that fails lets later ones go first
 
 _log = logging.getLogger(__name__)
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would follow a redirect as a GET, without the notice and with the secret headers."""
-
-    def redirect_request(self, *_: Any) -> None:
-        return None
-
-
-class DeliveryError(MotefuseError):
-    def __init__(self, host: str, cause: object, status: int = 0) -> None:
-        super().__init__(f"Cannot notify {host}: {cause}.")
-        self.status = status
-
-
-def deliver(webhook: Webhook, notice: bytes | None) -> None:
-    """Post a notice, which is JSON with a `text` field. With None in its place, send a GET as a ping."""
-    kind = "application/json"
-    if notice and webhook.format == "text":
-        kind, notice = "text/plain; charset=utf-8", msgspec.json.decode(notice)["text"].encode()
-    headers = {"User-Agent": "motefuse"} | ({"Content-Type": kind} if notice else {}) | webhook.headers
-    try:
-        urllib.request.build_opener(_NoRedirects).open(
-            urllib.request.Request(webhook.url, notice, headers), timeout=_ANSWER_SECONDS
-        ).close()
-    except urllib.error.HTTPError as error:
-        error.close()
-        raise DeliveryError(webhook.host, f"it answered with status {error.code}", error.code) from None
-    except (OSError, HTTPException, ValueError) as error:
-        raise DeliveryError(webhook.host, getattr(error, "reason", None) or type(error).__name__) from None
-
-
 class WebhookQueue:
-    """One webhook's notices, in order. They wait on the disk until it has taken them."""
+    """One webhook's notices, by number. They wait on the disk until it has taken them, or their summary."""
 
     def __init__(self, webhook: Webhook, state: StateDb) -> None:
         self.failures = 0
         self._webhook, self._state = webhook, state
         self._key = hashlib.sha256(f"{webhook.url} {webhook.format}".encode()).hexdigest()
-        self.waiting = deque(state.notices(self._key), MOST_WAITING)
-        self._number = self.waiting[-1][0] if self.waiting else 0
-        self._news = threading.Condition()
+        self.waiting = dict(state.notices(self._key))
+        self.refused: dict[int, bytes] = {}  # these are tried in turn, while none is waiting
+        self._number = max(self.waiting, default=0)
+        self._sending = self._tries = (
+            0  # the number of the latest notice to be tried, and how often it failed
+        )
+        self._news = threading.Condition()  # take it after the state's `one_write`, never before
         self._closed = False
         threading.Thread(target=self._work, daemon=True).start()
 
     def send(self, notice: bytes) -> None:
-        with self._news:
+        with self._state.one_write(), self._news:
+            if len(self.waiting) + len(self.refused) >= MOST_WAITING:
+                self._summarise_oldest()
             self._number += 1
             self._state.save_notice(self._key, self._number, notice)
-            if len(self.waiting) == MOST_WAITING:
-                self._state.forget_notices(self._key, self.waiting[0][0])
-            self.waiting.append((self._number, notice))
+            self.waiting[self._number] = notice
             self._news.notify()
 
     def close(self) -> None:
@@ -83,30 +51,62 @@ class WebhookQueue:
             self._closed = True
             self._news.notify()
 
+    def _summarise_oldest(self) -> None:
+        numbers = sorted({*self.waiting, *self.refused} - {self._sending})[: MOST_WAITING // 2]
+        notices = [msgspec.json.decode(self._remove(number), type=Summary) for number in numbers]
+        content = msgspec.json.encode(summary(notices))
+        self._state.forget_notices(self._key, numbers)
+        self._state.save_notice(self._key, numbers[0], content)
+        self.waiting = dict(sorted([(numbers[0], content), *self.waiting.items()]))
+
+    def _remove(self, number: int) -> bytes:
+        return self.waiting.pop(number) if number in self.waiting else self.refused.pop(number)
+
     def _work(self) -> None:
         pause_seconds = _FIRST_PAUSE_SECONDS
         while True:
             with self._news:
-                self._news.wait_for(lambda: self.waiting or self._closed)
+                self._news.wait_for(lambda: self.waiting or self.refused or self._closed)
                 if self._closed:
                     return
-                number, notice = self.waiting[0]
+                number, notice = next(iter((self.waiting or self.refused).items()))
+                if number != self._sending:
+                    self._sending, self._tries = number, 0
             try:
                 deliver(self._webhook, notice)
             except DeliveryError as error:
-                self.failures += 1
-                if self.failures.bit_count() == 1 or error.status in _BAD_NOTICE:
-                    _log.error("%s (%d so far)", error, self.failures)
-                if error.status not in _BAD_NOTICE:
-                    time.sleep(pause_seconds)
-                    pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
-                    continue
+                self._take_failure(number, error, max(pause_seconds, error.retry_after_seconds))
+                pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
+                continue
             pause_seconds = _FIRST_PAUSE_SECONDS
-            with self._news:
-                if self.waiting and self.waiting[0][0] == number:
-                    self.waiting.popleft()
+            with self._state.one_write(), self._news:
+                self._remove(number)
                 if not self._closed:
-                    self._state.forget_notices(self._key, number)
+                    self._state.forget_notices(self._key, [number])
+
+    def _take_failure(self, number: int, error: DeliveryError, pause_seconds: float) -> None:
+        self.failures += 1
+        is_bad = error.status in _BAD_NOTICE
+        if self.failures.bit_count() == 1 or (is_bad and number in self.waiting):
+            _log.error("%s (%d so far)", error, self.failures)
+        may_be_bad = error.connected and error.status not in BUSY_STATUSES
+        with self._news:
+            if may_be_bad:
+                self._tries += 1
+            if set_aside := may_be_bad and (
+                is_bad or self._tries >= _TRIES_IN_TURN or number in self.refused
+            ):
+                notice = self._remove(number)
+                self.refused[number] = _shortened(notice) if is_bad else notice
+                self._news.wait_for(lambda: self._closed, _FIRST_PAUSE_SECONDS)
+            # The pause after one bad notice must not hold up the others.
+            self._news.wait_for(lambda: self._closed or (set_aside and self.waiting), pause_seconds)
+
+
+def _shortened(notice: bytes) -> bytes:
+    """A summary of one notice, which a webhook may take though it refuses the notice itself."""
+    short = summary([msgspec.json.decode(notice, type=Summary)])
+    return msgspec.json.encode(msgspec.structs.replace(short, clusters=short.clusters[:MOST_NAMES]))
 
 
 def keep_pinging(notifications: Notifications, healthy: Callable[[], bool], stopped: threading.Event) -> None:

@@ -1,19 +1,21 @@
 """The state that a head keeps on disk: alarms, undelivered decisions and notices, pauses and bundles."""
 
 import sqlite3
-from collections.abc import Iterable
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import filelock
 import msgspec
 from msgspec import Struct
 
 from motefuse.errors import MotefuseError
-from motefuse.files.sqlite import Database
+from motefuse.files.sqlite import Database, Statement
 from motefuse.recordings import Pause
 from motefuse.reviews import Review
+from motefuse.site.schema import Site
 
 FORMAT = 1
 KEPT_ALARMS = 1000  # of each cluster
@@ -28,6 +30,7 @@ CREATE TABLE bundles (id TEXT PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE notices (webhook TEXT, number INTEGER, payload BLOB, PRIMARY KEY (webhook, number));
 """
 _encode = msgspec.json.encode
+Ending = Literal["recovered", "paused", "unknown"]
 State = TypeVar("State", bound=Struct)
 
 
@@ -58,6 +61,10 @@ class Alarm(Struct, frozen=True):
     unacknowledged: bool
     end: float | None = None
     review: Review | None = None
+    ending: Ending | None = None
+    former: list[str] = []  # the channels that were its cause, and no longer are
+    late: bool = False  # the event was over before it was reported
+    notice_owed: bool = False  # until its notice is in the webhooks' queues
 
 
 class Pauses(Struct):
@@ -79,11 +86,15 @@ class Deployment(Struct, frozen=True):
     forced: bool = False
     returning: bool = False  # the staged bundle is a rollback
     earlier: tuple[str, ...] = ()  # the bundles to roll back to, latest first
+    site: Site | None = None  # under `run --site`, the site file that these bundles go with
+    suspended: str = ""  # a pushed bundle that cannot run, for which `running` stands in
 
 
 class StateDb:
     def __init__(self, folder: Path | None) -> None:
         """With no folder, nothing outlasts the process."""
+        self._writing = threading.RLock()
+        self._gathered: list[Statement] | None = None
         with ExitStack() as resources:
             if folder:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -102,6 +113,21 @@ class StateDb:
     def failures(self) -> int:
         return self._database.failures
 
+    @contextmanager
+    def one_write(self) -> Iterator[None]:
+        """Make one transaction, at the end, of all that this thread writes inside. Other writers wait."""
+        with self._writing:
+            if self._gathered is not None:
+                yield
+                return
+            self._gathered = []
+            try:
+                yield
+            finally:
+                statements, self._gathered = self._gathered, None
+                if statements:
+                    self._database.write(*statements)
+
     def save(
         self,
         clusters: Iterable[tuple[str, ClusterState]] = (),
@@ -110,7 +136,7 @@ class StateDb:
     ) -> None:
         """Write these in one transaction. They are on the disk when this returns."""
         rows = [(cluster, alarm.number, _encode(alarm)) for cluster, alarm in alarms]
-        self._database.write(
+        self._write(
             ("REPLACE INTO clusters VALUES (?, ?)", [(name, _encode(state)) for name, state in clusters]),
             ("REPLACE INTO outbox VALUES (?, ?, ?)", list(map(msgspec.structs.astuple, changes))),
             ("REPLACE INTO alarms VALUES (?, ?, ?)", rows),
@@ -121,7 +147,7 @@ class StateDb:
         )
 
     def forget(self, changes: Iterable[Change]) -> None:
-        self._database.write(
+        self._write(
             ("DELETE FROM outbox WHERE cluster = ? AND seq = ?", [(one.cluster, one.seq) for one in changes])
         )
 
@@ -131,10 +157,10 @@ class StateDb:
         return [msgspec.json.decode(state, type=Alarm) for (state,) in rows]
 
     def save_pauses(self, cluster: str, pauses: Pauses) -> None:
-        self._database.write(("REPLACE INTO pauses VALUES (?, ?)", [(cluster, _encode(pauses))]))
+        self._write(("REPLACE INTO pauses VALUES (?, ?)", [(cluster, _encode(pauses))]))
 
     def save_collection(self, cluster: str, collection: Collection) -> None:
-        self._database.write(("REPLACE INTO collections VALUES (?, ?)", [(cluster, _encode(collection))]))
+        self._write(("REPLACE INTO collections VALUES (?, ?)", [(cluster, _encode(collection))]))
 
     def save_deployment(self, cluster: str, deployment: Deployment, bundles: dict[str, bytes]) -> bool:
         """A bundle is kept for as long as any cluster's deployment names it."""
@@ -142,9 +168,9 @@ class StateDb:
             "DELETE FROM bundles WHERE NOT EXISTS (SELECT 1 FROM deployments WHERE instr(CAST(state AS "
             "TEXT), id))"
         )
-        return self._database.write(
+        return self._write(
             ("REPLACE INTO deployments VALUES (?, ?)", [(cluster, _encode(deployment))]),
-            ("INSERT OR IGNORE INTO bundles VALUES (?, ?)", list(bundles.items())),
+            ("REPLACE INTO bundles VALUES (?, ?)", list(bundles.items())),
             (unused, [()]),
         )
 
@@ -153,19 +179,30 @@ class StateDb:
         rows = self._database.read("SELECT content FROM bundles WHERE id = ?", bundle_id)
         return bytes(rows[0][0]) if rows else b""
 
+    def has_bundle(self, bundle_id: str) -> bool:
+        return bool(self._database.read("SELECT 1 FROM bundles WHERE id = ?", bundle_id))
+
     def notices(self, webhook: str) -> list[tuple[int, bytes]]:
         return self._database.read(
             "SELECT number, payload FROM notices WHERE webhook = ? ORDER BY number", webhook
         )
 
     def save_notice(self, webhook: str, number: int, payload: bytes) -> None:
-        self._database.write(("REPLACE INTO notices VALUES (?, ?, ?)", [(webhook, number, payload)]))
+        self._write(("REPLACE INTO notices VALUES (?, ?, ?)", [(webhook, number, payload)]))
 
-    def forget_notices(self, webhook: str, up_to: int) -> None:
-        self._database.write(("DELETE FROM notices WHERE webhook = ? AND number <= ?", [(webhook, up_to)]))
+    def forget_notices(self, webhook: str, numbers: Iterable[int]) -> None:
+        rows = [(webhook, number) for number in numbers]
+        self._write(("DELETE FROM notices WHERE webhook = ? AND number = ?", rows))
 
     def close(self) -> None:
         self._resources.close()
+
+    def _write(self, *statements: Statement) -> bool:
+        with self._writing:
+            if self._gathered is None:
+                return self._database.write(*statements)
+            self._gathered += statements
+            return True
 
     def _load(self, connection: sqlite3.Connection) -> None:
         def by_cluster(query: str, kind: type[State]) -> dict[str, State]:
@@ -173,6 +210,13 @@ class StateDb:
 
         self.clusters = by_cluster("SELECT * FROM clusters", ClusterState)
         self.latest_alarms = by_cluster("SELECT cluster, state FROM alarms ORDER BY cluster, number", Alarm)
+        owed = (
+            "SELECT cluster, state FROM alarms WHERE instr(CAST(state AS TEXT), ?) ORDER BY cluster, number"
+        )
+        self.owed_alarms = [
+            (cluster, msgspec.json.decode(state, type=Alarm))
+            for cluster, state in connection.execute(owed, ['"notice_owed":true'])
+        ]
         self.pauses = by_cluster("SELECT * FROM pauses", Pauses)
         self.collections = by_cluster("SELECT * FROM collections", Collection)
         self.deployments = by_cluster("SELECT * FROM deployments", Deployment)

@@ -1,0 +1,169 @@
+"""Delivery and queueing, against receivers on loopback."""
+
+import json
+import socket
+import threading
+import time
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import msgspec
+import pytest
+
+from hand_network import hand_network
+from motefuse.files.sqlite import Database
+from motefuse.head.notify import webhooks
+from motefuse.head.notify.config import Notice, Webhook
+from motefuse.head.notify.delivery import DeliveryError, deliver
+from motefuse.head.notify.webhooks import WebhookQueue
+from motefuse.head.storage.state_db import StateDb
+from simulation.head import VirtualHead
+from subscriber import wait_until
+
+
+def notice(cluster="main"):
+    return msgspec.json.encode(Notice("alarm", cluster, "pi", datetime.now(UTC), "An alarm."))
+
+
+@contextmanager
+def receiver(answer):
+    """`answer` gives the status, headers and body for a notice. Yields the webhook and what it took."""
+    taken = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posted = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status, headers, body = answer(posted)
+            if status == 200:
+                taken.append(posted)
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/T0K3N-xyzzy?key=s%65same"
+        try:
+            yield Webhook(url=url, headers={"Authorization": "Bearer hunter2"}), taken
+        finally:
+            server.shutdown()
+
+
+def failure(webhook, seconds=15):
+    with pytest.raises(DeliveryError) as caught:
+        deliver(webhook, notice(), seconds)
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("scheme", "opening"),
+    [
+        ("http", b"HTTP/1.1 200 OK\r\nX: "),
+        ("http", b"HTTP/1.1 400 No\r\n\r\n"),
+        ("https", b"\x16\x03\x03\x3f\xff"),
+    ],
+    ids=["headers", "body", "handshake"],
+)
+def test_a_trickling_answer_ends_at_the_deadline_and_leaves_nothing_behind(scheme, opening):
+    def trickle():
+        with server.accept()[0] as connection, suppress(OSError):
+            connection.sendall(opening)
+            while True:
+                connection.sendall(b"x")
+                time.sleep(0.05)
+
+    before = set(threading.enumerate())
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=trickle, daemon=True).start()
+        assert failure(Webhook(url=f"{scheme}://127.0.0.1:{server.getsockname()[1]}/"), 1).connected
+        wait_until(lambda: set(threading.enumerate()) <= before)  # the server's ends once the socket is shut
+
+
+def test_a_stuck_name_lookup_ends_at_the_deadline_and_is_not_doubled(monkeypatch):
+    lookups, released = [], threading.Event()
+
+    def look_up(*arguments):
+        lookups.append(arguments)
+        released.wait()
+        raise socket.gaierror
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    webhook = Webhook(url="http://localhost:1/stuck")
+    assert "did not answer" in str(failure(webhook, 0.2))
+    wait_until(lambda: lookups)
+    assert "still looking" in str(failure(webhook, 0.2)) and len(lookups) == 1
+    released.set()
+
+
+@pytest.mark.parametrize(
+    ("status", "header", "seconds"),
+    [
+        (429, "8", 8),
+        (503, "86400", 900),
+        (429, formatdate(1 << 33, usegmt=True), 900),
+        (429, formatdate(0, usegmt=True), 0),
+        (429, "soon", 0),
+        (500, "8", 0),
+    ],
+)
+def test_retry_after_is_read_as_seconds_or_a_date_up_to_the_cap(status, header, seconds):
+    with receiver(lambda _: (status, {"Retry-After": header}, b"")) as (webhook, _):
+        assert failure(webhook).retry_after_seconds == seconds
+
+
+def test_a_refusal_shows_its_reason_on_one_line_with_no_secret():
+    body = b"no text\r\n\x1bfor \\/T0K3N-xyzzy sesame hunter2 " + b"z" * 9000
+    with receiver(lambda _: (400, {}, body)) as (webhook, _):
+        assert str(failure(webhook)).endswith("status 400 (no text for \\/***-*** *** ***).")
+
+
+@pytest.mark.parametrize("status", [400, 403, 500])
+def test_a_notice_that_is_always_refused_blocks_no_other_and_is_not_lost(status, monkeypatch):
+    monkeypatch.setattr(webhooks, "_FIRST_PAUSE_SECONDS", 0.01)
+    with (
+        receiver(lambda posted: (status if posted["cluster"] == "bad" else 200, {}, b"")) as (webhook, taken),
+        closing(StateDb(None)) as state,
+        closing(WebhookQueue(webhook, state)) as queue,
+    ):
+        for cluster in ("bad", "good"):
+            queue.send(notice(cluster))
+        wait_until(lambda: taken)
+        assert taken[0]["cluster"] == "good"
+        if status == 400:
+            assert wait_until(lambda: taken[1:])[0]["clusters"] == ["bad"]
+        else:
+            wait_until(lambda: len(queue.refused) == 1)
+
+
+def test_many_alarms_at_once_share_one_commit_and_each_is_queued_or_summarised(monkeypatch, tmp_path):
+    names, queues, commits = [f"c{number}" for number in range(100)], [None], []
+    head = VirtualHead(hand_network({"ph": "tank"}), tmp_path, names, webhooks=queues)
+    monkeypatch.setattr(webhooks, "MOST_WAITING", 20)
+    write = Database.write
+
+    def counted(database, *statements):
+        commits.append({statement.split()[2] for statement, rows in statements if rows})
+        return write(database, *statements)
+
+    with receiver(lambda _: (429, {"Retry-After": "900"}, b"")) as (webhook, _):
+        queues[0] = WebhookQueue(webhook, head.state)
+        for cluster in head.parts.clusters:
+            cluster.take_reading("ph", 20)
+        monkeypatch.setattr(Database, "write", counted)
+        head.tick(2)
+        wait_until(lambda: queues[0].failures)
+        queues[0].close()
+        with closing(WebhookQueue(webhook, head.state)) as reopened:
+            stored = [json.loads(one) for one in reopened.waiting.values()]
+    head.close()
+    assert sum("notices" in tables for tables in commits) == 1 and len(commits) < 10
+    assert len(stored) <= 20
+    assert sorted(name for one in stored for name in one.get("clusters", [one["cluster"]])) == sorted(names)
+    assert sum(one.get("counts", {"alarm": 1})["alarm"] for one in stored) == len(names)
