@@ -121,6 +121,11 @@ class Bundle:
     def with_origin(self, origin: Origin) -> "Bundle":
         return Bundle(self.network, self.members, origin)
 
+    def with_network(self, network: Network) -> "Bundle":
+        """The bundle with another network of the same model, so that its check vectors still hold."""
+        members = self.members | {_MANIFEST: Bundle.of(network).members[_MANIFEST]}
+        return Bundle(network, members, self.origin)
+
     def check(self) -> None:
         """Raise MotefuseError unless the model gives exactly the outputs here that it gave in training."""
         vectors = _decode_tables(self.members[_CHECK])

@@ -35,7 +35,7 @@ def check_limits(new: Site, running: Site) -> None:
             if getattr(channel, limit) is not None and getattr(new.channels.get(name), limit, None) is None:
                 raise MotefuseError(
                     f"The bundle lacks the {limit} that {name!r} has now. Train with the cluster's --site, "
-                    "or push with --force to drop it."
+                    "or add --force to drop it."
                 )
 
 
@@ -56,7 +56,11 @@ def check_channels(bundle: Bundle, given: Site, running: Site) -> None:
         raise MotefuseError(
             f"The bundle has the channel {name!r} {problem}. Train with the cluster's --site."
         )
-    for node, rules in node_rules(site, bundle.network.rules).items():
+    check_boards(bundle)
+
+
+def check_boards(bundle: Bundle) -> None:
+    for node, rules in node_rules(bundle.network.site, bundle.network.rules).items():
         rules_for_board(node, rules)
 
 

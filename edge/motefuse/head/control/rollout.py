@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from motefuse.errors import MotefuseError
 from motefuse.head.control import bundle_checks
-from motefuse.head.control.start_plan import KEPT_BUNDLES, StartPlan
+from motefuse.head.control.start_plan import KEPT_BUNDLES, StartPlan, given_digest
 from motefuse.head.detection.batch import Batch
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.detection.cluster_group import ClusterGroup
@@ -53,6 +53,8 @@ class Rollout:
         self._given = {cluster: plans[cluster.name].given for cluster in clusters}
         self._recent: dict[str, Future[Batch]] = {}  # the latest few checks, by the content's digest
         self._checking: dict[Cluster, _Check] = {}
+        for cluster in clusters:
+            cluster.withhold_clear(plans[cluster.name].problem)
 
     def offer(self, cluster: Cluster, content: bytes, forced: bool, is_rollback: bool = False) -> Progress:
         """Check a bundle, and then stage it. Offering it again does no harm, and shows how far it has got."""
@@ -68,7 +70,7 @@ class Rollout:
     def previous(self, cluster: Cluster) -> str:
         """The bundle that a rollback returns to. During a push, that is the one that is still running."""
         deployment = self._deployments[cluster]
-        if deployment.staged and not deployment.returning:
+        if deployment.suspended or (deployment.staged and not deployment.returning):
             return deployment.running
         return next(iter(deployment.earlier), "")
 
@@ -79,6 +81,8 @@ class Rollout:
             raise MotefuseError("No bundle has been pushed, so there is none to return to.")
         if bundle_id == deployment.running:
             self._checking.pop(cluster, None)
+            if deployment.suspended and not deployment.staged:
+                self._give_up_suspended(cluster, forced)
             return Progress(bundle_id, self._stage(cluster, cluster.running.batch, False, False))
         if bundle_id not in deployment.earlier:
             raise MotefuseError(f"The head does not have the bundle {bundle_id!r}. Push its file.")
@@ -96,6 +100,28 @@ class Rollout:
                 events += self._switch(cluster)
         return events
 
+    def _give_up_suspended(self, cluster: Cluster, forced: bool) -> None:
+        old = self._deployments[cluster]
+        if not forced:
+            raise MotefuseError(
+                f"The pushed bundle {old.suspended} cannot run. Without it, the cluster would be clear "
+                "during events that it detects. Add --force to accept that."
+            )
+        if not self._settle(cluster, old.running, old.earlier):
+            raise MotefuseError("The head cannot save the change. Check that its disk has room.")
+
+    def _settle(self, cluster: Cluster, running: str, earlier: tuple[str, ...]) -> bool:
+        """Record that this bundle decides from now on. Returns whether that could be saved."""
+        given = self._given[cluster]
+        earlier = tuple(bundle_id for bundle_id in earlier if bundle_id != running)[:KEPT_BUNDLES]
+        new = Deployment(given_digest(given), running, earlier=earlier, site=given.origin.site)
+        if not self._state.save_deployment(cluster.name, new, {}):
+            return False
+        self._deployments[cluster] = new
+        cluster.withhold_clear("")
+        _log.info("Cluster %s runs bundle %s.", cluster.name, running)
+        return True
+
     def _stage_if_checked(self, cluster: Cluster) -> Progress:
         if not self._checking[cluster].batch.done():
             return Progress(None, [])
@@ -105,7 +131,7 @@ class Rollout:
         bundle_checks.check_period(site, running)
         if not check.is_rollback:
             bundle_checks.check_channels(batch.bundle, self._given[cluster].network.site, running)
-        if not (check.is_rollback or check.forced):
+        if not check.forced:
             bundle_checks.check_limits(site, running)
         bundle_checks.check_tiers(site, self._clusters.by_name)
         return Progress(batch.bundle.id, self._stage(cluster, batch, check.forced, check.is_rollback))
@@ -128,12 +154,8 @@ class Rollout:
         old = self._deployments[cluster]
         # A rollback drops the bundle that it leaves, so that the next one goes further back.
         earlier = old.earlier if old.returning else (old.running, *old.earlier)
-        earlier = tuple(bundle_id for bundle_id in earlier if bundle_id != old.staged)
-        new = Deployment(old.given, old.staged, earlier=earlier[:KEPT_BUNDLES])
-        if not self._state.save_deployment(cluster.name, new, {}):
+        if not self._settle(cluster, old.staged, earlier):
             return []
-        self._deployments[cluster] = new
-        _log.info("Cluster %s runs bundle %s.", cluster.name, new.running)
         return [
             Decided(cluster, self._clusters.switch(cluster)),
             RulesChanged(cluster),

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -10,9 +11,12 @@ from msgspec.structs import replace
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.head.control.bundle_checks import checked
+from motefuse.head.control.site_edit import apply_edit
 from motefuse.head.storage.state_db import Deployment, StateDb
+from motefuse.site.schema import Channel, Site
 
 KEPT_BUNDLES = 5  # to roll back to
+_SITE_DIGEST_LENGTH = 64  # a bundle's id is shorter
 
 _log = logging.getLogger(__name__)
 
@@ -24,34 +28,127 @@ class StartPlan(NamedTuple):
     running: Bundle
     staged: Bundle | None
     deployment: Deployment
+    problem: str = ""  # why the pushed bundle is suspended, and what to do about it
+
+
+def given_digest(given: Bundle) -> str:
+    """What identifies the file on the command line, be it a site file or a bundle."""
+    site = given.origin.site
+    return hashlib.sha256(msgspec.json.encode(site)).hexdigest() if site else given.id
 
 
 def plan_start(cluster: str, given: Bundle, state: StateDb, kept: dict[str, Bundle | None]) -> StartPlan:
-    """A pushed bundle outlasts a restart, unless the file on the command line has changed.
+    """A pushed bundle outlasts a restart, and any edit of the site file, but not another bundle file.
 
-    `kept` has the stored bundles that were loaded already, so that clusters can share them.
+    If it cannot run, it is suspended: `given` stands in for it, and is never `clear`. Each start tries it
+    again. `kept` has the stored bundles that were loaded already, so that clusters can share them.
     """
-    key = (
-        hashlib.sha256(msgspec.json.encode(given.origin.site)).hexdigest() if given.origin.site else given.id
-    )
-    saved = state.deployments.get(cluster) or Deployment(key, given.id)
+    site, key = given.origin.site, given_digest(given)
+    if (saved := state.deployments.get(cluster)) is None:
+        return StartPlan(given, given, None, Deployment(key, given.id, site=site))
+    stored = _StoredBundles(cluster, given, state, kept)
+    if site and saved.given != key and saved.earlier and not stored.has(saved.running):
+        saved = replace(saved, running=given.id)  # release 0.1.0 stored no bundle for an edited site file
+    if saved.given == key:
+        plan = _resume(stored, replace(saved, site=site), key)
+    elif site and len(saved.given) == _SITE_DIGEST_LENGTH:
+        plan = _resume(stored, replace(saved, site=saved.site or stored.find_site(saved, site)), key)
+    else:
+        pushed = saved.suspended or saved.running
+        _log.warning(
+            "Cluster %s runs the file on the command line, in place of the pushed %s.", cluster, pushed
+        )
+        plan = StartPlan(
+            given, given, None, Deployment(key, given.id, earlier=(pushed, *saved.earlier), site=site)
+        )
+    earlier = [
+        one for one in dict.fromkeys(plan.deployment.earlier) if one != plan.running.id and stored.has(one)
+    ]
+    deployment = replace(plan.deployment, earlier=tuple(earlier[:KEPT_BUNDLES]))
+    if deployment != saved:
+        contents = {bundle.id: bundle.content() for bundle in (given, *stored.edited.values())}
+        state.save_deployment(cluster, deployment, contents)
+    return plan._replace(deployment=deployment)
 
-    def load(bundle_id: str) -> Bundle | None:
-        if bundle_id and bundle_id != given.id and bundle_id not in kept:
-            try:
-                kept[bundle_id] = checked(state.bundle(bundle_id), given.network.runtime)
-            except MotefuseError as error:
-                kept[bundle_id] = None
-                _log.error("The pushed bundle %s cannot run. %s", bundle_id, error)
-        return given if bundle_id == given.id else kept.get(bundle_id)
 
-    if saved.given == key and (running := load(saved.running)):
-        staged = load(saved.staged)
-        return StartPlan(given, running, staged, replace(saved, staged=staged.id if staged else ""))
-    _log.warning(
-        "Cluster %s runs the file on the command line, in place of the pushed %s.", cluster, saved.running
+class _StoredBundles:
+    def __init__(self, cluster: str, given: Bundle, state: StateDb, kept: dict[str, Bundle | None]) -> None:
+        self.cluster, self.given, self._state, self._kept = cluster, given, state, kept
+        self.edited: dict[str, Bundle] = {}  # by id; they have yet to be stored
+
+    def has(self, bundle_id: str) -> bool:
+        return bundle_id == self.given.id or bundle_id in self.edited or self._state.has_bundle(bundle_id)
+
+    def load(self, bundle_id: str) -> Bundle:
+        if bundle_id == self.given.id:
+            return self.given
+        if not (bundle := self._kept.get(bundle_id)):
+            bundle = self._kept[bundle_id] = checked(
+                self._state.bundle(bundle_id), self.given.network.runtime
+            )
+        return bundle
+
+    def load_edited(self, bundle_id: str, old: Site | None) -> tuple[Bundle, list[str]]:
+        """A bundle with the edit of the site file since `old`, and the parts that must wait for training."""
+        bundle, new = self.load(bundle_id), self.given.origin.site
+        if not (old and new) or old == new:
+            return bundle, []
+        if bundle.origin.site:
+            return self.given, []
+        bundle, postponed = apply_edit(bundle, old, new)
+        self.edited[bundle.id] = bundle
+        return bundle, postponed
+
+    def find_site(self, saved: Deployment, new: Site) -> Site:
+        """The old site, for a record that has none. If it is lost, each hard limit counts as a new one."""
+        for bundle_id in (saved.running, *saved.earlier):
+            with suppress(MotefuseError):
+                if site := self.load(bundle_id).origin.site:
+                    return site
+        return replace(new, channels={name: Channel(node=one.node) for name, one in new.channels.items()})
+
+
+def _resume(stored: _StoredBundles, saved: Deployment, key: str) -> StartPlan:
+    given, pushed, staged = stored.given, saved.suspended or saved.running, None
+    if saved.staged:
+        try:
+            staged, _ = stored.load_edited(saved.staged, saved.site)
+        except MotefuseError as error:
+            _log.error("Cluster %s gives up the push of %s. %s", stored.cluster, saved.staged, error)
+    try:
+        running, postponed = stored.load_edited(pushed, saved.site)
+    except MotefuseError as error:
+        problem = (
+            f"The pushed bundle {pushed} cannot run, so the cluster is never clear, and only the file on the "
+            f"command line raises alarms. {error} Undo any edit and restart, or push a bundle that fits. "
+            "To do without it, use `push --rollback --force`."
+        )
+        _log.error("Cluster %s: %s", stored.cluster, problem)
+        # The old site stays in the record, because the pushed bundle still goes with that one.
+        deployment = replace(saved, running=given.id, suspended=pushed, staged=staged.id if staged else "")
+        return StartPlan(given, given, staged, deployment, problem)
+    if running.id != pushed and running is not given:
+        _log.warning(
+            "Cluster %s runs the pushed %s with the site file's edit, as %s.",
+            stored.cluster,
+            pushed,
+            running.id,
+        )
+    for part in postponed:
+        _log.warning("Cluster %s: train and push a new bundle to put in force %s.", stored.cluster, part)
+    if staged and staged.id == running.id:
+        staged = None
+    earlier = list(saved.earlier)
+    for at, bundle_id in enumerate(earlier if saved.site != given.origin.site else ()):
+        with suppress(MotefuseError):  # a rollback to it is checked like any other
+            earlier[at] = stored.load_edited(bundle_id, saved.site)[0].id
+    deployment = Deployment(
+        key,
+        running.id,
+        staged.id if staged else "",
+        saved.forced,
+        saved.returning,
+        tuple(earlier),
+        given.origin.site,
     )
-    earlier = tuple(one for one in (saved.running, *saved.earlier) if one != given.id)
-    deployment = Deployment(key, given.id, earlier=earlier[:KEPT_BUNDLES])
-    state.save_deployment(cluster, deployment, {})
-    return StartPlan(given, given, None, deployment)
+    return StartPlan(given, running, staged, deployment)
