@@ -65,7 +65,9 @@ def test_a_new_cause_is_stored_and_notified_though_the_alarm_was_acknowledged(ro
     hold(head, 3, room=room)
     head.ask("acknowledge")
     hold(head, 3, freezer=freezer)
-    assert queue.texts()[-1] == "Alarm in main: freezer. Earlier in this alarm: room."
+    assert [one["channels"][0] for one in queue.sent] == ["room", "freezer"]
+    hold(head, 60, freezer=freezer)
+    assert queue.texts(repeat=True)[0].startswith("Alarm in main: freezer. Earlier in this alarm: room. It")
     (alarm,) = head.state.alarms("main")
     assert (alarm.because, alarm.former, alarm.unacknowledged) == (["freezer"], ["room"], True)
 

@@ -62,8 +62,6 @@ class NoticeSchedule:
     def follow(self, cluster: Cluster, decision: int) -> list[Event]:
         """Call this on each change of decision, and `send_new` after the last of a round."""
         self._watch(cluster, decision)
-        if decision == ALARM:
-            self._known_causes[cluster] |= dict.fromkeys(_causes(cluster), self._clock.monotonic())
         return [StatusChanged(cluster)] if self._queues else []
 
     def send_new(self) -> None:
