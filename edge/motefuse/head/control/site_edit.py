@@ -10,9 +10,8 @@ from motefuse.alarm_policy import ESSENTIAL
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.head.control.bundle_checks import check_boards
-from motefuse.limits_bundle import limits_bundle
-from motefuse.rules import Rule
-from motefuse.site.schema import Channel, Node, Site, with_nodes
+from motefuse.rules import check_reach, given_checks
+from motefuse.site.schema import Channel, DecisionRule, Node, Site, with_nodes
 
 _STRICTER = {"alarm_below": max, "alarm_above": min}
 _UNUSED_BY_HEAD = {"unit", "sensor", "flip_to_one", "flip_to_zero", "loss"}
@@ -55,13 +54,22 @@ def apply_edit(bundle: Bundle, old: Site, new: Site) -> Edited:
     settings |= {"channels": channels, "nodes": {name: one for name, one in nodes.items() if name in used}}
     try:
         site = Site(**asdict(trained) | settings)
-        return Edited(bundle if site == trained else _on_site(bundle, site), postponed)
+        clear_ticks = bundle.network.policy.clear_ticks
+        if (seconds := _clear_seconds(new)) > _clear_seconds(old):
+            clear_ticks = max(clear_ticks, site.ticks(seconds))
+        if site == trained and clear_ticks == bundle.network.policy.clear_ticks:
+            return Edited(bundle, postponed)
+        return Edited(_on_site(bundle, site, clear_ticks), postponed)
     except ValueError as error:
         raise MotefuseError(f"The edit does not fit it: {error}.") from error
 
 
 def _changes(old: Struct, new: Struct) -> dict[str, Any]:
     return {key: value for key, value in asdict(new).items() if value != getattr(old, key)}
+
+
+def _clear_seconds(site: Site) -> float:
+    return (site.policy or DecisionRule()).clear_seconds
 
 
 def _changed_nodes(old: Site, new: Site) -> dict[str, Node]:
@@ -88,17 +96,17 @@ def _edited_channel(
         raise MotefuseError(f"The edit does not fit its channel {name!r}: {error}.") from error
 
 
-def _on_site(bundle: Bundle, site: Site) -> Bundle:
+def _on_site(bundle: Bundle, site: Site, clear_ticks: int) -> Bundle:
     """The bundle with a site of the same channels, and with that site's limits and valid ranges."""
     network = bundle.network
     rules, reliance = list(network.rules), list(network.policy.reliance)
-    old_checks, new_checks = (limits_bundle(one).network.rules for one in (network.site, site))
-    for at, (old, new) in enumerate(zip(old_checks, new_checks, strict=True)):
-        if old != new:
-            rules[at] = replace(rules[at], **_changes(Rule(), new) | _changes(old, new))
-            if new.has_limits:
-                reliance[at] = ESSENTIAL
-    policy = replace(network.policy, reliance=reliance)
+    for at, (name, channel) in enumerate(site.channels.items()):
+        check_reach(name, channel)
+        old, new = (given_checks(one, site.period_seconds) for one in (network.site.channels[name], channel))
+        rules[at] = replace(rules[at], **_changes(old, new))
+        if old != new and new.has_limits:
+            reliance[at] = ESSENTIAL
+    policy = replace(network.policy, reliance=reliance, clear_ticks=clear_ticks)
     edited = bundle.with_network(dataclasses.replace(network, site=site, rules=tuple(rules), policy=policy))
     check_boards(edited)
     return edited
