@@ -7,6 +7,7 @@ services:
       sh -c "install -D -m 600 -o mosquitto -t /etc/motefuse /secure/broker.* /secure/passwords /secure/acl
       && exec mosquitto -c /secure/mosquitto.conf"
     volumes: ["../secure:/secure:ro"]
+    working_dir: /mosquitto/data
     ports: ["8883:8883"]
     restart: unless-stopped
   head:

@@ -19,7 +19,7 @@ from command import attempt, motefuse, refusal
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse_deploy.local import find_programs
-from motefuse_deploy.local.mosquitto import HOST, free_port
+from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
 from motefuse_deploy.local.processes import running
 from subscriber import wait_until
 
@@ -85,6 +85,18 @@ class User:
                 any(json.loads(one.payload)["decision"] == decision for one in self.messages),
             )[1]
         )
+
+
+def test_the_broker_unit_leaves_an_existing_mosquitto_as_it_was(provision, password_settings, subscribe):
+    port = provision()
+    unit = Path("secure/motefuse-broker.service").read_text()
+    assert f"ExecStart=/usr/sbin/mosquitto -c {Path.cwd()}/secure/mosquitto.conf\n" in unit
+    with loopback_broker(settings=f"{password_settings}\nallow_anonymous false") as existing, broker():
+        mine = subscribe(existing, "home/#", login=("me", "right"))
+        mine.publish("home/lamp", "on")
+        assert mine.next().payload == b"on"
+        assert "no user and password" in attempt("doctor", "--broker", existing.url).out
+        assert User(port, "head").admitted and not User(port, "me", "right").admitted
 
 
 def test_each_user_can_do_its_own_job_and_no_other(provision):

@@ -68,7 +68,7 @@ def provision(
 ) -> None:
     """Write the files for a secure broker and head.
 
-    These are TLS certificates, passwords, an access list, mosquitto.conf and a systemd unit, for the nodes in
+    These are TLS certificates, passwords, an access list, mosquitto.conf and systemd units, for the nodes in
     a SITE file or a BUNDLE. Run it again on the same folder to add or revoke nodes; existing passwords stay.
     """
     from motefuse.bundle import Bundle, is_bundle

@@ -113,7 +113,7 @@ def provision(
         "broker": f"mqtts://{users.HEAD}@{Address(placement.hosts[0], record.port)}",
         "clusters": " ".join(f"--cluster {cluster}" for cluster in record.clusters),
     }
-    for name in ("mosquitto.conf", "motefuse.service"):
+    for name in ("mosquitto.conf", "motefuse-broker.service", "motefuse.service"):
         write_atomically(
             folder / name, Template(files(__package__).joinpath(name).read_text()).substitute(values).encode()
         )
