@@ -22,6 +22,7 @@ from motefuse.description import describe
 from motefuse.errors import MotefuseError
 from motefuse.head.detection.cluster_group import ClusterGroup
 from motefuse.limits_bundle import limits_bundle
+from motefuse.mqtt.session import RefusedError, Session
 from motefuse.rules import node_rules
 from motefuse.site.schema import load_site
 from motefuse.site.sources import Zigbee2Mqtt
@@ -120,6 +121,18 @@ def node(content):
         running.tick()
 
 
+def session(content):
+    """All that a broker sends to a head. The first byte picks the version, and how the rest is cut up."""
+    choice = sum(content[:1])
+    running, step = Session("head", (None, None), None, choice % 2 == 1, 200), choice // 2 + 1
+    with contextlib.suppress(RefusedError, ValueError):
+        for start in range(1, len(content), step):
+            running.receive(content[start : start + step], [])
+            if running.accepted:
+                running.subscribe(["a"])
+                running.publish("a", b"", True, 0)
+
+
 @cache
 def _head():
     channels = NETWORK.site.channels | {
@@ -192,8 +205,14 @@ def seeds(parser):
             + _publish(b"motefuse/main/record", b"on")
             + b"\x40\x02\0\x01" * 200
         ],
+        session: [
+            b"\x04\x20\x02\0\0\x90\x03\0\x01\x80\x40\x02\0\x02" + _publish(b"a", b"7"),
+            b"\x05\x20\x09\0\0\x06\x21\0\x0a\x13\0\x1e\x90\x04\0\x01\0\x87\x40\x03\0\x02\x87"
+            + _publish(b"a", b"\x05\x02\0\0\0\x097")
+            + b"\xe0\x01\x8e",
+        ],
         head: [bytes([place]) + message for place, message in enumerate(messages)],
     }[parser]
 
 
-PARSERS = (site, log, lines, bundle, members, node, head)
+PARSERS = (site, log, lines, bundle, members, node, session, head)

@@ -66,6 +66,8 @@ def examine(address: Address, clusters: Sequence[str], path: Path | None) -> Ite
 
 
 def _cluster(state: ClusterState, bundle: _Expected | None) -> Iterator[Finding]:
+    if state.status and state.online_head:
+        yield from (Finding(False, problem) for problem in state.status.broker_problems)
     if state.absence or state.published is None:
         yield Finding(
             False,

@@ -52,6 +52,7 @@ def _lines(connection: Watcher, state: ClusterState, detailed: bool) -> Iterator
 
 
 def _status_notes(status: ClusterStatus) -> Iterator[str]:
+    yield from status.broker_problems
     if status.missing:
         yield f"missing {', '.join(status.missing)}"
     if status.unacknowledged:

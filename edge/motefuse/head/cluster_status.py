@@ -24,6 +24,7 @@ def cluster_status(parts: Parts, cluster: Cluster) -> ClusterStatus:
         previous=parts.rollout.previous(cluster) or None,
         discovery=home_assistant.topic(cluster.name) if home_assistant else None,
         problem=cluster.problem or None,
+        broker_problems=parts.problems.of(cluster),
     )
 
 

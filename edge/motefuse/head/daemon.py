@@ -8,6 +8,7 @@ import logging
 import math
 from collections.abc import Sequence
 
+from motefuse.codes import CLEAR
 from motefuse.engine import Outcome
 from motefuse.errors import MotefuseError
 from motefuse.head.announcements import Announcer
@@ -19,17 +20,27 @@ from motefuse.head.events import (
     Decided,
     Event,
     Requested,
+    RivalHeard,
     RulesChanged,
     StatusChanged,
     UploadsWanted,
 )
 from motefuse.head.integrations import systemd
+from motefuse.head.name_claim import NameClaim
 from motefuse.head.parts import Parts
 from motefuse.head.refresh import RefreshSchedule
 from motefuse.head.request_handlers import RequestHandler
 from motefuse.head.requests import Status, verb
 from motefuse.mqtt import topics
-from motefuse.mqtt.interface import Broker, Connected, Connection, Disconnected, Forbidden, Message
+from motefuse.mqtt.interface import (
+    Broker,
+    Connected,
+    Connection,
+    ConnectionEvent,
+    Disconnected,
+    Forbidden,
+    Message,
+)
 from motefuse_node.config import OFFLINE, ONLINE
 
 START_SECONDS = 5.0  # for a broker that is starting at the same time
@@ -38,19 +49,23 @@ _SAVE_SECONDS = 3600  # between saves of baselines, when no decision changes
 _UPKEEP_SECONDS = 1.0
 _RECONNECT_SECONDS = 0.05  # between rounds of upkeep while a connection is down
 _STUCK_SECONDS = 30
+_DRAIN_SECONDS = 5.0  # to read what waited during a stall
+_RIVAL_EXIT_SECONDS = 3.0  # for a head that has lost its claim to go
 
 _log = logging.getLogger(__name__)
 
 
 class Daemon:
-    def __init__(self, parts: Parts, broker: Broker) -> None:
+    def __init__(self, parts: Parts, broker: Broker, claim: NameClaim | None = None) -> None:
+        """One of a head's daemons serves its `claim`, which is on the same `broker`."""
         name, clusters = parts.resources.name, parts.clusters
         self.parts, self.clock, self.period_seconds = parts, parts.resources.clock, clusters.period_seconds
         self.stopping = False
-        self._broker = broker
+        self._broker, self._claim = broker, claim
         self._publisher = Publisher(broker, clusters, name, self.clock)
+        self._presence_topic = topics.head_status(name)
         self._inputs = broker.connect(
-            " ".join(["inputs", name, *sorted(clusters.by_name)]), lambda: (topics.head_status(name), OFFLINE)
+            " ".join(["inputs", name, *sorted(clusters.by_name)]), lambda: (self._presence_topic, OFFLINE)
         )
         self.connections = [*self._publisher.connections, self._inputs]
         self.announcer = Announcer(parts, self._inputs)
@@ -59,7 +74,7 @@ class Daemon:
         self._changed_statuses: set[Cluster] = set()
         self._upkeep_at = self._last_upkeep = self._requests_until = -math.inf
         self._save_at = self.clock.monotonic() + _SAVE_SECONDS
-        self._echo_by = math.inf
+        self._echo_by = self._reassert_at = math.inf
         self._follow_bundles()
 
     @property
@@ -98,6 +113,9 @@ class Daemon:
             self._upkeep()
             seconds -= self.clock.monotonic() - now
         more = self._broker.exchange(max(0.0, min(seconds, self._upkeep_at - now)))
+        if self._claim:
+            for name in self._claim.take_events():
+                self._take_rival(name)
         self._take_connection_events()
         return (
             more
@@ -123,32 +141,52 @@ class Daemon:
             [Decided(one, one.running.verdict()) for one in due if needs_refresh(one.running.site)]
         )
         self.announcer.refresh(due)
+        if refused := [cluster for cluster in due if cluster in self._publisher.refused]:
+            self._publish_again(refused)
 
     def recover_from_stall(self) -> None:
-        """Call this after a stall of the process, in which messages waited for an unknown time."""
+        """Call this after a stall of the process, and then `tick`.
+
+        The messages that waited are of an unknown age. They can raise an alarm, but give no `clear`.
+        """
         _log.warning("The head was stalled, so its inputs are unknown until they report again.")
-        # A new connection is the one sure way to be rid of all that was waiting on the old one.
-        self._inputs.drop("the head was stalled")
-        self._take_connection_events()
+        # The broker's acknowledgement of this message comes after everything that was waiting.
+        self.announcer.presence(ONLINE)
+        deadline = self.clock.monotonic() + _DRAIN_SECONDS
+        self._broker.exchange(0)
+        while not self._inputs.flushed and self.clock.monotonic() < deadline:
+            self._broker.exchange(_RECONNECT_SECONDS)
+        if not self._inputs.flushed:
+            self._inputs.drop("the head was stalled")
+        waiting = self._inputs.take_events()
+        self._take_events(self._inputs, [event for event in waiting if not isinstance(event, Disconnected)])
+        _, verdicts = self.parts.clusters.tick(False)
+        self._dispatch([Decided(cluster, one) for cluster, one in verdicts if one.decision != CLEAR])
+        self.parts.writer.tick()
         self.parts.router.lose_inputs()
+        self._take_connected(self._inputs)
 
     def stop(self) -> None:
         """Make the loop end. This is safe in a signal handler."""
         self.stopping = True
         self._broker.interrupt()
 
-    def close(self) -> None:
-        """A clean disconnect cancels the wills, so this first publishes what they would have said."""
+    def close(self, parting: bool = True) -> None:
+        """A clean disconnect cancels the wills, so this first publishes what they would have said.
+
+        A head that leaves its clusters to another says nothing, and so is closed with `parting` false.
+        """
         self.stopping = True
         parts = self.parts
         try:
             systemd.notify(b"STOPPING=1")
-            parting = [Decided(cluster, cluster.running.parting_verdict()) for cluster in parts.clusters]
-            for one in parts.outbox.record(parting, parting=True):
-                self._publisher.publish(one)
+            if parting:
+                last = [Decided(cluster, cluster.running.parting_verdict()) for cluster in parts.clusters]
+                for one in parts.outbox.record(last, parting=True):
+                    self._publisher.publish(one)
+                self.announcer.presence(OFFLINE)
             parts.outbox.save(parts.clusters)
             parts.writer.flush()
-            self.announcer.presence(OFFLINE)
             # A connection that comes up only now has been given nothing, so it proves no delivery.
             for connection in self.connections:
                 if not connection.up:
@@ -156,7 +194,11 @@ class Daemon:
             deadline = self.clock.monotonic() + _FLUSH_SECONDS
             while not all(one.flushed for one in self.connections) and self.clock.monotonic() < deadline:
                 self._broker.exchange(_RECONNECT_SECONDS)
-            parts.outbox.remove_delivered(self._publisher.has_delivered)
+            for connection in self._publisher.connections:
+                self._take_events(
+                    connection, [one for one in connection.take_events() if isinstance(one, Forbidden)]
+                )
+            parts.outbox.remove_delivered(self._has_delivered)
         finally:
             self._broker.close()
 
@@ -164,14 +206,19 @@ class Daemon:
         parts = self.parts
         now = self._last_upkeep = self.clock.monotonic()
         systemd.notify(b"WATCHDOG=1")
-        parts.outbox.remove_delivered(self._publisher.has_delivered)
+        parts.outbox.remove_delivered(self._has_delivered)
         parts.writer.flush_if_due()
         self._dispatch(parts.notices.send_due())
         changed, self._changed_statuses = self._changed_statuses | parts.clusters.take_changed(), set()
+        changed |= parts.problems.take_changed()
         self.announcer.statuses(sorted(changed, key=lambda cluster: cluster.slot))
         if now >= self._echo_by and self._inputs.up:
             self._echo_by = math.inf
             self._check_echoes()
+        if now >= self._reassert_at:
+            self._reassert_at = math.inf
+            self.announcer.everything()
+            self._publish_again(list(parts.clusters))
         if now >= self._save_at:
             self._save_at = now + _SAVE_SECONDS
             parts.outbox.save(parts.clusters)
@@ -180,7 +227,18 @@ class Daemon:
         for connection in self.connections:
             if connection.up or connection is down[0]:
                 connection.maintain()
+        if self._claim and (self._claim.connection.up or self._inputs.up):
+            self._claim.connection.maintain()
         self._upkeep_at = self.clock.monotonic() + (_RECONNECT_SECONDS if down else _UPKEEP_SECONDS)
+
+    def _has_delivered(self, cluster: Cluster) -> bool:
+        return self._publisher.has_delivered(cluster, cluster.name not in self.parts.router.unechoed)
+
+    def _take_rival(self, name: str) -> None:
+        """The other head may have published before it lost, so this one then says everything again."""
+        self._reassert_at = min(self._reassert_at, self.clock.monotonic() + _RIVAL_EXIT_SECONDS)
+        if cluster := self.parts.clusters.by_name.get(name):
+            self.parts.problems.add_rival(cluster, self.parts.resources.name)
 
     def _check_echoes(self) -> None:
         """Brokers accept a subscription that their access list forbids, and then send nothing on it."""
@@ -194,25 +252,35 @@ class Daemon:
 
     def _take_connection_events(self) -> None:
         for connection in self.connections:
-            events: list[Event] = []
-            for event in connection.take_events():
-                if isinstance(event, Message):
-                    events += self._take_message(event)
-                elif isinstance(event, Connected):
-                    self._take_connected(connection)
-                elif isinstance(event, Disconnected):
-                    self._upkeep_at = -math.inf
-                    if connection is self._inputs:
-                        self.parts.router.lose_inputs()
-                else:
-                    self._take_forbidden(event)
-            if events:
-                self._dispatch(events)
+            self._take_events(connection, connection.take_events())
+
+    def _take_events(self, connection: Connection, happened: Sequence[ConnectionEvent]) -> None:
+        events: list[Event] = []
+        for event in happened:
+            if isinstance(event, Message):
+                events += self._take_message(event)
+            elif isinstance(event, Connected):
+                self._take_connected(connection)
+            elif isinstance(event, Disconnected):
+                self._upkeep_at = -math.inf
+                if connection is self._inputs:
+                    self.parts.router.lose_inputs()
+            else:
+                self.parts.problems.add_refusal(event)
+                if connection is not self._inputs:
+                    self._publisher.take_refusal(event.topic)
+        if events:
+            self._dispatch(events)
 
     def _take_message(self, message: Message) -> list[Event]:
         home_assistant = self.parts.resources.home_assistant
         if home_assistant and message == (home_assistant.birth_topic, ONLINE, False):
             self.announcer.discovery(self.parts.clusters)
+        if message.topic == self._presence_topic:
+            # This is the will or the parting word of another head with this name.
+            if message.payload == OFFLINE and not (message.retained or self.stopping):
+                self.announcer.presence(ONLINE)
+            return []
         return self.parts.router.take(*message)
 
     def _take_connected(self, connection: Connection) -> None:
@@ -220,9 +288,9 @@ class Daemon:
         if connection is self._inputs:
             home_assistant = self.parts.resources.home_assistant
             # It subscribes first, because nodes answer their rules with a report.
-            connection.subscribe(
-                [*self.parts.router.filters, *([home_assistant.birth_topic] if home_assistant else [])]
-            )
+            births = [home_assistant.birth_topic] if home_assistant else []
+            self.parts.problems.forget_refusals()
+            connection.subscribe([*self.parts.router.filters, self._presence_topic, *births])
             self.announcer.everything()
             self._echo_by = self.clock.monotonic() + START_SECONDS
             return
@@ -231,15 +299,18 @@ class Daemon:
                 f"The broker at {self._broker} does not speak MQTT 5, which a head needs for more than "
                 f"{MOST_WILLS} clusters. Upgrade it, or split the clusters between heads."
             )
-        carried = dict.fromkeys(self._publisher.connections[connection])
+        self._publish_again(self._publisher.connections[connection])
+
+    def _publish_again(self, clusters: Sequence[Cluster]) -> None:
+        """Publish the changes that the broker has not taken, and then the present decisions."""
+        carried = dict.fromkeys(clusters)
+        for cluster in self._publisher.refused.intersection(carried):
+            self._publisher.refused.remove(cluster)
+            self.parts.problems.forget_refused_decision(cluster)
         for cluster, payload in self.parts.outbox.undelivered():
             if cluster in carried:
                 self._publisher.replay(cluster, payload)
         self._dispatch([Decided(cluster, cluster.running.verdict()) for cluster in carried])
-
-    def _take_forbidden(self, forbidden: Forbidden) -> None:
-        if forbidden.action == "read" or self._publisher.needs_expiry:
-            raise MotefuseError(forbidden.explain(str(self._broker)))
 
     def _dispatch(self, events: Sequence[Event]) -> None:
         """Hand each event on. All the decisions among them share one write to the disk."""
@@ -255,6 +326,8 @@ class Daemon:
                     self._follow_rules(cluster)
                 case BundleSwitched(cluster):
                     self._follow_switch(cluster)
+                case RivalHeard(cluster, head_name):
+                    self.parts.problems.add_rival(cluster, head_name)
                 case Requested():
                     self._answer(event)
 

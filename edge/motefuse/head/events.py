@@ -48,5 +48,12 @@ class UploadsWanted(Event):
     signal: bytes
 
 
+@dataclass(frozen=True)
+class RivalHeard(Event):
+    """Another head has published a decision for the cluster."""
+
+    head_name: str
+
+
 def decided(cluster: Cluster, verdict: Verdict | None) -> list[Event]:
     return [Decided(cluster, verdict)] if verdict else []

@@ -19,6 +19,7 @@ from motefuse.head.integrations.home_assistant import HomeAssistant
 from motefuse.head.notify.config import Notifications
 from motefuse.head.notify.schedule import NoticeSchedule
 from motefuse.head.notify.webhooks import WebhookQueue
+from motefuse.head.problems import Problems
 from motefuse.head.storage.batch_writer import BatchWriter
 from motefuse.head.storage.recordings_db import RecordingsDb
 from motefuse.head.storage.state_db import StateDb
@@ -53,6 +54,7 @@ class Parts:
         self.notices = NoticeSchedule(
             resources.notifications, resources.webhooks, clusters, self.alarms, name, clock
         )
+        self.problems = Problems(clusters, clock)
         self.router = Router(clusters, self.writer, name, clock)
 
 

@@ -107,6 +107,7 @@ class ClusterStatus(Struct, frozen=True):
     previous: str | None
     discovery: str | None  # the topic on which Home Assistant is told of it
     problem: str | None = None  # why the cluster cannot be `clear`, whatever its readings
+    broker_problems: list[str] = []  # refused topics and other heads, a sentence each
 
 
 def verb(kind: type[Request]) -> str:

@@ -15,9 +15,10 @@ from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.head.clock import SYSTEM_CLOCK
 from motefuse.head.control.start_plan import StartPlan, plan_start
-from motefuse.head.daemon import Daemon
+from motefuse.head.daemon import START_SECONDS, Daemon
 from motefuse.head.integrations import systemd
 from motefuse.head.integrations.home_assistant import HomeAssistant
+from motefuse.head.name_claim import NameClaim
 from motefuse.head.notify.config import Notifications
 from motefuse.head.notify.webhooks import WebhookQueue, keep_pinging
 from motefuse.head.parts import Parts, Resources
@@ -71,15 +72,29 @@ def run_head(
         resources = Resources(
             name, SYSTEM_CLOCK, state, recordings, checker, notifications, webhooks, home_assistant
         )
+        groups = [Parts(resources, plans) for plans in _by_period(given, state)]
+        brokers = [stack.enter_context(closing(SocketBroker(address))) for _ in groups]
+        claim = NameClaim(brokers[0], name, list(given), SYSTEM_CLOCK)
+        claim.establish(START_SECONDS)
         daemons = [
-            stack.enter_context(closing(Daemon(Parts(resources, plans), SocketBroker(address))))
-            for plans in _by_period(given, state)
+            stack.enter_context(
+                _serving(Daemon(parts, broker, claim if broker is brokers[0] else None), claim)
+            )
+            for parts, broker in zip(groups, brokers, strict=True)
         ]
         if metrics_port is not None:
             from motefuse.head.prometheus_metrics import serving_metrics  # slow to import
 
             stack.enter_context(serving_metrics(metrics_port, daemons))
         _run_daemons(daemons, drive, notifications)
+
+
+@contextmanager
+def _serving(daemon: Daemon, claim: NameClaim) -> Iterator[Daemon]:
+    try:
+        yield daemon
+    finally:
+        daemon.close(parting=not claim.lost)
 
 
 def _run_daemons(

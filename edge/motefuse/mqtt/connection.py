@@ -18,7 +18,10 @@ from motefuse.mqtt.session import RefusedError, Session
 MAX_MESSAGE_BYTES = 1 << 16
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 _CONNECT_SECONDS = 3.0
-_READ_BYTES = 16_384  # a whole TLS record; after each read, ticks and other connections get a turn
+_READ_BYTES = 16_384  # a whole TLS record
+# A broker drops messages for a subscriber that falls behind, so a burst is read whole, and shares one write
+# to the disk. After this many reads, ticks and other connections get a turn.
+_MOST_READS = 16
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 _log = logging.getLogger(__name__)
@@ -118,10 +121,14 @@ class SocketConnection:
             except _NOT_READY:
                 pass
             except OSError:
-                self._lose(failures.CLOSED)
+                # Messages may still be waiting. `read` takes them, and then finds the connection closed.
+                self._session.outgoing.clear()
 
     def read(self) -> bool:
         """Returns whether more is likely to be waiting."""
+        return all(self._read_once() for _ in range(_MOST_READS))
+
+    def _read_once(self) -> bool:
         if (session := self._session) is None or self.socket is None:
             return False
         was_accepted, oversized = session.accepted, session.oversized

@@ -4,11 +4,12 @@ import ssl
 from typing import NamedTuple
 
 from motefuse.mqtt.address import PASSWORD_VARIABLE, Address
-from motefuse.mqtt.session import RefusedError
+from motefuse.mqtt.session import NO_QOS_1, NO_RETAIN, RefusedError
 
 # MQTT 5's reason codes.
 UNSUPPORTED_VERSION = 0x84
 _BAD_LOGIN, _NOT_AUTHORIZED = 0x86, 0x87
+_TAKEN_OVER = 0x8E
 # OpenSSL's codes for a certificate that names another host, and another address.
 _WRONG_NAME_CODES = (62, 64)
 
@@ -24,6 +25,20 @@ NO_ANSWER = Failure("it did not answer", _CHECK_THE_ADDRESS)
 CLOSED = Failure(
     "it closed the connection", "What is there does not speak MQTT in this way. A TLS port needs mqtts://."
 )
+_BY_REASON = {
+    NO_RETAIN: Failure(
+        "it does not keep retained messages",
+        "motefuse needs them for rules and decisions. In mosquitto, remove `retain_available false`.",
+    ),
+    NO_QOS_1: Failure(
+        "it does not take messages at QoS 1",
+        "motefuse needs that to know that an alarm was delivered. In mosquitto, remove `max_qos 0`.",
+    ),
+    _TAKEN_OVER: Failure(
+        "another head with the same name, or some other client, took over this client id",
+        "Stop it, or give it its own --name and clusters.",
+    ),
+}
 
 
 def of_error(error: OSError) -> Failure:
@@ -47,6 +62,8 @@ def of_error(error: OSError) -> Failure:
 
 
 def of_refusal(error: RefusedError, address: Address) -> Failure:
+    if error.code in _BY_REASON:
+        return _BY_REASON[error.code]
     if error.code in (_BAD_LOGIN, _NOT_AUTHORIZED):
         who = (
             f"the user {address.user!r} or its password"

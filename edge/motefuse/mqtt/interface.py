@@ -23,7 +23,7 @@ class Disconnected:
 
 @dataclass(frozen=True)
 class Forbidden:
-    """The broker's access list refused a subscription or a message."""
+    """The broker refused a subscription or a message, most likely because of its access list."""
 
     action: Literal["read", "publish to"]
     topic: str

@@ -18,10 +18,10 @@ from motefuse.mqtt.interface import Connected, ConnectionEvent, Forbidden, Messa
 from motefuse_node import mqtt_packets as packets
 
 KEEPALIVE_SECONDS = 10  # the broker sends a frozen client's will after 1.5 of these
-_FILTERS_PER_PACKET = 96
+_FILTERS_PER_PACKET = 8  # the most that AWS IoT takes; the packets are sent without waiting for answers
 _MOST_IN_FLIGHT = 20  # unacknowledged messages; mosquitto takes this many, and MQTT 5 can ask for fewer
 _FIRST_FAILURE_CODE = 0x80
-_NOT_AUTHORIZED = 0x87
+NO_RETAIN, NO_QOS_1 = 0x9A, 0x9B  # reason codes
 _NO_PROPERTIES = b"\0"
 _CONNECT, _SUBSCRIBE = 0x10, 0x82  # first bytes
 _CLEAN_SESSION, _RETAINED_WILL_AT_QOS_1, _HAS_PASSWORD, _HAS_USER = 0x02, 0x2C, 0x40, 0x80
@@ -135,6 +135,10 @@ class Session:
             raise RefusedError(convert_connack_rc_to_reason_code(body[1]))  # type: ignore[arg-type]
         if self.mqtt5:
             granted = _read_properties(PacketTypes.CONNACK, body[2:])
+            if getattr(granted, "RetainAvailable", 1) == 0:
+                raise RefusedError(_reason(PacketTypes.CONNACK, NO_RETAIN))
+            if getattr(granted, "MaximumQoS", 1) == 0:
+                raise RefusedError(_reason(PacketTypes.CONNACK, NO_QOS_1))
             self._most_in_flight = min(_MOST_IN_FLIGHT, getattr(granted, "ReceiveMaximum", _MOST_IN_FLIGHT))
             self.keepalive_seconds = getattr(granted, "ServerKeepAlive", 0) or KEEPALIVE_SECONDS
         self.accepted = True
@@ -143,7 +147,8 @@ class Session:
         packet_id = int.from_bytes(body[:2])
         if kind == packets.PUBACK:
             topic = self._in_flight.pop(packet_id, "")
-            return [Forbidden("publish to", topic)] if body[2:3] == bytes([_NOT_AUTHORIZED]) else []
+            refused = topic and len(body) > 2 and body[2] >= _FIRST_FAILURE_CODE
+            return [Forbidden("publish to", topic)] if refused else []
         if kind == packets.SUBACK:
             filters = self._subscribing.pop(packet_id, ())
             codes = _after_properties(body[2:]) if self.mqtt5 else body[2:]
@@ -199,8 +204,8 @@ def _after_properties(content: bytes) -> bytes:
         return content[1:]
     try:
         return content[sum(VariableByteIntegers.decode(content)) :]  # type: ignore[no-untyped-call]
-    except IndexError:
-        raise ValueError("a packet has no properties") from None
+    except Exception as error:  # the error for this differs between versions of paho
+        raise ValueError("a packet has no properties") from error
 
 
 def _reason(packet_type: int, code: int) -> ReasonCode:

@@ -55,6 +55,11 @@ def head_status(name: str) -> str:
     return f"{ROOT_TOPIC}/{_HEADS}/{name}/{STATUS}"
 
 
+def name_claims(name: str) -> str:
+    """It has the form of a head's status, which access lists allow. No head's name has a dot."""
+    return head_status(f"{name}.claim")
+
+
 def inputs(cluster: str) -> list[str]:
     """The filters to which a head subscribes for a cluster. It reads decisions to notice another head."""
     return [

@@ -93,7 +93,7 @@ def test_after_a_broker_restart_the_head_trusts_nothing_old_and_hears_again(subs
 
 
 def test_a_missing_broker_is_named(monkeypatch):
-    monkeypatch.setattr("motefuse.head.daemon.START_SECONDS", 0.2)
+    monkeypatch.setattr("motefuse.head.service.START_SECONDS", 0.2)
     port = free_port()
     with pytest.raises(MotefuseError, match=f"127.0.0.1:{port}: Connection refused"):
         run_head(BUNDLE, f"mqtt://127.0.0.1:{port}", ["main"])
@@ -126,7 +126,7 @@ def test_tls_needs_a_certificate_that_the_system_trusts(tmp_path, monkeypatch, s
         settings=f"listener {port} 127.0.0.1\ncertfile {certificate}\nkeyfile {key}"
     ) as broker:
         with monkeypatch.context() as impatient, pytest.raises(MotefuseError, match="certificate"):
-            impatient.setattr("motefuse.head.daemon.START_SECONDS", 0.3)
+            impatient.setattr("motefuse.head.service.START_SECONDS", 0.3)
             run_head(BUNDLE, f"mqtts://127.0.0.1:{port}", ["main"])
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         client = subscribe(broker, "motefuse/main/decision")

@@ -104,12 +104,13 @@ class Outbox:
         return [(self._clusters.by_name[change.cluster], change.payload) for change in self._undelivered]
 
     def remove_delivered(self, is_delivered: Callable[[Cluster], bool]) -> None:
-        """Remove the changes that the broker has acknowledged from the front of the outbox."""
-        delivered = []
-        while self._undelivered and is_delivered(self._clusters.by_name[self._undelivered[0].cluster]):
-            delivered.append(self._undelivered.popleft())
-        if delivered:
-            self._state.forget(delivered)
+        """Remove the changes that the broker has acknowledged from the outbox."""
+        names = {change.cluster for change in self._undelivered}
+        if delivered := {name for name in names if is_delivered(self._clusters.by_name[name])}:
+            self._state.forget([change for change in self._undelivered if change.cluster in delivered])
+            self._undelivered = deque(
+                change for change in self._undelivered if change.cluster not in delivered
+            )
 
     def _drop_excess(self) -> None:
         if (excess := len(self._undelivered) - MOST_UNDELIVERED) <= 0:

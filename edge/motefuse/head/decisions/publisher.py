@@ -28,6 +28,8 @@ class Publisher:
                 identity = f"{topics.decision(cluster.name)} {head_name}"
                 self.connections[broker.connect(identity, partial(self._will, cluster))] = [cluster]
         self._by_cluster = {cluster: one for one, carried in self.connections.items() for cluster in carried}
+        self.refused: set[Cluster] = set()  # the broker has refused a decision of each since its last replay
+        self._by_topic = {topics.decision(cluster.name): cluster for cluster in clusters}
 
     def publish(self, numbered: Numbered) -> None:
         """Only a `clear` expires, because an alarm must still reach a subscriber that is away for long."""
@@ -44,10 +46,18 @@ class Publisher:
         """Publish an old change. If it were retained, a new subscriber would take it for the present one."""
         self._by_cluster[cluster].publish(topics.decision(cluster.name), payload, retain=False)
 
-    def has_delivered(self, cluster: Cluster) -> bool:
-        """Whether the broker has acknowledged all of a cluster's decisions."""
+    def take_refusal(self, topic: str) -> None:
+        if topic in self._by_topic:
+            self.refused.add(self._by_topic[topic])
+
+    def has_delivered(self, cluster: Cluster, echoed: bool) -> bool:
+        """Whether the broker has taken all of a cluster's decisions.
+
+        MQTT 3.1.1 acknowledges even a forbidden message, so there the broker must also have `echoed` one.
+        """
         connection = self._by_cluster[cluster]
-        return connection.up and connection.flushed
+        accepted = cluster not in self.refused and (connection.has_mqtt5 or echoed)
+        return connection.up and connection.flushed and accepted
 
     def _will(self, cluster: Cluster) -> tuple[str, bytes]:
         verdict = cluster.running.parting_verdict()

@@ -12,7 +12,7 @@ from motefuse.head.clock import Clock
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.detection.cluster_group import ClusterGroup
 from motefuse.head.detection.detector import OtherRulesError
-from motefuse.head.events import Event, Requested, StatusChanged, decided
+from motefuse.head.events import Event, Requested, RivalHeard, StatusChanged, decided
 from motefuse.head.inputs.source_routes import SourceRoutes
 from motefuse.head.inputs.third_party import text_reader
 from motefuse.head.storage.batch_writer import BatchWriter
@@ -168,6 +168,8 @@ class Router:
             self.unechoed.discard(name)
         elif heard and heard.seq is not None and not retained:
             self._count(RIVAL, f"{topic} from {heard.head}")
+            if cluster := self._clusters.by_name.get(name):
+                return [RivalHeard(cluster, heard.head)]
         return []
 
     def _lose_lower(self, name: str) -> list[Event]:
