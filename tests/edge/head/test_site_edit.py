@@ -150,6 +150,12 @@ def test_limits_do_not_pass_for_a_damaged_detector(rig, remedy):
     assert rig.decide() == "clear"
 
 
+def test_limits_do_not_pass_for_a_lost_detector_after_an_edit(rig):
+    rig.tamper("DELETE FROM bundles WHERE id = ?", detector().id)
+    rig.restart(site(ph=replace(PH, unit="b")))
+    assert rig.decide(flow=11) == "unknown"
+
+
 def test_each_bundle_file_that_the_head_was_restarted_on_can_be_returned_to(rig):
     for high in (200, 300):
         assert rig.restart(detector(high)).id == detector(high).id

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import ssl
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
@@ -11,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
 import pytest
+import trustme
 
 from hand_network import hand_network
 from motefuse.files.sqlite import Database
@@ -28,7 +30,7 @@ def notice(cluster="main"):
 
 
 @contextmanager
-def receiver(answer):
+def receiver(answer, tls=None):
     """`answer` gives the status, headers and body for a notice. Yields the webhook and what it took."""
     taken = []
 
@@ -48,8 +50,10 @@ def receiver(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/T0K3N-xyzzy?key=s%65same"
+        url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/T0K3N-xyzzy?key=s%65same"
         try:
             yield Webhook(url=url, headers={"Authorization": "Bearer hunter2"}), taken
         finally:
@@ -84,6 +88,17 @@ def test_a_trickling_answer_ends_at_the_deadline_and_leaves_nothing_behind(schem
         threading.Thread(target=trickle, daemon=True).start()
         assert failure(Webhook(url=f"{scheme}://127.0.0.1:{server.getsockname()[1]}/"), 1).connected
         wait_until(lambda: set(threading.enumerate()) <= before)  # the server's ends once the socket is shut
+
+
+def test_a_notice_goes_over_tls_only_to_a_trusted_webhook(monkeypatch, tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with receiver(lambda _: (200, {}, b""), context) as (webhook, taken):
+        assert "CERTIFICATE_VERIFY_FAILED" in str(failure(webhook))
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        deliver(webhook, notice())
+    assert len(taken) == 1
 
 
 def test_a_stuck_name_lookup_ends_at_the_deadline_and_is_not_doubled(monkeypatch):

@@ -47,8 +47,9 @@ def plan_start(cluster: str, given: Bundle, state: StateDb, kept: dict[str, Bund
     if (saved := state.deployments.get(cluster)) is None:
         return StartPlan(given, given, None, Deployment(key, given.id, site=site))
     stored = _StoredBundles(cluster, given, state, kept)
-    if site and saved.given != key and saved.earlier and not stored.has(saved.running):
-        saved = replace(saved, running=given.id)  # release 0.1.0 stored no bundle for an edited site file
+    # Release 0.1.0 stored neither the site nor an edited site's bundle, whose id `[policy]` did not change.
+    if site and not saved.site and (saved.given != key or site.policy) and not stored.has(saved.running):
+        saved = replace(saved, running=given.id)
     if saved.given == key:
         plan = _resume(stored, replace(saved, site=site), key)
     elif site and len(saved.given) == _SITE_DIGEST_LENGTH:
@@ -91,10 +92,10 @@ class _StoredBundles:
     def load_edited(self, bundle_id: str, old: Site | None) -> tuple[Bundle, list[str]]:
         """A bundle with the edit of the site file since `old`, and the parts that must wait for training."""
         bundle, new = self.load(bundle_id), self.given.origin.site
+        if new and bundle.origin.site:
+            return self.given, []
         if not (old and new) or old == new:
             return bundle, []
-        if bundle.origin.site:
-            return self.given, []
         bundle, postponed = apply_edit(bundle, old, new)
         self.edited[bundle.id] = bundle
         return bundle, postponed
@@ -139,7 +140,7 @@ def _resume(stored: _StoredBundles, saved: Deployment, key: str) -> StartPlan:
     if staged and staged.id == running.id:
         staged = None
     earlier = list(saved.earlier)
-    for at, bundle_id in enumerate(earlier if saved.site != given.origin.site else ()):
+    for at, bundle_id in enumerate(earlier if saved.given != key else ()):
         with suppress(MotefuseError):  # a rollback to it is checked like any other
             earlier[at] = stored.load_edited(bundle_id, saved.site)[0].id
     deployment = Deployment(
