@@ -83,9 +83,9 @@ class Daemon:
         return self.parts.router.reports
 
     def is_healthy(self) -> bool:
-        """Whether it is connected and its loop is running. This is safe in another thread."""
+        """Whether it is connected, its loop runs and its decisions are taken. Any thread may ask."""
         running = self.clock.monotonic() - self._last_upkeep < _STUCK_SECONDS
-        return running and all(connection.up for connection in self.connections)
+        return running and all(one.up for one in self.connections) and not self._publisher.refused
 
     def start(self) -> None:
         """Return once every connection is up and the broker has the nodes' rules."""

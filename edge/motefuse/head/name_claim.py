@@ -99,9 +99,9 @@ class NameClaim:
         if claim.rank < self._rank:
             self.lost = True
             raise RivalError(
-                f"There is already another head named {self._name} that decides {shared[0]} on the broker at "
-                f"{self._broker}, so this one stops. It may be the systemd unit: see `systemctl status "
-                "motefuse`. To run two heads, give each its own --name and clusters."
+                f"This head stops, because another head named {self._name} is already connected to "
+                f"{self._broker} and decides {shared[0]}. That may be the systemd unit: see `systemctl "
+                "status motefuse`. To run two heads, give each its own --name and clusters."
             )
         self._claim(shared)
         self._rivals += 1
