@@ -3,10 +3,18 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Protocol
 
-    from motefuse_node.clock import Clock
     from motefuse_node.node import Node
     from motefuse_node.transport import Transport
+
+    class Clock(Protocol):
+        """Its milliseconds wrap, so a difference is right only if it is under six days."""
+
+        def ticks_ms(self) -> int: ...
+        def ticks_diff(self, later: int, earlier: int) -> int: ...
+        def sleep_ms(self, duration: int) -> None: ...
+
 
 _LONGEST_WAIT_MS = 1000
 

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from motefuse_node.clock import Clock
     from motefuse_node.config import Config
+    from motefuse_node.loop import Clock
 
 REPLY_TIMEOUT_MS = 10_000
 MAX_UNANSWERED = 32  # bounds the memory that a frozen broker can take up

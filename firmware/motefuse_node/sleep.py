@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from motefuse_node.clock import Clock
+    from motefuse_node.loop import Clock
     from motefuse_node.node import Node
     from motefuse_node.persistence import Persistence
     from motefuse_node.transport import Transport

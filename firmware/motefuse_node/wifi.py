@@ -6,7 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from motefuse_node.clock import Clock
+    from motefuse_node.loop import Clock
 
 _JOIN_MS = 20_000
 _REJOIN_AFTER_FAILURES = 3
