@@ -97,7 +97,7 @@ def head(broker: Broker, network: Network, period_seconds: float, clusters: int 
 
 def report(cluster: str, node: str, rules: NodeRules, word: int) -> tuple[str, bytes]:
     table = [channel.rule for channel in rules.channels]
-    frame.encode(content := bytearray(frame.frame_bytes(table)), rules.id, 0, 0, table, [[word]] * len(table))
+    frame.encode_words(content := bytearray(frame.words_bytes(table)), table, [[word]] * len(table))
     return topics.report(cluster, node), bytes(content)
 
 

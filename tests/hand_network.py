@@ -1,5 +1,7 @@
 """A small network whose every decision can be worked out by hand."""
 
+import struct
+
 import numpy as np
 
 from motefuse.alarm_policy import Policy
@@ -29,9 +31,11 @@ def hand_network(nodes=TANK_AND_PIPE, high=100, **site_settings):
     return Network(site, rules, "logistic", tables, Policy(high=5000, low=4000, reliance=[0] * len(nodes)))
 
 
-def report(network, node, *words, boot=0, sequence=0):
+def report(network, node, *words, boot=0, sequence=0, tick=None, delivery=frame.COMPLETE):
+    """With no `tick`, it is in format 1, as firmware 0.1.0 sends it."""
     rules = node_rules(network.site, network.rules)[node]
     table = [channel.rule for channel in rules.channels]
-    content = bytearray(frame.frame_bytes(table))
-    frame.encode(content, rules.id, boot, sequence, table, [[word] for word in words])
-    return bytes(content)
+    frame.encode_words(packed := bytearray(frame.words_bytes(table)), table, [[word] for word in words])
+    if tick is None:
+        return struct.pack("<IHH", rules.id << 8 | 1, boot, sequence) + packed
+    return frame.encode(0, (rules.id, boot, sequence, tick), delivery, bytes(packed))

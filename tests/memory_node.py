@@ -1,6 +1,6 @@
 """The real node code on CPython, with its transport, clock and files in memory."""
 
-from motefuse_node import frame
+from motefuse.head.detection.report import decode_report, decode_words
 from motefuse_node.loop import Loop
 from motefuse_node.node import Node
 from motefuse_node.persistence import Persistence
@@ -71,7 +71,8 @@ class MemoryNode:
             self.persistence.after_tick()
 
     def words(self):
-        return [frame.decode_words(one, self.node.channels.ruleset.rules)[0] for one in self.link.reports]
+        rules = self.node.channels.ruleset.rules
+        return [decode_words(decode_report(one).words, rules)[0] for one in self.link.reports]
 
 
 def run(nodes, duration_ms):

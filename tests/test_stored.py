@@ -61,7 +61,9 @@ def test_a_heads_state_and_recordings(tmp_path):
     status = head.ask("status")
     assert (status["model"], status["previous"]) == ("3eaee3e30aca", "c92afd681ca7")
     assert "T03:" in status["collecting_until"]
-    assert head.published("motefuse/main/node/tank/rules")[-1]["fresh"] == {"ph": 1}
+    # An old pause no longer has a node accept its level, and the next `accept` has a number of its own.
+    assert "fresh" not in head.published("motefuse/main/node/tank/rules")[-1]
+    assert head.parts.pauser.pauses[head.cluster].fresh == {"tank": {"ph": 1}}
     assert [alarm["review"] for alarm in head.ask("alarms")["alarms"]] == ["real", None]
     *_, undelivered, present = head.decisions()
     assert (

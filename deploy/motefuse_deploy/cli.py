@@ -8,6 +8,7 @@ import click
 
 from motefuse.errors import MotefuseError
 from motefuse_deploy.commands import (
+    accept,
     acknowledge,
     collect,
     demo,
@@ -57,6 +58,7 @@ from motefuse_deploy.commands import (
         pause.pause,
         resume.resume,
         acknowledge.acknowledge,
+        accept.accept,
         collect.collect,
         label.label,
         fetch.fetch,

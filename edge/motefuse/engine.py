@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motefuse.alarm_policy import Decider
-from motefuse.arrays import Codes, Flags, Ints
+from motefuse.arrays import Codes, Flags, Floats, Ints
 from motefuse.codes import LOST, SILENT, UNKNOWN
 from motefuse.jit import kernel
 from motefuse.models.base import Model
@@ -41,6 +41,8 @@ class Engine:
         self._decider = Decider(network.policy, clusters)
         self._words = np.zeros((clusters, len(self._names)), np.int32)
         self._ages = np.zeros_like(self._words)
+        self._ignored = np.zeros(self._words.shape, np.bool_)
+        self._is_ignoring = False
         self._reasons = lru_cache(_KEPT_REASONS)(self._find_reasons)
 
     def advance(self, reports: Ints) -> Outcome:
@@ -48,6 +50,8 @@ class Engine:
             raise ValueError(f"reports must be [ticks, clusters, channels], not {reports.shape}")
         held = np.empty(reports.shape, np.int32)
         _hold(reports, self._timeouts, self._words, self._ages, held)
+        if self._is_ignoring:
+            held[:, self._ignored] = 0
         class_probabilities = self._model.infer(held, self._model_state)
         probability = class_probabilities[..., self._alarm_classes[0]].copy()
         for alarm_class in self._alarm_classes[1:]:
@@ -72,36 +76,54 @@ class Engine:
         self._words[cluster, channels] = 0
         self._decider.unlatch(cluster)
 
+    def ignore(self, cluster: int, channels: Flags) -> None:
+        """Hide these channels, and no others, from the model and the policy. Their words are still held."""
+        self._ignored[cluster] = channels
+        self._is_ignoring = bool(self._ignored.any())
+        if channels.any():
+            self._decider.unlatch(cluster)
+
     def is_blind(self, cluster: int) -> bool:
         """Whether too few channels are known for a `clear`."""
-        known, no_chance = self._words[cluster][None, None] & KNOWN, np.zeros((1, 1), np.int32)
+        known, no_chance = self.words(cluster)[None, None] & KNOWN, np.zeros((1, 1), np.int32)
         return bool(Decider(self._network.policy, 1).decide(known, no_chance).item() == UNKNOWN)
 
     def known(self) -> Flags:
         """Whether each channel is known, as `[clusters, channels]`."""
-        return (self._words & KNOWN).astype(np.bool_)
+        return (self._words & KNOWN).astype(np.bool_) & ~self._ignored
 
     def fresh(self) -> "Engine":
         """A new engine for one cluster of the same network."""
         return Engine(self._network, 1, self._model)
 
     def words(self, cluster: int) -> Ints:
+        """The words that the model sees."""
+        return np.where(self._ignored[cluster], np.int32(0), self._words[cluster])
+
+    def held_words(self, cluster: int) -> Ints:
+        """The words that are held, also in channels that are ignored."""
         return np.array(self._words[cluster])
 
     def missing(self, cluster: int) -> list[str]:
         return [
             name
-            for name, word in zip(self._names, self._words[cluster].tolist(), strict=True)
+            for name, word in zip(self._names, self.words(cluster).tolist(), strict=True)
             if not word & KNOWN
         ]
 
     def because(self, cluster: int) -> list[str]:
+        return self.causes(self.words(cluster))
+
+    def causes(self, words: Ints) -> list[str]:
         """The channels that weigh most towards an alarm: limits and guards first, then the model's."""
-        return list(self._reasons(self._words[cluster].tobytes()))
+        return list(self._reasons(words.tobytes()))
+
+    def weights(self, words: Ints) -> Floats:
+        """How far each word pushes towards an alarm."""
+        return np.where(words & TRIPPED, np.inf, self._model.contributions(words, self._alarm_classes))
 
     def _find_reasons(self, held: bytes) -> list[str]:
-        words = np.frombuffer(held, np.int32)
-        weights = np.where(words & TRIPPED, np.inf, self._model.contributions(words, self._alarm_classes))
+        weights = self.weights(np.frombuffer(held, np.int32))
         heaviest = np.argsort(-weights, kind="stable")[:_MOST_REASONS]
         return [self._names[channel] for channel in heaviest if weights[channel] > 0]
 

@@ -66,6 +66,7 @@ class Pause(Struct, frozen=True, tag="pause"):
     start: float
     end: float
     channel: str  # empty for all
+    accepted: bool = False  # it has no length, and the level at that moment was accepted as normal
 
 
 class Setting(Struct, frozen=True, tag="site"):

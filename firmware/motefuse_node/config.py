@@ -7,6 +7,8 @@ if TYPE_CHECKING:
 ROOT_TOPIC = "motefuse"
 REPORT, STATUS, RULES, UPLOAD = "report", "status", "rules", "upload"
 ONLINE, OFFLINE = b"online", b"offline"
+# A receipt starts with this. It shares the rules' topic, so it needs no other subscription or permission.
+RECEIPT = b'{"receipt":'
 WANTED = b"on"  # the record signal starts with this while the head wants every reading
 NO_DATA_CODES = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0)  # what sensors give for a failed read
 MOST_RECORDED = 4000  # readings in a node's flight recorder, which it uploads in one message

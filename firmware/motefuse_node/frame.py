@@ -1,11 +1,14 @@
-"""The bytes of a report. Every frame carries the node's whole state, so the next one makes up for a lost one.
+"""The bytes of a report, as docs/formats.md describes them. `motefuse.head.detection.report` reads them.
 
-    format (1)  rule id (3)  boot (2)  sequence (2)
-    each channel's flags (half a byte, the first channel in the low half)
-    each value channel's value (3, two's complement)
+    format (1)  rule id (3)  boot (2)  sequence (2)  tick (4)  delivery flags (1)
+    the present words
+    for each earlier change: its tick (4), and its words
 
-Numbers are little-endian.
+Words are each channel's flags (half a byte, the first channel in the low half), and then each value channel's
+value (3, two's complement). Numbers are little-endian.
 """
+
+import struct
 
 from motefuse_node.rule import FLAG_BITS, FLAG_MASK, SENDS_VALUE, WORD
 
@@ -13,72 +16,63 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-FORMAT = 1
-LATE = 0x80  # in the first byte: the frame has the most alarming words from a time with no connection
-EPOCH_SHIFT, EPOCH_MASK = 4, 7  # also in the first byte: the number of the node's latest fresh start
-HEADER_BYTES = 8
+FORMAT = 2
+HEADER = "<IHHIB"  # the first number holds the first byte and the rule id
+VALUE_BYTES = 3
 COUNTER_MASK = 0xFFFF  # boot and sequence numbers wrap
-_VALUE_BYTES = 3
-_VALUE_SIGN = 1 << 23
+TICK_MASK = 0xFFFFFFFF
+
+# In the first byte.
+LATE = 0x80  # the words are no longer in force: they are from an earlier boot, or under earlier rules
+EPOCH_SHIFT, EPOCH_MASK = 4, 7  # the number of the latest `accept` that the node has carried out
+
+# The delivery flags.
+EARLIER_MASK = 0x1F  # how many earlier changes follow
+WANTS_RECEIPT = 0x20
+COMPLETE = 0x40  # the earlier changes are all that the node has kept
 
 
-def frame_bytes(rules: "Sequence[Sequence[int]]") -> int:
-    return _values_start(rules) + _VALUE_BYTES * sum(rule[SENDS_VALUE] for rule in rules)
+def flag_bytes(channels: int) -> int:
+    return (channels + 1) >> 1
 
 
-def encode(
-    frame: bytearray,
-    rule_id: int,
-    boot: int,
-    sequence: int,
-    rules: "Sequence[Sequence[int]]",
-    states: "Sequence[Sequence[int]]",
+def report_bytes(rules: "Sequence[Sequence[int]]") -> int:
+    """The length of a report that carries no earlier change."""
+    return struct.calcsize(HEADER) + words_bytes(rules)
+
+
+def words_bytes(rules: "Sequence[Sequence[int]]") -> int:
+    return flag_bytes(len(rules)) + VALUE_BYTES * sum(rule[SENDS_VALUE] for rule in rules)
+
+
+def encode_words(
+    packed: bytearray, rules: "Sequence[Sequence[int]]", states: "Sequence[Sequence[int]]"
 ) -> None:
-    """Fill `frame`, which is `frame_bytes(rules)` long, without allocating."""
-    frame[0] = FORMAT
-    _put(frame, 1, 3, rule_id)
-    _put(frame, 4, 2, boot)
-    _put(frame, 6, 2, sequence)
-    place = _values_start(rules)
+    """Fill `packed`, which is `words_bytes(rules)` long, without allocating."""
+    place = flag_bytes(len(rules))
     for channel in range(len(rules)):
         word = states[channel][WORD]
         if channel & 1:
-            frame[HEADER_BYTES + (channel >> 1)] |= (word & FLAG_MASK) << FLAG_BITS
+            packed[channel >> 1] |= (word & FLAG_MASK) << FLAG_BITS
         else:
-            frame[HEADER_BYTES + (channel >> 1)] = word & FLAG_MASK
+            packed[channel >> 1] = word & FLAG_MASK
         if rules[channel][SENDS_VALUE]:
-            _put(frame, place, _VALUE_BYTES, word >> FLAG_BITS)
-            place += _VALUE_BYTES
+            for byte in range(VALUE_BYTES):
+                packed[place] = word >> (FLAG_BITS + 8 * byte) & 0xFF
+                place += 1
 
 
-def decode_header(frame: bytes) -> "tuple[int, int, int]":
-    """The rule id, boot number and sequence number."""
-    if len(frame) <= HEADER_BYTES or frame[0] & FLAG_MASK != FORMAT:
-        raise ValueError("not a report")
-    return frame[1] | frame[2] << 8 | frame[3] << 16, frame[4] | frame[5] << 8, frame[6] | frame[7] << 8
-
-
-def decode_words(frame: bytes, rules: "Sequence[Sequence[int]]") -> "list[int]":
-    """Each channel's word, given the rules that the frame's rule id stands for."""
-    words = []
-    place = _values_start(rules)
-    if len(frame) >= place:
-        for channel, rule in enumerate(rules):
-            word = frame[HEADER_BYTES + (channel >> 1)] >> (FLAG_BITS * (channel & 1)) & FLAG_MASK
-            if rule[SENDS_VALUE]:
-                unsigned = int.from_bytes(frame[place : place + _VALUE_BYTES], "little")
-                word |= ((unsigned ^ _VALUE_SIGN) - _VALUE_SIGN) << FLAG_BITS
-                place += _VALUE_BYTES
-            words.append(word)
-    if len(frame) != place:
-        raise ValueError("a report's length does not match its rules")
-    return words
-
-
-def _values_start(rules: "Sequence[Sequence[int]]") -> int:
-    return HEADER_BYTES + ((len(rules) + 1) >> 1)
-
-
-def _put(frame: bytearray, start: int, size: int, number: int) -> None:
-    for byte in range(size):
-        frame[start + byte] = number >> (8 * byte) & 0xFF
+def encode(
+    marks: int,
+    numbers: "tuple[int, int, int, int]",
+    delivery: int,
+    words: bytes,
+    earlier: "Sequence[tuple[int, bytes]]" = (),
+) -> bytes:
+    """`marks` go in the first byte. `numbers` are the rule id, the boot, the sequence number and the tick."""
+    rule_id, boot, sequence, tick = numbers
+    first = rule_id << 8 | marks | FORMAT
+    report = struct.pack(HEADER, first, boot, sequence, tick & TICK_MASK, delivery | len(earlier)) + words
+    for change_tick, change in earlier:
+        report += struct.pack("<I", change_tick & TICK_MASK) + change
+    return report

@@ -50,8 +50,8 @@ class Loop:
         now, period_ms = clock.ticks_ms(), self._node.period_ms
         left_ms = min(self._until_tick_ms - clock.ticks_diff(now, self._stepped_at), period_ms)
         if ticked := left_ms <= 0:
-            self._node.tick()
-            # Ticks that were missed in a stall are dropped, as they would all read the same moment now.
+            # Ticks that were missed in a stall are only counted, as they would all read the same moment now.
+            self._node.tick(-left_ms // period_ms)
             left_ms = left_ms % period_ms or period_ms
         else:
             self._node.send()

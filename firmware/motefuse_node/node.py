@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
+    from motefuse_node.backlog import Backlog
     from motefuse_node.ruleset import Ruleset
     from motefuse_node.transport import Transport
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     Sensors = Mapping[str, Callable[[], float | str | None]]
 
 _MAX_SIGNAL_BYTES = 32
+_RECEIPT_MS = 2000  # a receipt is late after this long, or after one tick if that is longer
 
 
 class Node:
@@ -55,62 +57,61 @@ class Node:
     def period_ms(self) -> int:
         return self.sets[0].ruleset.period_ms if self.sets else self._raw_period_ms
 
-    def tick(self) -> None:
+    def tick(self, missed_ticks: int = 0) -> None:
         """Read the sensors, and queue what is due. It never waits for the network."""
         outbox = self.outbox
-        self._confirm_if_delivered()
+        outbox.tick += 1 + missed_ticks
         if self.recorder is None:
             outbox.readings = [(name, read(self._sensors, name)) for name in self._sensors]
             outbox.pending = bool(outbox.readings)
         else:
             for name in self._readings:
                 self._readings[name] = read(self._sensors, name)
-            for channels in self.sets:
-                channels.sample(self._readings)
-                if channels.decide() or channels in outbox.reports:
-                    outbox.add_report(channels)
-            self.recorder.add(self._readings)
+            self._wait_for_receipts(self.recorder)
+            for place in range(len(self.sets)):
+                self._apply_rules(self.sets[place], outbox.backlogs[place])
+            self.recorder.add(self._readings, outbox.tick)
             outbox.pending |= self.recorder.due
             if outbox.muted_ticks:
                 outbox.muted_ticks -= 1
-        if outbox.pending:
-            self.send()
+        self.send()
 
     def send(self) -> None:
         """Queue as much of what is due as the transport can take now."""
-        outbox = self.outbox
-        while outbox.readings and self._transport.send_reading(*outbox.readings[-1]):
+        outbox, transport = self.outbox, self._transport
+        if not outbox.pending:
+            return
+        while outbox.readings and transport.send_reading(*outbox.readings[-1]):
             outbox.readings.pop()
-        if self.recorder and not outbox.muted_ticks:
-            for channels in self.sets:
-                if channels in outbox.reports and channels.sampled:
-                    missed_event = outbox.reconnected and channels.has_passed_peak()
-                    if missed_event and not self._send_report(channels, late=True):
-                        return
-                    if self._send_report(channels, late=False):
-                        outbox.reports.remove(channels)
-                    if channels is self.sets[-1]:
-                        outbox.reconnected = False
-            if self.recorder.due and self._transport.connected:
-                self._send_upload(self.recorder)
-        self._confirm_if_delivered()
+        unsent = bool(outbox.readings)
+        if self.recorder:
+            unsent = not (transport.connected and not outbox.muted_ticks and self._send_due(self.recorder))
+        outbox.pending = unsent or not transport.idle
 
     def report_again(self) -> None:
-        for channels in self.sets:
-            self.outbox.add_report(channels)
+        """Report the present words, and send everything that the head has not confirmed."""
+        for backlog in self.outbox.every_backlog():
+            backlog.send_again()
+        if self.recorder:
+            self.recorder.send_again()
+            self.outbox.pending = True
+
+    def awaits_receipt(self) -> bool:
+        waiting = [backlog for backlog in self.outbox.every_backlog() if backlog.urgent_tick >= 0]
+        return bool(waiting or (self.recorder and self.recorder.unconfirmed))
 
     def use_rules(self, rulesets: "list[Ruleset]", saved: "list[dict[str, Any]]") -> None:
         """Put rules in force. The channels carry on from `saved`, a list of what `Channels.save` gave."""
         sets = [self._channels_for(ruleset, saved) for ruleset in rulesets]
         readings: dict[str, float | None] = {name: None for one in sets for name in one.ruleset.names}
-        due = [channels for channels in self.outbox.reports if channels in sets]
         recorder, first = self.recorder, sets[0].ruleset
         if recorder is None or recorder.settings != (first.names, first.recorder_ticks, first.upload_ticks):
             recorder = Recorder(first.names, first.recorder_ticks, first.upload_ticks)
+            recorder.unconfirmed = self.recorder.unconfirmed if self.recorder else None
             recorder.set_signal(self._record_signal or (self.recorder.signal if self.recorder else b""))
         # Nothing has changed up to here, so running out of memory leaves the old rules whole.
-        self.sets, self.recorder, self._readings = sets, recorder, readings
-        self.outbox.reports, self.outbox.readings = due, []
+        self.outbox.use_rules([ruleset.id for ruleset in rulesets])
+        self.sets, self.recorder, self._readings, self.outbox.readings = sets, recorder, readings, []
         if not sets[0].sampled:
             self.outbox.mute(1)
         for name in readings:
@@ -125,11 +126,7 @@ class Node:
 
     def on_connect(self) -> None:
         self.send_status()
-        # Reports may have been lost with the old connection.
-        self.outbox.reconnected = True
-        self.report_again()
-        if self.recorder:
-            self.recorder.send_again()
+        self.report_again()  # messages may have been lost with the old connection
 
     def on_rules(self, payload: bytes, replayed: bool) -> None:
         try:
@@ -146,6 +143,16 @@ class Node:
         if not replayed:
             self.report_again()
 
+    def on_receipt(self, receipt: "dict[str, Any]") -> None:
+        try:
+            if "rules" in receipt:
+                self.outbox.take_receipt(receipt["rules"], receipt["boot"], receipt["tick"], receipt["gap"])
+            elif self.recorder and receipt["boot"] == self.outbox.boot:
+                self.recorder.take_receipt(receipt["tick"])
+                self.outbox.pending |= self.recorder.due
+        except (KeyError, TypeError):
+            self._log("ignored a receipt that lacks a field")
+
     def on_record_signal(self, signal: bytes) -> None:
         # The signal is saved as text before a deep sleep, so it must be short and in ASCII.
         if len(signal) <= _MAX_SIGNAL_BYTES and all(byte < 128 for byte in signal):
@@ -160,37 +167,47 @@ class Node:
         nearest = [one for one in saved if one["rules"] == ruleset.id] or saved
         return Channels(ruleset, nearest[0] if nearest else None)
 
-    def _send_report(self, channels: Channels, late: bool) -> bool:
-        outbox = self.outbox
-        if not self._transport.send_report(bytes(channels.report(outbox.boot, outbox.sequence, late))):
-            return False
-        outbox.sequence = (outbox.sequence + 1) & frame.COUNTER_MASK
-        return True
+    def _apply_rules(self, channels: Channels, backlog: "Backlog") -> None:
+        channels.sample(self._readings)
+        if channels.decide():
+            backlog.next_report()
+        # Just after a boot, only the limits and guards can be trusted.
+        trusted = backlog.due and (self.outbox.muted_ticks <= 1 or channels.is_tripped())
+        if trusted and (words := channels.words()) != backlog.latest:
+            backlog.add(self.outbox.tick, words, *channels.judge_change())
+        self.outbox.pending |= backlog.due
 
-    def _send_upload(self, recorder: Recorder) -> None:
+    def _wait_for_receipts(self, recorder: Recorder) -> None:
+        ruleset, outbox = self.sets[0].ruleset, self.outbox
+        first_ticks = (_RECEIPT_MS - 1) // ruleset.period_ms + 1
+        for backlogs in outbox.backlogs, outbox.old_backlogs:
+            for backlog in backlogs:
+                backlog.wait(first_ticks, ruleset.heartbeat_ticks)
+                outbox.pending |= backlog.due
+        recorder.wait(first_ticks, ruleset.heartbeat_ticks)
+
+    def _send_due(self, recorder: Recorder) -> bool:
+        """Returns whether the transport took everything."""
+        outbox, transport = self.outbox, self._transport
+        for backlog in outbox.old_backlogs:
+            if backlog.due and not transport.send_report(backlog.late_report()):
+                return False
+            backlog.due = False
+        for channels, backlog in zip(self.sets, outbox.backlogs):
+            # The next rules of a push have nothing to report until their first tick.
+            if backlog.due and channels.sampled:
+                marks = (channels.ruleset.epoch & frame.EPOCH_MASK) << frame.EPOCH_SHIFT
+                if not transport.send_report(backlog.report(marks, outbox.tick, channels.words())):
+                    return False
+                backlog.due = backlog.complete = False
         try:
-            if self._transport.send_upload(recorder.upload()):
-                recorder.mark_sent()
+            if recorder.due and not transport.send_upload(recorder.upload(outbox.boot, outbox.tick)):
+                return False
         except MemoryError:
             self._log("too little memory for an upload; lower recorder_ticks")
-            recorder.mark_sent()
-
-    def _confirm_if_delivered(self) -> None:
-        """Once nothing is due and everything is acknowledged, forget what was kept for sending again."""
-        outbox = self.outbox
-        if not (outbox.pending and self._transport.idle):
-            return
-        if outbox.readings or (self.recorder and self.recorder.due):
-            return
-        for channels in outbox.reports:
-            # The next rules of a push have nothing to report until their first tick.
-            if channels.sampled or outbox.muted_ticks:
-                return
-        outbox.pending = False
-        for channels in self.sets:
-            channels.confirm()
-        if self.recorder:
-            self.recorder.confirm()
+            recorder.give_up()
+        recorder.due = False
+        return True
 
 
 def read(sensors: "Sensors", name: str) -> "float | None":

@@ -2,9 +2,10 @@
 
 import json
 
+from motefuse_node.backlog import URGENT, Backlog
 from motefuse_node.channels import RAISED
 from motefuse_node.flash_files import RULES, STATE
-from motefuse_node.rule import GUARD, RISE_TICKS, WORD
+from motefuse_node.rule import ACCEPTED, GUARD, RISE_TICKS, WARM_UP_READINGS, WARMED, WORD
 from motefuse_node.ruleset import load_rules
 
 TYPE_CHECKING = False
@@ -13,12 +14,15 @@ if TYPE_CHECKING:
 
     from motefuse_node.flash_files import FileStore
     from motefuse_node.node import Node
+    from motefuse_node.ruleset import Ruleset
 
-FORMAT = 1
+FORMAT = 2
 _ROUTINE_MS = 3_600_000  # between writes while no flag changes
 # Between writes for a changed bit or limit, which a reboot soon finds again. A guard is saved at once.
 _SOONEST_MS = 300_000
 _WARM_TICKS = 10  # after this many, a new node has baselines that are worth keeping
+# An event that the head is slow to confirm is saved at once, this often in a row and then every _SOONEST_MS.
+_MOST_QUICK_SAVES = 24
 _LISTED_FIELDS = ("boot", "sequence", "muted_ticks", "pending", "age_ms", "flags")
 
 
@@ -29,33 +33,35 @@ class Persistence:
         self._age_ms = 0  # of the state in the flash
         self._save_when_warm()
         self._saved_flags: list[int] = []  # each channel's, as the flash has them
+        self._saved_events: list[list[int]] = []  # which unconfirmed events the flash has
+        self._allowance_ms = _MOST_QUICK_SAVES * _SOONEST_MS
         node.store_rules = self._store_rules
 
     def restore(self, snapshot: "dict[str, Any] | None" = None) -> None:
         """Load the rules. Take the state from the `snapshot` of a deep sleep, or else from the flash."""
-        node = self._node
         try:
             rulesets = load_rules(self._files.load(RULES) or b"")
         except ValueError:
             return
         try:
             saved = snapshot or json.loads(self._files.load(STATE) or b"")
-            node.use_rules(rulesets, saved["sets"] if saved["format"] == FORMAT else [])
-        except (ValueError, KeyError, TypeError):
-            node.use_rules(rulesets, [])
-            snapshot = None
-        if snapshot:
-            self._resume(snapshot)
-        else:
-            # The flash may be older than an event, whose bit must have time to rise before it is reported.
-            node.outbox.mute(max(rule[RISE_TICKS] for rule in rulesets[0].rules))
-            node.report_again()
+            if saved["format"] > FORMAT:
+                raise ValueError
+            if snapshot:
+                self._resume(rulesets, saved)
+            else:
+                self._restart(rulesets, saved)
+            if saved["format"] == 1:
+                self._keep_peaks()
+        except (ValueError, KeyError, TypeError, IndexError):
+            self._restart(rulesets, {"sets": []})
 
     def snapshot(self) -> "dict[str, Any]":
         """All that the node needs to carry on after a deep sleep, for JSON."""
         snapshot, recorder = self._state(), self._node.recorder
         snapshot["node"] = self._node.outbox.save()
         snapshot["node"].update(age_ms=self._age_ms, flags=self._saved_flags)
+        snapshot["events"] = [self._saved_events, self._allowance_ms]
         snapshot["recorder"] = recorder and recorder.save()
         return snapshot
 
@@ -63,29 +69,69 @@ class Persistence:
         """Write the state to the flash if it is time to."""
         if (channels := self._node.channels) is None:
             return
-        self._age_ms += min(self._node.period_ms, _ROUTINE_MS)
+        passed_ms = min(self._node.period_ms, _ROUTINE_MS)
+        self._age_ms += passed_ms
+        self._allowance_ms = min(self._allowance_ms + passed_ms, _MOST_QUICK_SAVES * _SOONEST_MS)
         flags = [state[WORD] & RAISED for state in channels.states]
         changed = 0
         for now, saved in zip(flags, self._saved_flags or [0] * len(flags)):
             changed |= now ^ saved
-        if changed & GUARD or self._age_ms >= (_SOONEST_MS if changed else _ROUTINE_MS):
-            self._age_ms, self._saved_flags = 0, flags
-            self.stored = self._files.save(STATE, json.dumps(self._state()).encode())
+        overdue = [backlog for backlog in self._node.outbox.every_backlog() if backlog.overdue]
+        events = [[backlog.boot, backlog.urgent_tick] for backlog in overdue]
+        if events != self._saved_events and self._allowance_ms >= _SOONEST_MS:
+            self._allowance_ms -= _SOONEST_MS
+        elif not (changed & GUARD or self._age_ms >= (_SOONEST_MS if changed else _ROUTINE_MS)):
+            return
+        self._age_ms, self._saved_flags, self._saved_events = 0, flags, events
+        if any(state[WARMED] < WARM_UP_READINGS and state[WORD] for state in channels.states):
+            self._save_when_warm()
+        content = self._state()
+        content["backlogs"] = [backlog.save() for backlog in overdue]
+        self.stored = self._files.save(STATE, json.dumps(content).encode())
 
     def _state(self) -> "dict[str, Any]":
         return {"format": FORMAT, "sets": [channels.save() for channels in self._node.sets]}
 
-    def _resume(self, snapshot: "dict[str, Any]") -> None:
+    def _restart(self, rulesets: "list[Ruleset]", saved: "dict[str, Any]") -> None:
+        """Carry on from the flash, after a time of unknown length without power."""
+        node = self._node
+        # The level that an operator accepted was the one before the power cut, not the one now.
+        for one in saved["sets"]:
+            one["fresh"] = rulesets[0].fresh
+            for channel in one["channels"]:
+                channel[3][ACCEPTED] = 0
+        node.use_rules(rulesets, saved["sets"])
+        for backlog in map(Backlog.restore, saved.get("backlogs", ())):
+            node.outbox.keep_old(backlog)
+            self._saved_events.append([backlog.boot, backlog.urgent_tick])
+        for channels in node.sets:
+            channels.quiet_ticks = channels.ruleset.heartbeat_ticks
+        # The flash may be older than an event, whose bit must have time to rise before it is reported.
+        node.outbox.mute(max(rule[RISE_TICKS] for rule in rulesets[0].rules))
+
+    def _resume(self, rulesets: "list[Ruleset]", snapshot: "dict[str, Any]") -> None:
+        """Carry on after a deep sleep."""
         node, saved = self._node, snapshot["node"]
-        if isinstance(saved, list):  # firmware 0.1.0 saved these without their names
+        if isinstance(saved, list):  # format 1 has these without their names
             saved = dict(zip(_LISTED_FIELDS, saved))
+        node.use_rules(rulesets, snapshot["sets"])
         self._age_ms, self._saved_flags = saved["age_ms"], saved["flags"]
+        self._saved_events, self._allowance_ms = snapshot.get("events", ([], self._allowance_ms))
         node.outbox.restore(saved)
         node.outbox.mute(1)
         if node.recorder:
             node.recorder.restore(snapshot["recorder"])
         if node.outbox.pending:
             node.report_again()
+
+    def _keep_peaks(self) -> None:
+        """In place of landmarks, format 1 has the most alarming words that the broker had not taken."""
+        outbox = self._node.outbox
+        for channels in self._node.sets:
+            if any(peak & ~state[WORD] & RAISED for peak, state in zip(channels.landmarks, channels.states)):
+                backlog = Backlog(channels.ruleset.id, outbox.boot ^ 1)
+                backlog.add(0, channels.words([[peak] for peak in channels.landmarks]), URGENT, 1)
+                outbox.keep_old(backlog)
 
     def _store_rules(self, payload: bytes) -> None:
         self.stored = self._files.save(RULES, payload)

@@ -77,8 +77,8 @@ _ANCHOR_AGE = 6
 _OUTSIDE_FOR = 7
 _RISING_FOR = 8
 _HOLD_LEFT = 9
-_WARMED = 10
-_ACCEPTED = 11  # 1 if the operator has accepted the level of the first readings as normal
+WARMED = 10
+ACCEPTED = 11  # 1 if the operator has accepted the level of the first readings as normal
 _WARM_UP = 12  # 12 to 16 hold the first WARM_UP_READINGS readings, sorted; a new field goes after them
 _LIMIT_FOR = 17  # the ticks in a row on the other side of the limit from what the word says
 _LAST_DEPTH = 18  # of the last reading that was inside the limits
@@ -113,7 +113,7 @@ def start_afresh(state: "MutableSequence[int]") -> None:
     """Forget the channel's history, and take the level of its next readings as normal."""
     for field in range(STATE_SIZE):
         state[field] = 0
-    state[_ACCEPTED] = 1
+    state[ACCEPTED] = 1
 
 
 def step_node(
@@ -147,7 +147,7 @@ def _next_word(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int
     word = LIMIT if _limit_trips(rule, state, counts) else 0
     stuck = _is_stuck(rule, state, counts)
     feature = counts
-    if state[_WARMED] < WARM_UP_READINGS:
+    if state[WARMED] < WARM_UP_READINGS:
         _warm_up(rule, state, counts)
         if rule[FEATURE] != LEVEL:  # every other feature needs earlier readings
             return word
@@ -227,18 +227,18 @@ def _is_stuck(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int)
 
 def _warm_up(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> None:
     """Start the baseline and the anchor from a median, as a sensor's first readings are often wrong."""
-    place = _WARM_UP + state[_WARMED]
+    place = _WARM_UP + state[WARMED]
     while place > _WARM_UP and state[place - 1] > counts:
         state[place] = state[place - 1]
         place -= 1
     state[place] = counts
-    state[_WARMED] += 1
-    median = state[_WARM_UP + (state[_WARMED] >> 1)]
+    state[WARMED] += 1
+    median = state[_WARM_UP + (state[WARMED] >> 1)]
     state[_BASELINE] = median << FRACTION_BITS
     # The level may have drifted since training, so the anchor may start up to two guard widths from the
     # trained level. A reading that is much further away from the start still trips the guard.
     state[_ANCHOR] = rule[GUARD_HOME] + _clip(median - rule[GUARD_HOME], 2 * rule[GUARD_WIDTH])
-    if state[_ACCEPTED]:
+    if state[ACCEPTED]:
         state[_ANCHOR] = median
 
 

@@ -39,7 +39,7 @@ class Ruleset:
         self.names = [str(channel["name"]) for channel in channels]
         self.resolutions = [float(channel["resolution"]) for channel in channels]
         self.rules = [_checked_rule(channel["rule"] + channel.get("optional", [])) for channel in channels]
-        self.fresh = fresh  # a channel starts afresh when its number here changes
+        self.fresh = fresh  # a channel takes its present level as normal when its number here is new
         self.epoch = max(fresh.values()) if fresh else 0
         if not channels or not all(resolution > 0 for resolution in self.resolutions):
             raise ValueError("they lack a channel or a resolution")

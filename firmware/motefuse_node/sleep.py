@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _ATTEMPT_MS = 30_000  # the longest that the radio stays on for one attempt to deliver
 _LINGER_MS = 300  # it stays on for this long after the last acknowledgement, so that rules can arrive
+_RECEIPT_MS = 2000  # or for this long, while a receipt from the head is awaited
 _MAX_SKIPPED_TICKS = 8  # between attempts, while they fail
 _RTC_BYTES = 2048
 _LIGHT_SLEEP_MS = 4000  # well within the watchdog's timeout
@@ -40,7 +41,7 @@ class SleepSchedule:
         clock: "Clock",
         snapshot: "dict[str, Any] | None",
     ) -> None:
-        self._outbox, self._transport = node.outbox, transport
+        self._node, self._outbox, self._transport = node, node.outbox, transport
         self._persistence, self._clock = persistence, clock
         backoff: list[int] = snapshot["backoff"] if snapshot else [0, 0]
         self._skip_ticks, self._backoff_ticks = backoff
@@ -63,8 +64,9 @@ class SleepSchedule:
             delivered = self._transport.idle and not self._outbox.needs_transport
             if not delivered:
                 self._busy_at = now
+            linger_ms = _RECEIPT_MS if self._node.awaits_receipt() else _LINGER_MS
             if (
-                clock.ticks_diff(now, self._busy_at) < _LINGER_MS
+                clock.ticks_diff(now, self._busy_at) < linger_ms
                 and clock.ticks_diff(now, self._radio_since) < _ATTEMPT_MS
             ):
                 return
@@ -77,9 +79,11 @@ class SleepSchedule:
     def _sleep(self, duration_ms: int, feed_watchdog: "Callable[[], None]") -> None:
         rtc = machine.RTC()
         if hasattr(rtc, "memory") and duration_ms > self._boot_ms:
-            snapshot = self._persistence.snapshot()
-            snapshot["backoff"] = [self._skip_ticks, self._backoff_ticks]
-            if len(content := json.dumps(snapshot, separators=(",", ":")).encode()) <= _RTC_BYTES:
+            if len(content := self._snapshot()) > _RTC_BYTES:
+                for backlog in self._outbox.backlogs:
+                    backlog.drop_routine()
+                content = self._snapshot()
+            if len(content) <= _RTC_BYTES:
                 rtc.memory(content)
                 machine.deepsleep(duration_ms - self._boot_ms)
         # A deep sleep loses the RAM, so the sleep is light if the RTC's memory cannot hold the state.
@@ -87,3 +91,8 @@ class SleepSchedule:
             machine.lightsleep(min(duration_ms, _LIGHT_SLEEP_MS))
             feed_watchdog()
             duration_ms -= _LIGHT_SLEEP_MS
+
+    def _snapshot(self) -> bytes:
+        snapshot = self._persistence.snapshot()
+        snapshot["backoff"] = [self._skip_ticks, self._backoff_ticks]
+        return json.dumps(snapshot, separators=(",", ":")).encode()

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
         def on_rules(self, payload: bytes, replayed: bool) -> None:
             """Rules as JSON. They are `replayed` if they come from the network's store, not from a head."""
 
+        def on_receipt(self, receipt: dict[str, Any]) -> None:
+            """The head's word that it has some reports or an upload."""
+
         def on_record_signal(self, signal: bytes) -> None:
             """The head's signal to the flight recorder."""
 
@@ -30,7 +33,7 @@ if TYPE_CHECKING:
 
         @property
         def idle(self) -> bool:
-            """Whether it is connected, and every queued message has been acknowledged."""
+            """Whether it is connected, and the network has taken every queued message."""
 
         def attach(self, receiver: Receiver) -> None:
             """The node calls this once, before anything else."""

@@ -14,10 +14,10 @@ import pytest
 from boards import Board
 from hand_network import hand_network
 from motefuse.bundle import Bundle
+from motefuse.head.detection.report import decode_report
 from motefuse.rules import Rule, node_rules
 from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_deploy.local.processes import running
-from motefuse_node import frame
 from motefuse_node.rule import BIT, DISTANCE, GUARD, KNOWN
 from subscriber import Subscriber, wait_until
 
@@ -37,7 +37,7 @@ def rules(found):
 
 
 def flags(message):
-    return message.payload[-1]
+    return decode_report(message.payload).words[0]
 
 
 def status(client, **wanted):
@@ -73,7 +73,7 @@ def test_a_new_node_sends_raw_readings_then_takes_rules_and_keeps_them(tmp_path,
         status(statuses, rules=wanted.id, stored=True)
     reports = subscribe(broker, NODE + "report")
     with board.running():
-        assert frame.decode_header(reports.next().payload)[0] == wanted.id
+        assert decode_report(reports.next().payload).rule_id == wanted.id
 
 
 def test_an_event_that_is_over_before_wifi_returns_still_raises_an_alarm_marked_late(
@@ -105,11 +105,11 @@ def test_a_power_cut_in_the_middle_of_an_event_does_not_clear_it(tmp_path, broke
     with board.running():
         wait_until((board.folder / "state.json").exists)
         board.set_reading(20)
-        old_boot = frame.decode_header(reports.next(lambda message: flags(message) & flag).payload)[1]
+        old_boot = decode_report(reports.next(lambda message: flags(message) & flag).payload).boot
         some_ticks(board)
     with board.running():
         assert (
-            flags(reports.next(lambda message: frame.decode_header(message.payload)[1] != old_boot))
+            flags(reports.next(lambda message: decode_report(message.payload).boot != old_boot))
             == KNOWN | flag
         )
 
@@ -130,8 +130,11 @@ def test_a_sleeping_node_uses_the_radio_only_for_news_and_leaves_no_will(
         assert (board.folder / "state.json").stat().st_mtime_ns == stored
         board.set_reading(20)
         second = reports.next(lambda message: flags(message) == KNOWN | BIT)
-        assert frame.decode_header(second.payload)[1] == frame.decode_header(first.payload)[1]
-        wait_until(lambda: board.events("radio off") == radio + 1)
+        assert decode_report(second.payload).boot == decode_report(first.payload).boot
+        sent = decode_report(second.payload)
+        receipt = {"rules": sent.rule_id, "boot": sent.boot, "tick": sent.tick, "gap": False}
+        reports.publish(NODE + "rules", json.dumps({"receipt": receipt}))
+        wait_until(lambda: board.events("radio off") >= radio + 1)
     while statuses.has_news():
         assert statuses.next().payload != b"offline"
 
@@ -173,12 +176,12 @@ def test_the_head_has_the_right_state_after_each_broker_kill_or_freeze(tmp_path,
 import time
 from motefuse_node.node import Node
 tick, times = Node.tick, [None]
-def timed(self):
+def timed(self, missed_ticks):
     now = time.ticks_ms()
     if times[0] is not None and time.ticks_diff(now, times[0]) >= 200:
         open("missed", "a").close()
     times[0] = now
-    tick(self)
+    tick(self, missed_ticks)
 Node.tick = timed
 """
     with ExitStack() as everything, ExitStack() as brokers:

@@ -7,14 +7,12 @@ import pytest
 
 from boards import Board
 from command import motefuse, refusal
-from hand_network import hand_network, report
+from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.codes import ALARM, CLEAR, UNKNOWN
 from motefuse.head.service import run_head
 from motefuse.rules import Rule
-from motefuse_node.frame import EPOCH_SHIFT
-from motefuse_node.rule import BIT, DISTANCE, KNOWN, LIMIT
-from simulation.head import VirtualHead
+from motefuse_node.rule import DISTANCE
 from subscriber import wait_until
 
 WATCHFUL = Rule(
@@ -48,8 +46,11 @@ def test_twenty_minutes_of_wild_readings_raise_an_alarm_only_with_no_pause(pause
                 assert "is paused until" in asked.result()
             client.next_decision("clear")
             client.next_decision("unknown")
-        play(np.random.default_rng(0).uniform(0, 90, 120))
-        play([7] * 60)
+        play(np.random.default_rng(0).uniform(0, 90, 110))
+        play([7] * 5)
+        if paused:
+            client.publish("motefuse/main/request/accept", "")
+        play([7] * 65)
 
     run_head(Bundle.of(network), broker.url, ["main"], drive=clock)
     published = {one["decision"] for one in client.drain()}
@@ -58,7 +59,7 @@ def test_twenty_minutes_of_wild_readings_raise_an_alarm_only_with_no_pause(pause
     assert (ALARM in decisions, "alarm" in published) == (not paused, not paused)
 
 
-def test_a_pause_outlasts_a_kill_and_then_a_node_accepts_its_new_level(tmp_path, broker, head, subscribe):
+def test_a_pause_outlasts_a_kill_and_only_accept_makes_a_new_level_normal(tmp_path, broker, head, subscribe):
     client, board = subscribe(broker, "motefuse/main/decision"), Board(tmp_path / "board", broker.port, FAST)
     first = head(broker, FAST)
     with board.running():
@@ -72,33 +73,14 @@ def test_a_pause_outlasts_a_kill_and_then_a_node_accepts_its_new_level(tmp_path,
         first.process.wait()
         head(broker, FAST)
         assert "ph is paused until" in motefuse("watch", "--once", "--broker", broker.url)
+        client.drain()
         motefuse("pause", "ph", "--for", "1s", "--broker", broker.url)
-        assert client.next_json(lambda one: one["decision"] != "unknown")["decision"] == "clear"
-        wait_until(lambda: '"ph": 1' in (board.folder / "state.json").read_text())
-    with board.running():
-        client.next_decision("unknown")
-        assert client.next_json(lambda one: one["decision"] != "unknown")["decision"] == "clear"
+        assert client.next_json(lambda one: one["decision"] != "unknown")["decision"] == "alarm"
+        assert "ph is accepted" in motefuse("accept", "ph", "--broker", broker.url)
+        client.next_decision("clear")
+        wait_until(lambda: b"fresh" not in (board.folder / "rules.json").read_bytes())
         board.set_reading(40)
         client.next_decision("alarm")
-
-
-def test_words_from_before_a_fresh_start_are_not_read():
-    network = hand_network()
-    head = VirtualHead(network)
-
-    def decide(words, epoch):
-        frame = bytearray(report(network, "tank", *words))
-        frame[0] |= epoch << EPOCH_SHIFT
-        head.send("motefuse/main/node/tank/report", bytes(frame))
-        head.send("motefuse/main/node/pipe/report", report(network, "pipe", KNOWN))
-        return *head.tick(), head.ask("status")["missing"]
-
-    for number in range(1, 12):
-        head.ask("pause", channel="ph")
-        assert decide((KNOWN | LIMIT, KNOWN), (number - 1) % 8) == ("clear", ["ph"])
-        head.ask("resume", channel="ph")
-        assert decide((KNOWN | BIT, KNOWN), (number - 1) % 8) == ("clear", ["ph"])
-        assert decide((KNOWN, KNOWN), number % 8) == ("clear", [])
 
 
 def test_a_retained_or_malformed_request_does_nothing(broker, head, subscribe):

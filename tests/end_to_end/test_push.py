@@ -155,8 +155,8 @@ def test_a_switch_has_no_blind_spell_and_a_node_that_was_away_catches_up(tmp_pat
         with pipe.running():
             wait_until(lambda: "silent" not in motefuse("watch", "--once", "--broker", broker.url))
             pipe.set_reading(20)
-            heard = [client.next_json(), client.next_json()]
-    assert [(one["decision"], one["model"]) for one in heard] == [("clear", new.id), ("alarm", new.id)]
+            alarm = client.next_json(lambda one: one["decision"] != "clear")
+    assert (alarm["decision"], alarm["model"]) == ("alarm", new.id)
 
 
 def test_a_sleeping_node_is_awaited_and_its_recorder_outlasts_the_sleep(tmp_path, broker, head, subscribe):

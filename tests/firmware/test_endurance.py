@@ -36,6 +36,7 @@ world.on_message(b"motefuse/main/node/n/rules", open("rules.json", "rb").read(),
 
 def after_step(ticked, left_ms):
     world.ticks += ticked
+    node.outbox.take_receipt(node.channels.ruleset.id, 0, node.outbox.tick, False)
     if world.ticks % (TICKS // 4) == 0:
         gc.collect()
         world.used.append(gc.mem_alloc())
@@ -48,7 +49,7 @@ except SystemExit:
     pass
 
 from motefuse_node import frame, rule
-channels, report, dues = node.channels, bytearray(world.size), 0
+channels, report, dues = node.channels, bytearray(frame.words_bytes(node.channels.ruleset.rules)), 0
 tick = channel = counts = 0  # a new global name could need memory
 micropython.heap_lock()
 for tick in range(20000):
@@ -57,7 +58,7 @@ for tick in range(20000):
         channels.counts[channel] = counts % (2 * rule.COUNT_LIMIT + 2) + rule.FAILED
     if channels.decide():
         dues += 1
-        frame.encode(report, 1, 2, 3, channels.ruleset.rules, channels.states)
+        frame.encode_words(report, channels.ruleset.rules, channels.states)
 micropython.heap_unlock()
 print(max(world.used) - world.used[0], world.reports, world.size, dues)
 """
@@ -71,14 +72,14 @@ def payload(rule, channels=8):
 
 
 @pytest.mark.parametrize("ticks", [20_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize(("values", "size"), [(False, 12), (True, 36)])
-def test_eight_channels_run_in_64_kb_with_no_growth_and_decide_without_allocating(
+@pytest.mark.parametrize(("values", "size"), [(False, 17), (True, 41)])
+def test_eight_channels_run_in_88_kb_with_no_growth_and_decide_without_allocating(
     micropython, tmp_path, ticks, values, size
 ):
     rule = Rule(sends_value=values, feature=DISTANCE, high=30, step=20, guard_width=1000, flat_ticks=99)
     (tmp_path / "rules.json").write_bytes(payload(rule))
     (tmp_path / "long_run.py").write_text(f"TICKS = {ticks}\n{LONG_RUN}")
-    output = micropython("import motefuse_node\nmotefuse_node.compile_core()\nimport long_run", "64K")
+    output = micropython("import motefuse_node\nmotefuse_node.compile_core()\nimport long_run", "88K")
     growth, reports, found_size, dues = map(int, output.split())
     assert growth <= 64
     assert reports > ticks // 60

@@ -1,38 +1,49 @@
 import pytest
 
+from motefuse.head.detection.report import decode_report, decode_words
 from motefuse.rules import Rule, rule_table
 from motefuse_node import frame
 from motefuse_node.rule import BIT, FEATURE_LIMIT, FLAG_BITS, GUARD, KNOWN, LIMIT
 
 RULES = rule_table([Rule(), Rule(sends_value=True), Rule()]).tolist()
-FRAME = bytes.fromhex("01 563412 cdab 0201 93 04 feffff")
+WORDS = [KNOWN | BIT, KNOWN | LIMIT | -2 << FLAG_BITS, GUARD]
+PACKED = bytes.fromhex("93 04 feffff")
+REPORT = bytes.fromhex("32 563412 cdab 0201 09000001 61  9304feffff  07000000 1101000000")
 
 
-def encoded(words):
-    content = bytearray(b"\xff" * frame.frame_bytes(RULES))
-    frame.encode(content, 0x123456, 0xABCD, 0x0102, RULES, [[word] for word in words])
+def packed(words):
+    frame.encode_words(
+        content := bytearray(b"\xff" * frame.words_bytes(RULES)), RULES, [[word] for word in words]
+    )
     return bytes(content)
 
 
-def test_a_frame_has_the_documented_bytes():
-    words = [KNOWN | BIT, KNOWN | LIMIT | -2 << FLAG_BITS, GUARD]
-    assert encoded(words) == FRAME
-    assert frame.decode_header(FRAME) == (0x123456, 0xABCD, 0x0102)
-    assert frame.decode_words(FRAME, RULES) == words
+def test_a_report_has_the_documented_bytes():
+    numbers, earlier = (0x123456, 0xABCD, 0x0102, 0x01000009), [(7, packed([KNOWN] * 3))]
+    delivery = frame.COMPLETE | frame.WANTS_RECEIPT
+    assert frame.encode(3 << frame.EPOCH_SHIFT, numbers, delivery, packed(WORDS), earlier) == REPORT
+    report = decode_report(REPORT)
+    assert (report[1:5], report.epoch, report.late, report.earlier) == (numbers, 3, False, earlier)
+    assert decode_words(report.words, RULES) == WORDS
+
+
+def test_a_report_in_the_first_format_is_read():
+    report = decode_report(bytes.fromhex("81 563412 cdab 0201") + PACKED)
+    assert (report[1:5], report.late, report.words) == ((0x123456, 0xABCD, 0x0102, None), True, PACKED)
 
 
 @pytest.mark.parametrize("value", [-FEATURE_LIMIT, -1, 0, FEATURE_LIMIT])
 def test_every_feature_fits(value):
     words = [0, KNOWN | value << FLAG_BITS, 0]
-    assert frame.decode_words(encoded(words), RULES) == words
+    assert decode_words(packed(words), RULES) == words
 
 
-@pytest.mark.parametrize("content", [FRAME[:size] for size in range(len(FRAME))] + [FRAME + b"\0"])
-def test_a_frame_of_another_length_is_refused(content):
-    with pytest.raises(ValueError, match="length"):
-        frame.decode_words(content, RULES)
+@pytest.mark.parametrize("content", [REPORT[:size] for size in range(len(REPORT))] + [REPORT + b"\0"])
+def test_a_report_of_another_length_is_refused(content):
+    with pytest.raises(ValueError, match=r"length|not a report"):
+        decode_words(decode_report(content).words, RULES)
 
 
-def test_a_frame_of_another_format_is_refused():
+def test_a_report_of_a_later_format_is_refused():
     with pytest.raises(ValueError, match="not a report"):
-        frame.decode_header(b"\x02" + FRAME[1:])
+        decode_report(b"\x03" + REPORT[1:])

@@ -32,7 +32,7 @@ class Clock:
 def tick_times(period_ms, ticks, clock, serve, reading_ms=0):
     times = []
 
-    def tick():
+    def tick(missed_ticks):
         times.append(clock.now)
         clock.now += reading_ms
         if len(times) == ticks:

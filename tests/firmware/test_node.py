@@ -3,9 +3,9 @@ import json
 import msgspec
 import pytest
 
+from motefuse.head.detection.report import decode_report, decode_words
 from motefuse.rules import Rule, node_rules
 from motefuse.site.schema import Channel, Site
-from motefuse_node import frame
 from motefuse_node.node import Node
 from motefuse_node.rule import BIT, DISTANCE, KNOWN
 
@@ -43,7 +43,10 @@ class Bench:
         self.sent.clear()
         for _ in range(ticks):
             self.node.tick()
-        return [frame.decode_words(payload, self.node.channels.ruleset.rules) for payload in self.sent]
+            outbox = self.node.outbox
+            if self.up:
+                outbox.take_receipt(outbox.backlogs[0].rule_id, outbox.boot, outbox.tick, gap=False)
+        return [decode_words(decode_report(one).words, self.node.channels.ruleset.rules) for one in self.sent]
 
 
 @pytest.fixture
@@ -53,7 +56,7 @@ def bench():
 
 def test_a_quiet_node_sends_only_heartbeats_which_are_numbered(bench):
     assert bench.reports(150) == [[KNOWN, KNOWN]] * 3
-    assert [frame.decode_header(payload)[2] for payload in bench.sent] == [2, 3, 4]
+    assert [decode_report(payload).sequence for payload in bench.sent] == [2, 3, 4]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +75,7 @@ def test_new_rules_keep_the_baseline(bench):
     assert bench.reports(1) == []
     bench.node.on_rules(payload := rules_payload(high=20), False)
     assert bench.reports(1) == [[KNOWN | BIT, KNOWN]]
-    assert frame.decode_header(bench.sent[0])[0] == json.loads(payload)["id"]
+    assert decode_report(bench.sent[0]).rule_id == json.loads(payload)["id"]
 
 
 def test_a_new_resolution_starts_a_new_baseline(bench):
@@ -80,7 +83,7 @@ def test_a_new_resolution_starts_a_new_baseline(bench):
     assert bench.reports(10) == [[0, KNOWN], [KNOWN, KNOWN]]
 
 
-@pytest.mark.parametrize("sensor", [lambda: None, lambda: float("nan"), lambda: 1 / 0, lambda: "7"])
+@pytest.mark.parametrize("sensor", [lambda: None, lambda: float("nan"), lambda: 1 / 0, lambda: "seven"])
 def test_a_failing_sensor_is_unknown_and_the_others_go_on(bench, sensor):
     bench.sensors["a"] = sensor
     assert bench.reports(3) == [[0, KNOWN]]

@@ -5,16 +5,16 @@ import numpy as np
 from motefuse_node.recorder import Recorder
 
 
-def rows(recorder):
-    names, _, content = recorder.upload().partition(b"\n")
-    recorder.mark_sent()
-    assert json.loads(names) == ["a", "b"]
-    return np.frombuffer(content, "<f4").reshape(-1, 2)[:, 0].tolist()
+def upload(recorder, tick):
+    header, _, content = recorder.upload(1, tick).partition(b"\n")
+    recorder.due, header = False, json.loads(header)
+    assert header["names"] == ["a", "b"]
+    return np.frombuffer(content, "<f4").reshape(-1, 2)[:, 0].tolist(), header["age"]
 
 
 def add(recorder, readings):
     for reading in readings:
-        recorder.add({"a": reading, "b": None})
+        recorder.add({"a": reading, "b": None}, tick=reading)
 
 
 def test_a_request_gets_the_latest_ring_and_then_only_what_is_new():
@@ -24,18 +24,21 @@ def test_a_request_gets_the_latest_ring_and_then_only_what_is_new():
     assert not recorder.due
     recorder.set_signal(b"off 1")
     add(recorder, [12])
-    assert recorder.due and rows(recorder) == [8, 9, 10, 11, 12]
+    assert recorder.due and upload(recorder, 12) == ([8, 9, 10, 11, 12], 0)
     add(recorder, [13, 14])
-    recorder.confirm()
-    assert rows(recorder) == [13, 14]
+    recorder.take_receipt(12)
+    assert upload(recorder, 14) == ([13, 14], 0)
 
 
-def test_an_upload_that_was_not_acknowledged_is_sent_again_also_after_a_sleep():
+def test_an_upload_is_kept_whole_until_its_receipt_also_through_a_sleep():
     recorder, woken = Recorder(["a", "b"], 6, 4), Recorder(["a", "b"], 6, 4)
     add(recorder, range(4))
-    assert recorder.due and rows(recorder) == [0, 1, 2, 3]
+    assert recorder.due and upload(recorder, 3) == ([0, 1, 2, 3], 0)
     woken.restore(json.loads(json.dumps(recorder.save())))
-    recorder.send_again()
     for each in (recorder, woken):
-        add(each, [4, 5, 6])
-        assert each.due and rows(each) == [1, 2, 3, 4, 5, 6]
+        add(each, range(4, 10))
+        assert not each.due
+        each.wait(1, 60)
+        assert each.due and upload(each, 9) == ([0, 1, 2, 3], 6)
+        each.take_receipt(3)
+        assert each.due and upload(each, 9) == ([4, 5, 6, 7, 8, 9], 0)

@@ -13,6 +13,7 @@ import pytest
 import motefuse
 import motefuse_node
 from motefuse.codes import SILENT
+from motefuse.head.detection.report import decode_words
 from motefuse.rules import NEVER, Rule, rule_table
 from motefuse.site.schema import MAX_TICKS, Channel, Site
 from motefuse_node import frame
@@ -57,12 +58,12 @@ def compiled_frames(rules, counts):
     channels = {f"c{place}": Channel(node="n", resolution=1) for place in range(len(rules))}
     nodes = Nodes(Site(period_seconds=1, heartbeat_ticks=HEARTBEAT_TICKS, channels=channels), rules)
     table = rule_table(rules).tolist()
-    content = bytearray(frame.frame_bytes(table))
+    content = bytearray(frame.words_bytes(table))
     for tick, words in enumerate(np.concatenate([reports for _, reports, _ in nodes.run(counts)]).tolist()):
         if words[0] != SILENT:
-            frame.encode(content, 0xFFFFFF, 0xFFFF, tick, table, [[word] for word in words])
-            assert frame.decode_words(bytes(content), table) == words
-            yield content.hex()
+            frame.encode_words(content, table, [[word] for word in words])
+            assert decode_words(bytes(content), table) == words
+            yield f"{tick}:{content.hex()}"
 
 
 def test_micropython_and_numba_send_equal_frames(micropython, tmp_path):
@@ -81,15 +82,15 @@ for line in open({str(tmp_path / "nodes")!r}):
     rules, rows = json.loads(line)
     rules = [array("i", fields) for fields in rules]
     states = [array("i", [0] * rule.STATE_SIZE) for _ in rules]
-    content = bytearray(frame.frame_bytes(rules))
+    content = bytearray(frame.words_bytes(rules))
     quiet = {HEARTBEAT_TICKS}
     for tick, counts in enumerate(rows):
         micropython.heap_lock()
         quiet = rule.step_node(rules, states, counts, quiet, {HEARTBEAT_TICKS})
-        frame.encode(content, 0xFFFFFF, 0xFFFF, tick, rules, states)
+        frame.encode_words(content, rules, states)
         micropython.heap_unlock()
         if quiet == 0:
-            print(content.hex())
+            print(str(tick) + ":" + content.hex())
 """)
     assert sent.split() == expected
     assert 10_000 < len(expected) < 50_000

@@ -5,9 +5,9 @@ import json
 import msgspec
 
 from memory_node import Clock, Files, MemoryNode, run
+from motefuse.head.detection.report import decode_report
 from motefuse.rules import Rule, node_rules
 from motefuse.site.schema import Channel, Site
-from motefuse_node import frame
 from motefuse_node.rule import BIT, KNOWN
 
 
@@ -34,7 +34,7 @@ def test_nodes_that_share_a_clock_keep_their_own_periods_and_boot_numbers():
     nodes = [MemoryNode(Files({"rules.json": rules(n)}), 7, boot=n, clock=clock) for n in (1, 2, 5)]
     run(nodes, 100_000)
     for one, boot in zip(nodes, (1, 2, 5), strict=True):
-        numbers = [frame.decode_header(report)[1:] for report in one.link.reports]
+        numbers = [decode_report(report)[2:4] for report in one.link.reports]
         assert numbers == [(boot, sequence) for sequence in range(10 // boot)]
 
 
@@ -48,9 +48,10 @@ def test_an_event_that_ends_in_an_outage_is_reported_late_even_across_a_deep_sle
         run([before], 2000)
     snapshot = json.loads(json.dumps(before.persistence.snapshot()))
     after = MemoryNode(files, 7, boot=6, snapshot=snapshot)
-    assert after.node.outbox.save() == {"boot": 5, "sequence": 1, "muted_ticks": 1, "pending": True}
     after.link.receiver.on_connect()
     run([after], 1000)
-    assert after.words() == [KNOWN | BIT, KNOWN]
-    assert [report[0] & frame.LATE for report in after.link.reports] == [frame.LATE, 0]
-    assert not after.node.outbox.pending
+    (report,) = map(decode_report, after.link.reports)
+    assert (report.boot, report.tick, report.words) == (5, 7, bytes([KNOWN]))
+    assert report.earlier == [(1, bytes([KNOWN])), (3, bytes([KNOWN | BIT])), (5, bytes([KNOWN]))]
+    after.link.receiver.on_receipt({"rules": report.rule_id, "boot": 5, "tick": 7, "gap": False})
+    assert not after.node.outbox.pending and not after.node.awaits_receipt()

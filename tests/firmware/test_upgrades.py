@@ -14,7 +14,8 @@ from memory_node import Files, MemoryNode, run
 from motefuse import rules
 from motefuse.bundle import Bundle
 from motefuse.features import FEATURES
-from motefuse_node import frame, rule
+from motefuse.head.detection.report import decode_report
+from motefuse_node import rule
 from motefuse_node.rule import BIT, GUARD, KNOWN
 from motefuse_node.ruleset import load_rules
 
@@ -72,8 +73,9 @@ def test_a_stored_snapshot_of_a_deep_sleep_carries_on(each_release):
     one.link.receiver.on_record_signal(b"on")
     run([one], 50)
     assert one.words() == [KNOWN | BIT | GUARD]
-    assert frame.decode_header(one.link.reports[0]) == (1831345, 18215, 3)
-    assert one.link.uploads == [b'["ph"]\n' + b"\x00\x00\xa0\x41" * 4]  # three ticks, and a stored one
+    assert decode_report(one.link.reports[0])[1:3] == (1831345, 18215)
+    # The upload has three ticks, and a stored one.
+    assert [upload.partition(b"\n")[2] for upload in one.link.uploads] == [b"\x00\x00\xa0\x41" * 4]
     assert one.persistence.snapshot()["node"]["age_ms"] == 450 + 3 * 50
 
 

@@ -3,6 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
+from motefuse.head.detection.report import decode_report, decode_words
 from motefuse_node import frame, mqtt_packets
 from motefuse_node.rule import FEATURE_LIMIT, FLAG_BITS
 
@@ -15,15 +16,20 @@ channels = st.lists(
 
 @given(
     channels,
-    st.tuples(st.integers(0, 2**24 - 1), st.integers(0, 65_535), st.integers(0, 65_535)),
+    st.tuples(
+        st.integers(0, 2**24 - 1), st.integers(0, 65_535), st.integers(0, 65_535), st.integers(0, 2**32 - 1)
+    ),
     st.integers(0, 255),
 )
 def test_a_frame_gives_back_what_was_put_in_whatever_its_buffer_held(channels, header, stale):
     rules = [[int(sends_value)] for sends_value, _, _ in channels]
     words = [flags | (value * sends_value) << FLAG_BITS for sends_value, flags, value in channels]
-    content = bytearray([stale] * frame.frame_bytes(rules))
-    frame.encode(content, *header, rules, [[word] for word in words])
-    assert (frame.decode_header(content), frame.decode_words(content, rules)) == (header, words)
+    frame.encode_words(
+        packed := bytearray([stale] * frame.words_bytes(rules)), rules, [[word] for word in words]
+    )
+    earlier = [(tick, bytes(packed[::-1])) for tick in range(stale & frame.EARLIER_MASK)]
+    report = decode_report(frame.encode(0, header, 0, bytes(packed), earlier))
+    assert (report[1:5], decode_words(report.words, rules), report.earlier) == (header, words, earlier)
 
 
 @given(

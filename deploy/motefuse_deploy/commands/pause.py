@@ -28,8 +28,8 @@ def pause(channel: str, seconds: float, address: "Address", cluster: str) -> Non
     """Ignore a channel, or the whole cluster, for a time.
 
     Use this while you clean or calibrate a sensor. CHANNEL is the channel to pause; without it, all are
-    paused. A paused channel raises no alarm, even past a hard limit. Afterwards, its baseline starts again
-    from the level that it has then.
+    paused. A paused channel raises no alarm, even past a hard limit. A pause forgets nothing: if the
+    level has changed for good, `accept` it.
     """
     from motefuse.head.requests import Pause
     from motefuse_deploy.operating.cluster_state import local_time

@@ -104,6 +104,12 @@ def _nodes(connection: Connection, state: ClusterState, bundle: _Expected | None
                 False,
                 f"Node {node} refused its rules ({own.refused}), and is on other rules. Flash it again.",
             )
+        elif health == "two boards":
+            yield Finding(
+                False,
+                f"Two boards report as node {node}, so its channels can alarm but are never clear. Switch "
+                "one off, or flash it as another node.",
+            )
         elif health == "other rules" or (own and node in expected and own.rules != expected[node]):
             yield Finding(
                 False,

@@ -90,6 +90,14 @@ def _start(
     return nodes
 
 
+def _confirm(node: Node) -> None:
+    """Stand in for the head's receipts, which would come too late for a node that runs ahead of it."""
+    outbox = node.outbox
+    outbox.take_receipt(outbox.backlogs[0].rule_id, outbox.boot, outbox.tick, False)
+    if node.recorder and node.recorder.unconfirmed:
+        node.recorder.take_receipt(node.recorder.unconfirmed[0])
+
+
 def _notify(tick: int, reports: int) -> None:
     sys.stdout.buffer.write(struct.pack(NOTICE, 0, tick, reports))
 
@@ -120,8 +128,10 @@ def _play(plan: "dict[str, Any]") -> None:
                 for place in places:
                     if row[place] != off:
                         node.tick()
+                        _confirm(node)
                         break
                 else:
+                    node.outbox.tick += 1
                     if channels := node.channels:  # so that it reports as soon as it is back
                         channels.quiet_ticks = channels.ruleset.heartbeat_ticks
             wanted = row[-1]

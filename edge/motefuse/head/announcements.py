@@ -7,6 +7,7 @@ import msgspec
 
 from motefuse.head.cluster_status import cluster_status
 from motefuse.head.detection.cluster import Cluster
+from motefuse.head.events import ReceiptDue
 from motefuse.head.parts import Parts
 from motefuse.head.refresh import LIFE_SECONDS
 from motefuse.head.requests import Answer
@@ -49,6 +50,10 @@ class Announcer:
     def rules(self, cluster: Cluster) -> None:
         for node, rules in cluster.node_rules().items():
             self._connection.publish(topics.rules(cluster.name, node), msgspec.json.encode(rules))
+
+    def receipt(self, due: ReceiptDue) -> None:
+        topic = topics.rules(due.cluster.name, due.node)
+        self._connection.publish(topic, msgspec.json.encode({"receipt": due.receipt}), retain=False)
 
     def signal(self, cluster: Cluster, signal: bytes) -> None:
         self._connection.publish(record_topic(cluster.name), signal)

@@ -22,6 +22,7 @@ def cluster_status(parts: Parts, cluster: Cluster) -> ClusterStatus:
         unacknowledged=parts.notices.is_unacknowledged(cluster),
         pushing=_pushing(cluster, parts.clusters.awaited(cluster)),
         previous=parts.rollout.previous(cluster) or None,
+        accepting=list(cluster.accepting),
         discovery=home_assistant.topic(cluster.name) if home_assistant else None,
         problem=cluster.problem or None,
         broker_problems=parts.problems.of(cluster),
@@ -34,6 +35,8 @@ def _node_health(cluster: Cluster, missing: set[str]) -> dict[str, Health]:
         channels = names - paused
         if node in cluster.on_other_rules:
             health[node] = "other rules"
+        elif cluster.has_twin(node):
+            health[node] = "two boards"
         elif not channels:
             health[node] = "paused"
         elif channels.isdisjoint(missing):

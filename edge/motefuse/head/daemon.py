@@ -16,9 +16,12 @@ from motefuse.head.decisions.payload import needs_refresh
 from motefuse.head.decisions.publisher import MOST_WILLS, Publisher
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.events import (
+    AcceptanceHeard,
     BundleSwitched,
     Decided,
     Event,
+    HistoryChanged,
+    ReceiptDue,
     Requested,
     RivalHeard,
     RulesChanged,
@@ -130,7 +133,7 @@ class Daemon:
         self._dispatch([*parts.collector.tick(), *(Decided(*each) for each in verdicts)])
         parts.writer.tick()
         self._dispatch(parts.router.after_tick())
-        self._dispatch([*parts.pauser.tick(), *parts.rollout.tick()])
+        self._dispatch([*parts.pauser.tick(), *parts.acceptor.tick(), *parts.rollout.tick()])
         return outcome
 
     def refresh(self) -> None:
@@ -316,6 +319,8 @@ class Daemon:
         """Hand each event on. All the decisions among them share one write to the disk."""
         if decisions := [event for event in events if isinstance(event, Decided)]:
             self._publish(decisions)
+        if receipts := [event for event in events if isinstance(event, ReceiptDue)]:
+            self._send_receipts(receipts)
         for event in events:
             match event:
                 case StatusChanged(cluster):
@@ -328,6 +333,10 @@ class Daemon:
                     self._follow_switch(cluster)
                 case RivalHeard(cluster, head_name):
                     self.parts.problems.add_rival(cluster, head_name)
+                case HistoryChanged(cluster):
+                    self.parts.outbox.save([cluster])
+                case AcceptanceHeard(cluster, node, epoch):
+                    self._dispatch(self.parts.acceptor.follow_report(cluster, node, epoch))
                 case Requested():
                     self._answer(event)
 
@@ -343,6 +352,17 @@ class Daemon:
                 events += parts.notices.follow(one.cluster, one.decision)
         parts.notices.send_new()
         self._dispatch(events)
+
+    def _send_receipts(self, receipts: Sequence[ReceiptDue]) -> None:
+        """A node forgets what a receipt confirms, so that must be on the disk first."""
+        reporting = dict.fromkeys(due.cluster for due in receipts if not due.for_upload)
+        reports_stored = bool(reporting) and self.parts.outbox.save(reporting)
+        uploads_stored = self.parts.writer.flush_clusters(
+            due.cluster.name for due in receipts if due.for_upload
+        )
+        for due in receipts:
+            if uploads_stored if due.for_upload else reports_stored:
+                self.announcer.receipt(due)
 
     def _answer(self, request: Requested) -> None:
         if not self.stopping:

@@ -1,5 +1,6 @@
 """What the head's parts return when something has happened. The daemon hands each to those that need it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from motefuse.head.detection.cluster import Cluster
@@ -53,6 +54,28 @@ class RivalHeard(Event):
     """Another head has published a decision for the cluster."""
 
     head_name: str
+
+
+@dataclass(frozen=True)
+class HistoryChanged(Event):
+    """The cluster's state should be written to the disk now."""
+
+
+@dataclass(frozen=True)
+class ReceiptDue(Event):
+    """A node needs to hear what the head has of its reports or its upload, once that is on the disk."""
+
+    node: str
+    receipt: Mapping[str, int]
+    for_upload: bool = False
+
+
+@dataclass(frozen=True)
+class AcceptanceHeard(Event):
+    """A node that was asked to accept a level has reported the number of the last `accept` that it did."""
+
+    node: str
+    epoch: int
 
 
 def decided(cluster: Cluster, verdict: Verdict | None) -> list[Event]:

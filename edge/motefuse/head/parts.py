@@ -1,11 +1,14 @@
 """The parts that serve one group of clusters, built from the stored state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from motefuse.errors import MotefuseError
 from motefuse.head.clock import Clock
-from motefuse.head.control.bundle_checks import check_tiers
+from motefuse.head.control.accept import Acceptor
+from motefuse.head.control.bundle_checks import check_tiers, checked
 from motefuse.head.control.collect import Collector
 from motefuse.head.control.pause import Pauser
 from motefuse.head.control.rollout import Rollout
@@ -14,6 +17,7 @@ from motefuse.head.decisions.alarm_history import AlarmHistory
 from motefuse.head.decisions.outbox import Outbox
 from motefuse.head.detection.batch import Batch
 from motefuse.head.detection.cluster_group import ClusterGroup
+from motefuse.head.detection.late_alarms import Replayer
 from motefuse.head.inputs.router import Router
 from motefuse.head.integrations.home_assistant import HomeAssistant
 from motefuse.head.notify.config import Notifications
@@ -49,6 +53,7 @@ class Parts:
         self.alarms = AlarmHistory(state, self.writer, clock, bool(resources.webhooks))
         self.outbox = Outbox(state, clusters, self.alarms, name, clock)
         self.pauser = Pauser(state, self.writer, clusters, clock)
+        self.acceptor = Acceptor(state, self.writer, clusters, self.pauser.pauses, clock)
         self.rollout = Rollout(state, clusters, plans, resources.checker)
         self.collector = Collector(state, clusters, clock)
         self.notices = NoticeSchedule(
@@ -63,11 +68,22 @@ def _restored_clusters(state: StateDb, plans: Mapping[str, StartPlan]) -> Cluste
     clusters = ClusterGroup({name: plan.running for name, plan in plans.items()})
     staged = {plan.staged.id: plan.staged for plan in plans.values() if plan.staged}
     batches = {key: Batch(bundle, len(clusters)) for key, bundle in staged.items()}
+    earlier = _earlier_bundles(state, plans.values())
     for cluster in clusters:
+        cluster.earlier = [earlier[key] for key in plans[cluster.name].deployment.earlier if key in earlier]
         if saved := state.clusters.get(cluster.name):
-            cluster.running.restore(saved.alarm, saved.channels)
+            cluster.restore(saved)
         if (plan := plans[cluster.name]).staged:
             clusters.stage(cluster, batches[plan.staged.id], plan.deployment.forced)
     for bundle in clusters.bundles:
         check_tiers(bundle.network.site, plans)
     return clusters
+
+
+def _earlier_bundles(state: StateDb, plans: Iterable[StartPlan]) -> dict[str, Replayer]:
+    """A node that was away during a change of bundle still has events under the old rules to deliver."""
+    replayers = {}
+    for bundle_id in {key for plan in plans for key in plan.deployment.earlier}:
+        with suppress(MotefuseError):  # a rollback to it says what is wrong
+            replayers[bundle_id] = Replayer(checked(state.bundle(bundle_id), "native"))
+    return replayers

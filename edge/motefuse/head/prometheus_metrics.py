@@ -55,7 +55,11 @@ class HeadMetrics(Collector):
         failures = resources.state.failures + resources.recordings.failures
         for name, meaning, value in (
             ("reports", "Reports that arrived.", sum(one.router.reports for one in parts)),
-            ("reports_lost", "Reports that never arrived.", sum(cluster.order.lost for cluster in clusters)),
+            (
+                "reports_lost",
+                "Reports that never arrived.",
+                sum(cluster.history.lost for cluster in clusters),
+            ),
             ("messages_refused", "Messages that could not be used.", refused),
             ("rival_decisions", "Decisions that another head made for these clusters.", faults[RIVAL]),
             (

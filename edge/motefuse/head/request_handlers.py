@@ -53,6 +53,8 @@ class RequestHandler:
                 return None, parts.pauser.pause(cluster, request.channel, request.seconds)
             case requests.Resume():
                 return None, parts.pauser.resume(cluster, request.channel)
+            case requests.Accept():
+                return None, parts.acceptor.accept(cluster, request.channel, request.id)
             case requests.Collect():
                 return None, self._collect(cluster, request)
             case requests.Alarms():

@@ -11,7 +11,7 @@ MOST_PUSH_BYTES = 16 << 20
 PART_BYTES = 40_000  # as base64 in JSON, within the head's limit of 64 KB
 LONGEST_SECONDS = 366 * 86_400
 
-Health = Literal["ok", "faulty", "silent", "paused", "other rules"]
+Health = Literal["ok", "faulty", "silent", "paused", "other rules", "two boards"]
 Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
 Moment = Annotated[datetime, Meta(tz=True)]
 
@@ -30,6 +30,10 @@ class Pause(Request, frozen=True):
 
 
 class Resume(Request, frozen=True):
+    channel: str = ""
+
+
+class Accept(Request, frozen=True):
     channel: str = ""
 
 
@@ -108,6 +112,7 @@ class ClusterStatus(Struct, frozen=True):
     discovery: str | None  # the topic on which Home Assistant is told of it
     problem: str | None = None  # why the cluster cannot be `clear`, whatever its readings
     broker_problems: list[str] = []  # refused topics and other heads, a sentence each
+    accepting: list[str] = []  # the nodes that have yet to carry out an `accept`
 
 
 def verb(kind: type[Request]) -> str:

@@ -20,8 +20,11 @@ class TwoClusters:
     def __init__(self, network):
         self.group = ClusterGroup(dict.fromkeys(("first", "second"), Bundle.of(network)))
         self.cluster = self.group.by_name["second"]
-        self.take_report, self.take_will = self.cluster.take_report, self.cluster.take_will
+        self.take_will = self.cluster.take_will
         self.take_reading, self.verdict = self.cluster.take_reading, self.cluster.running.verdict
+
+    def take_report(self, node, content):
+        return self.cluster.take_report(node, content).verdict
 
     def tick(self):
         outcome, verdicts = self.group.tick(True)
@@ -85,8 +88,8 @@ def test_a_limit_outlives_a_node_that_dies_in_the_same_tick(head):
 
 
 def test_a_report_under_other_rules_is_never_read(head):
-    with pytest.raises(ValueError, match="other rules"):
-        head.take_report("tank", report(hand_network(high=99), "tank", KNOWN | LIMIT, KNOWN | BIT))
+    head.take_report("tank", report(hand_network(high=99), "tank", KNOWN | LIMIT, KNOWN | BIT))
+    assert head.cluster.on_other_rules == {"tank"}
     assert decisions(head) == [UNKNOWN]
 
 
@@ -99,10 +102,8 @@ def test_old_reports_are_dropped_and_lost_ones_counted(head):
     take(5, 1, KNOWN | BIT)
     with pytest.raises(ValueError, match="newer"):
         take(5, 65_535)
-    assert (decisions(head), head.cluster.order.lost) == ([ALARM], 2)
+    assert (decisions(head), head.cluster.history.lost) == ([ALARM], 2)
     take(9, 0)
-    with pytest.raises(ValueError, match="before its node restarted"):
-        take(5, 2, KNOWN | BIT)
     assert decisions(head) == [CLEAR]
 
 

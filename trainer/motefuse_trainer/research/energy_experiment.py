@@ -19,7 +19,7 @@ from motefuse.errors import MotefuseError
 from motefuse.models.base import GatedModel
 from motefuse.network import Network
 from motefuse.rules import rule_table
-from motefuse_node.frame import frame_bytes
+from motefuse_node.frame import report_bytes
 from motefuse_trainer.replay.gates import is_gated, scale_gates
 from motefuse_trainer.replay.network import Nodes
 
@@ -63,7 +63,7 @@ def energy_by_round(network: Network, counts: Ints, seed: int) -> pl.DataFrame:
     ]
     table = rule_table(network.rules)
     sizes = np.array(
-        [OVERHEAD_BYTES + frame_bytes(table[own].tolist()) for own in network.site.node_channels().values()]
+        [OVERHEAD_BYTES + report_bytes(table[own].tolist()) for own in network.site.node_channels().values()]
     )
 
     frames = []

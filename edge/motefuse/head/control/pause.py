@@ -1,4 +1,4 @@
-"""Pausing a cluster, or one of its channels, for a time."""
+"""Ignoring a cluster, or one of its channels, for a time. A pause forgets nothing, and accepts nothing."""
 
 import logging
 
@@ -9,7 +9,7 @@ from motefuse.head.clock import Clock
 from motefuse.head.control.countdown import Countdown
 from motefuse.head.detection.cluster import EVERY_CHANNEL, Cluster
 from motefuse.head.detection.cluster_group import ClusterGroup
-from motefuse.head.events import Event, RulesChanged, StatusChanged, decided
+from motefuse.head.events import Event, HistoryChanged, StatusChanged, decided
 from motefuse.head.storage.batch_writer import BatchWriter
 from motefuse.head.storage.state_db import Pauses, StateDb
 from motefuse.recordings import Pause
@@ -24,9 +24,9 @@ class Pauser:
         self._countdown = Countdown[tuple[Cluster, str]](clusters.period_seconds, clock)
         for cluster, pauses in self.pauses.items():
             if cluster.name in state.pauses:
-                cluster.pause(set(pauses.spans), pauses.fresh)
+                cluster.pause(set(pauses.spans))
             for span in pauses.spans.values():
-                self._countdown.start((cluster, span.channel), span.start, span.end)
+                self._start_timer(cluster, span.channel, span.start, span.end)
 
     def pause(self, cluster: Cluster, channel: str, seconds: float) -> list[Event]:
         """Pausing a channel that is paused already moves the end of its pause."""
@@ -34,7 +34,8 @@ class Pauser:
         spans, now = self.pauses[cluster].spans, self._clock.time()
         start = spans[channel].start if channel in spans else now
         span = spans[channel] = Pause(start, now + seconds, channel)
-        self._countdown.start((cluster, channel), now, span.end)
+        cluster.history.resume(channel, cluster.now)
+        self._start_timer(cluster, channel, now, span.end)
         _log.info("Cluster %s: %r is paused for %g s.", cluster.name, channel or "everything", seconds)
         return self._save(cluster, span)
 
@@ -50,27 +51,26 @@ class Pauser:
     def tick(self) -> list[Event]:
         return [event for cluster, channel in self._countdown.tick() for event in self._end(cluster, channel)]
 
+    def _start_timer(self, cluster: Cluster, channel: str, start: float, end: float) -> None:
+        self._countdown.start((cluster, channel), start, end)
+        cluster.history.pause(channel, cluster.now, self._countdown.ticks[cluster, channel])
+
     def _end(self, cluster: Cluster, channel: str) -> list[Event]:
-        pauses, channels = self.pauses[cluster], cluster.channels()
-        before, span = set(cluster.paused()), pauses.spans.pop(channel)
+        span = self.pauses[cluster].spans.pop(channel)
         self._countdown.ticks.pop((cluster, channel), None)
-        numbers = {node: max(own.values()) + 1 for node, own in pauses.fresh.items()}
-        resumed = () if EVERY_CHANNEL in pauses.spans else (before - pauses.spans.keys()) & channels.keys()
-        for name in resumed:
-            if not channels[name].is_foreign:
-                node = channels[name].node
-                pauses.fresh.setdefault(node, {})[name] = numbers.get(node, 1)
+        cluster.history.resume(channel, cluster.now)
         _log.info("Cluster %s: %r is no longer paused.", cluster.name, channel or "everything")
-        return [
-            *self._save(cluster, replace(span, end=max(span.start, self._clock.time()))),
-            RulesChanged(cluster),
-        ]
+        return self._save(cluster, replace(span, end=max(span.start, self._clock.time())))
 
     def _save(self, cluster: Cluster, span: Pause) -> list[Event]:
         pauses = self.pauses[cluster]
         self._state.save_pauses(cluster.name, pauses)
         self._writer.write_now(cluster.name, span)
-        return [*decided(cluster, cluster.pause(set(pauses.spans), pauses.fresh)), StatusChanged(cluster)]
+        return [
+            *decided(cluster, cluster.pause(set(pauses.spans))),
+            HistoryChanged(cluster),
+            StatusChanged(cluster),
+        ]
 
 
 def check_channel(cluster: Cluster, channel: str) -> None:

@@ -87,17 +87,22 @@ class Outbox:
         clusters: Iterable[Cluster],
         changes: Iterable[Change] = (),
         alarms: Iterable[tuple[str, Alarm]] = (),
-    ) -> None:
-        """Write these clusters' states to the disk."""
+    ) -> bool:
+        """Write these clusters' states to the disk. Returns whether that worked."""
         states = []
         for cluster in clusters:
             progress = self._progress[cluster]
             progress.seq_ceiling = progress.seq + _RESERVED_SEQS
             channels = cluster.running.channel_states()
             states.append(
-                (cluster.name, ClusterState(progress.seq_ceiling, progress.decision == ALARM, channels))
+                (
+                    cluster.name,
+                    ClusterState(
+                        progress.seq_ceiling, progress.decision == ALARM, channels, cluster.history_state()
+                    ),
+                )
             )
-        self._state.save(states, changes, alarms)
+        return self._state.save(states, changes, alarms)
 
     def undelivered(self) -> list[tuple[Cluster, bytes]]:
         """Each change's cluster and payload, oldest first."""

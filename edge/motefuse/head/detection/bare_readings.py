@@ -29,7 +29,6 @@ class BareReadings:
     def __init__(self, network: Network, slots: int) -> None:
         channels = network.site.channels.values()
         self._resolutions = [channel.resolution for channel in channels]
-        self._on_change = [channel.on_change for channel in channels]
         self.latest: dict[tuple[int, int], float] = {}  # by slot and channel
         self._rule_table = rule_table(network.rules)
         self._rules = self._rule_table.tolist()
@@ -82,12 +81,12 @@ class BareReadings:
     def clear(self, slot: int) -> None:
         self._counts[slot], self._states[slot], self._choices[slot] = OFF, 0, 0
 
-    def start_afresh(self, slot: int, channel: int) -> None:
-        """Forget the baseline. The last reading stays only if its source would have sent any change."""
-        start_afresh(self._states[slot, channel])
-        self._choices[slot, channel, RANK] = LAST
-        if not self._on_change[channel]:
-            self.drop(slot, channel)
+    def accept(self, slot: int, channel: int) -> None:
+        """Start the baseline and guard from the present level. With no reading, only forget the flags."""
+        if self._counts[slot, channel] != OFF and self._ages[slot, channel] <= self._timeouts[channel]:
+            start_afresh(self._states[slot, channel])
+        else:
+            self._states[slot, channel, WORD] = 0
 
     def expire(self) -> None:
         """End every reading. A change of state in this tick still counts, but a first reading is none."""

@@ -3,8 +3,6 @@
 Each cluster has a slot, which is its position in the batch's arrays. `Detector` is the view of one slot.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from motefuse.arrays import Ints
@@ -13,16 +11,8 @@ from motefuse.codes import CLEAR, LOST, SILENT, UNKNOWN
 from motefuse.drift import Drift
 from motefuse.engine import Engine, Outcome
 from motefuse.head.detection.bare_readings import BareReadings
-from motefuse.rules import node_rules
+from motefuse.head.detection.late_alarms import Replayer
 from motefuse_node.rule import TRIPPED
-
-
-class ReportLayout(NamedTuple):
-    """What it takes to read one node's reports."""
-
-    rule_id: int
-    rules: list[list[int]]
-    channels: list[int]
 
 
 class Batch:
@@ -31,13 +21,9 @@ class Batch:
         network, site = bundle.network, bundle.network.site
         self.bundle = bundle
         self.names = list(site.channels)
-        self.positions = {name: position for position, name in enumerate(site.channels)}
-        self.node_rules = node_rules(site, network.rules)
-        channels_by_node = site.node_channels()
-        self.layouts = {
-            node: ReportLayout(rules.id, [channel.rule for channel in rules.channels], channels_by_node[node])
-            for node, rules in self.node_rules.items()
-        }
+        self.replayer = Replayer(bundle)
+        self.positions, self.layouts = self.replayer.positions, self.replayer.layouts
+        self.timeouts = {node: site.node_heartbeat_ticks(node) + site.grace_ticks for node in self.layouts}
         self.engine = Engine(network, slots)
         self.bare_readings = BareReadings(network, slots)
         self.drift = network.habits and Drift(network.habits, slots)
@@ -55,6 +41,7 @@ class Batch:
         self.probability = np.zeros((1, slots), np.int32)
         self.class_probabilities = np.zeros((1, slots, 0), np.int32)
 
+        self._held = np.zeros(self.arrived.shape[1:], np.int32)
         self._known = self.engine.known()
         self._drifted: set[int] = set()
         # With neither a model nor a limit, nothing could have raised an alarm.
@@ -63,9 +50,8 @@ class Batch:
         self._compile(slots)
 
     def tick(self) -> tuple[Outcome, list[int]]:
-        """Also returns the slots to publish: those whose decision changed, or all on a heartbeat."""
+        """Also returns the slots in which the decision or any word changed, or all of them on a heartbeat."""
         self.bare_readings.sample(self.arrived)
-        self.arrived[0][self.paused] = 0
         outcome = self.engine.advance(self.arrived)
         if not self._can_clear:
             outcome.decisions[outcome.decisions == CLEAR] = UNKNOWN
@@ -76,11 +62,16 @@ class Batch:
         self.ticks += 1
         self.probability, self.class_probabilities = outcome.probability, outcome.class_probabilities
         before, self.decisions = self.decisions, bytearray(outcome.decisions)
-        if self.ticks % self.bundle.network.site.heartbeat_ticks == 0:
+        held, self._held = self._held, outcome.held[0]
+        if self.is_heartbeat:
             return outcome, list(range(len(before)))
-        if before == self.decisions:
-            return outcome, []
-        return outcome, np.flatnonzero(np.frombuffer(before, np.int8) != outcome.decisions[0]).tolist()
+        changed = (held != self._held).any(axis=1) | (np.frombuffer(before, np.int8) != outcome.decisions[0])
+        return outcome, np.flatnonzero(changed).tolist()
+
+    @property
+    def is_heartbeat(self) -> bool:
+        """Whether the last tick was one in which every decision is published."""
+        return self.ticks % self.bundle.network.site.heartbeat_ticks == 0
 
     def lose_inputs(self) -> None:
         """Call this when messages may have been missed, so that silence no longer means no change."""

@@ -1,37 +1,54 @@
 """A cluster: one group of sensors with one decision.
 
-It has a running detector and, during a push, a staged one.
+It has a running detector and, during a push, a staged one. It also keeps the history of its nodes' reports,
+from which it raises a late alarm for an event that the running detector did not see in time.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from motefuse.bundle import Bundle
+from motefuse.codes import ALARM
 from motefuse.head.detection.batch import Batch
-from motefuse.head.detection.detector import Detector, FreshStarts, OtherRulesError
-from motefuse.head.detection.report_order import ReportOrder
+from motefuse.head.detection.detector import Detector
+from motefuse.head.detection.history import History, Receipt
+from motefuse.head.detection.late_alarms import PastEvent, Replayer
+from motefuse.head.detection.report import Report, decode_report, decode_words
 from motefuse.head.detection.staging import Staging
 from motefuse.head.detection.verdict import Verdict
+from motefuse.head.storage.history_state import HistoryState
+from motefuse.head.storage.state_db import ClusterState
 from motefuse.rules import NodeRules
 from motefuse.site.schema import Channel
-from motefuse_node.frame import decode_header
 
 EVERY_CHANNEL = ""  # in place of a channel's name, in a pause
+_MOST_EARLIER_BUNDLES = 5
+
+
+class Reception(NamedTuple):
+    """What came of a report."""
+
+    verdict: Verdict | None
+    receipt: Receipt | None
+    epoch: int
 
 
 class Cluster:
     def __init__(self, name: str, slot: int, batch: Batch) -> None:
         self.name, self.slot = name, slot
-        self.order = ReportOrder()
-        self.running = Detector(batch, slot, self.order)
+        self.running = Detector(batch, slot)
         self.staging: Staging | None = None
+        self.history = History()
+        self.earlier: list[Replayer] = []  # for the bundles that ran before, under which a node may be late
         self.on_other_rules: set[str] = set()  # the nodes whose last report could not be read
         self.gone: set[str] = set()  # the nodes whose last will has come
         self.problem = ""  # why it may not be `clear`, whatever its readings
+        self.accepting: Mapping[str, Mapping[str, int]] = {}  # by node and channel, the number of an `accept`
         self._retired_rule_ids: set[int] = set()  # nodes may still be reporting under these
         self._pauses: Collection[str] = ()
-        self._fresh: FreshStarts = {}
+        self._ticks_before = 0  # that the history had counted when the head started
 
     @property
     def bundle(self) -> Bundle:
@@ -41,6 +58,11 @@ class Cluster:
     def detectors(self) -> tuple[Detector, ...]:
         return (self.running, self.staging.detector) if self.staging else (self.running,)
 
+    @property
+    def now(self) -> int:
+        """The history's number for the next tick."""
+        return self._ticks_before + self.running.batch.ticks
+
     def channels(self) -> dict[str, Channel]:
         """The channels of the running bundle, and of any staged one."""
         return {name: channel for one in self.detectors for name, channel in one.site.channels.items()}
@@ -48,57 +70,117 @@ class Cluster:
     def paused(self) -> Collection[str]:
         return self.channels() if EVERY_CHANNEL in self._pauses else self._pauses
 
+    def has_twin(self, node: str) -> bool:
+        """Whether two boards report under this node's name."""
+        return self.history.has_twin(node, self.now)
+
     def node_rules(self) -> dict[str, NodeRules]:
         by_node: dict[str, NodeRules] = {}
         for detector in self.detectors:
             for node in detector.site.own_nodes():
-                rules = detector.batch.node_rules[node]
+                rules = detector.batch.replayer.node_rules[node]
                 if node not in by_node:
-                    by_node[node] = replace(rules, fresh=dict(self._fresh.get(node, {})))
+                    by_node[node] = replace(rules, fresh=dict(self.accepting.get(node, {})))
                 elif rules.id != by_node[node].id:
                     by_node[node] = replace(by_node[node], next=rules)
         return by_node
 
-    def take_report(self, node: str, frame: bytes) -> Verdict | None:
-        """Raises ValueError if the frame is old, or cannot be read under this cluster's rules."""
+    def restore(self, saved: ClusterState) -> None:
+        self.running.restore(saved.alarm, saved.channels)
+        self.history.restore(saved.history)
+        self._ticks_before = saved.history.tick + 1
+        self.history.follow_decision(self.now, saved.alarm)
+
+    def history_state(self) -> HistoryState:
+        self.history.state.tick = self.now
+        return self.history.state
+
+    def take_report(self, node: str, content: bytes) -> Reception:
+        """Raises ValueError if the report is malformed, out of date, or from a node that no bundle has."""
+        report, running = decode_report(content), self.running
+        timeout_ticks = self._timeout_ticks(node)
+        readers = [detector for detector in self.detectors if detector.reads(node, report.rule_id)]
+        words = decode_words(report.words, readers[0].rules(node)) if readers else []
+        if report.late and report.tick is None:
+            # Firmware 0.1.0 sends only the most alarming words of an outage, and not when they held.
+            return Reception(
+                running.try_words(node, words) if running in readers else None, None, report.epoch
+            )
+        receipt = self.history.take(node, report, self.now, timeout_ticks)
+        if report.late:
+            return Reception(None, receipt, 0)
         self.gone.discard(node)
-        if (self.staging or self._retired_rule_ids) and not self._share_report(node, frame):
-            return None
-        try:
-            verdict = self.running.take_report(node, frame)
-        except OtherRulesError:
-            self.on_other_rules.add(node)
-            raise
-        self.on_other_rules.discard(node)
-        return verdict
+        twins = self.history.twins(node, self.now, timeout_ticks)
+        verdict = None
+        for detector in readers:
+            if twins:
+                words = detector.alarming_words(
+                    node, [one.words for one in twins if one.rule_id == report.rule_id]
+                )
+            found = detector.take_words(node, words, timed=report.tick is not None)
+            if detector is running:
+                verdict = found
+            elif self.staging:
+                self.staging.heard.add(node)
+        self._check_rules(node, report, readers)
+        if verdict:
+            self.history.follow_decision(self.now, True)
+        return Reception(verdict, receipt, report.epoch)
 
     def take_will(self, node: str) -> None:
-        if not (detectors := [one for one in self.detectors if node in one.batch.layouts]):
-            raise ValueError("the bundle has no such node")
+        self._timeout_ticks(node)
         self.gone.add(node)
         self.on_other_rules.discard(node)
-        for detector in detectors:
-            detector.take_will(node)
+        self.history.lose_node(node)
+        for detector in self.detectors:
+            detector.lose_node(node)
 
     def take_reading(self, name: str, reading: float) -> Verdict | None:
         if self.staging:
             self.staging.detector.take_reading(name, reading)
-        return self.running.take_reading(name, reading)
+        if verdict := self.running.take_reading(name, reading):
+            self.history.follow_decision(self.now, True)
+        return verdict
 
-    def pause(self, names: Collection[str], fresh: FreshStarts) -> Verdict | None:
-        self._pauses, self._fresh = names, fresh
+    def after_tick(self) -> None:
+        """Note in the history what the tick that has just ended changed."""
+        self.history.follow_decision(self.now - 1, self.running.decision == ALARM)
+        if self.history.state.streams and (words := self.running.bare_words()):
+            self.history.add_bare_words(self.now - 1, words)
+
+    def judge_history(self) -> Verdict | None:
+        """After a tick, raise an alarm if the history holds an event for which none was raised."""
+        state, last_tick = self.history.state, self.now - 1
+        if (since := state.unjudged) is None:
+            return None
+        state.unjudged = None
+        missed: PastEvent | None = None
+        for event in self._past_events(min(since, last_tick), last_tick):
+            if not self.history.has_alarmed(event.span):
+                self.history.add_alarm(event.span)
+                missed = event
+        if missed is None:
+            return None
+        verdict = self.running.raise_alarm(missed.because, late=missed.over)
+        self.history.follow_decision(self.now, True)
+        return verdict
+
+    def pause(self, names: Collection[str]) -> Verdict | None:
+        """Ignore these channels from now, and no others."""
+        self._pauses = names
         if self.staging:
-            self.staging.detector.pause(self.paused(), fresh)
-        return self.running.pause(self.paused(), fresh)
+            self.staging.detector.pause(self.paused())
+        return self.running.pause(self.paused())
 
     def withhold_clear(self, problem: str) -> None:
         """Decide `unknown` in place of `clear`, for this reason. An empty one ends that."""
         self.problem = problem
         self.running.batch.never_clear[self.slot] = bool(problem)
 
-    def forget_who_is_there(self) -> None:
+    def lose_inputs(self) -> None:
         """Call this when messages may have been missed."""
         self.gone.clear()
+        self.history.interrupt(self.now)
         if self.staging:
             self.staging.heard.clear()
 
@@ -111,29 +193,55 @@ class Cluster:
             self._retire(self.staging.detector)
             self.staging = None
         if batch:
-            detector = Detector(batch, self.slot, self.order)
+            detector = Detector(batch, self.slot)
             detector.take_over(self.running)
             self.staging = Staging(self.running, detector, forced)
-            detector.pause(self.paused(), self._fresh)
+            detector.pause(self.paused())
 
     def switch(self) -> Verdict:
         """Let the staged bundle decide from now on."""
         assert self.staging is not None
         self._retire(self.running)
+        self.earlier = [self.running.batch.replayer, *self.earlier][:_MOST_EARLIER_BUNDLES]
         self.running, self.staging = self.staging.detector, None
+        self.history.state.switched = self.now
+        self.after_tick()
         return self.running.verdict()
 
-    def _retire(self, detector: Detector) -> None:
-        self._retired_rule_ids = {rules.id for rules in detector.batch.node_rules.values()}
+    def _timeout_ticks(self, node: str) -> int:
+        for detector in self.detectors:
+            if node in detector.batch.timeouts:
+                return detector.batch.timeouts[node]
+        if any(node in replayer.layouts for replayer in self.earlier):
+            return 0
+        raise ValueError("the bundle has no such node")
 
-    def _share_report(self, node: str, frame: bytes) -> bool:
-        """Give the staged detector a report under its rules. Returns whether the running one needs it."""
-        rule_id, boot, sequence = decode_header(frame)
-        if self.staging and self.staging.detector.reads(node, rule_id):
-            self.staging.detector.take_report(node, frame)
-            self.staging.heard.add(node)
-        elif rule_id in self._retired_rule_ids and node in self.running.batch.layouts:
-            self.order.admit(node, boot, sequence)
-        else:
-            return True
-        return self.running.reads(node, rule_id)
+    def _check_rules(self, node: str, report: Report, readers: list[Detector]) -> None:
+        if self.running in readers:
+            self.on_other_rules.discard(node)
+        elif not readers and report.rule_id not in self._retired_rule_ids:
+            # The node has moved on, so its last readable report no longer stands.
+            self.on_other_rules.add(node)
+            self.running.lose_node(node)
+
+    def _past_events(self, since: int, now: int) -> list[PastEvent]:
+        """Each time is judged by the bundle that ran then, and a node that was away by its own rules."""
+        state, running = self.history.state, self.running.batch.replayer
+        events = running.events(state, max(since, state.switched), now)
+        if since < state.switched and self.earlier:
+            before = self.earlier[0].events(state, since, now)
+            events += [event for event in before if event.span.start < state.switched]
+        behind = {
+            (node, stream.rule_id)
+            for node, streams in state.streams.items()
+            for stream in streams
+            if stream.heard >= since and not running.reads(node, stream.rule_id)
+        }
+        for replayer in self.earlier:
+            if own := {key for key in behind if replayer.reads(*key)}:
+                behind -= own
+                events += replayer.events(state, since, now)
+        return events
+
+    def _retire(self, detector: Detector) -> None:
+        self._retired_rule_ids = {layout.rule_id for layout in detector.batch.replayer.layouts.values()}

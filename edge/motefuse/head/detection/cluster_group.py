@@ -40,7 +40,13 @@ class ClusterGroup:
         outcomes, verdicts = {}, []
         for batch in self._batches.values():
             outcomes[batch], slots = batch.tick()
-            verdicts += [(cluster, cluster.running.verdict()) for cluster in self._running(batch, slots)]
+            for cluster in self._running(batch, slots):
+                cluster.after_tick()
+                if verdict := cluster.running.news():
+                    verdicts.append((cluster, verdict))
+        for cluster in [cluster for cluster in self._by_slot if cluster.history.state.unjudged is not None]:
+            if verdict := cluster.judge_history():
+                verdicts.append((cluster, verdict))
         for cluster in self.staging:
             if staging := cluster.staging:
                 staging.ready_ticks = (
@@ -52,7 +58,7 @@ class ClusterGroup:
         """Call this when messages may have been missed."""
         self._connected_ticks = 0
         for cluster in self:
-            cluster.forget_who_is_there()
+            cluster.lose_inputs()
         for batch in self._batches.values():
             batch.lose_inputs()
 

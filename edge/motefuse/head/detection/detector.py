@@ -1,4 +1,4 @@
-"""One bundle at work on one cluster: reports, wills and readings go in, and verdicts come out.
+"""One bundle at work on one cluster: words, wills and readings go in, and verdicts come out.
 
 Inputs wait for the next tick, in which the last word of each channel counts. Only a hard limit gives a
 verdict as soon as it arrives.
@@ -10,71 +10,72 @@ import numpy as np
 
 from motefuse.arrays import Floats
 from motefuse.codes import ALARM, CERTAIN, CLEAR, LOST, SILENT, UNKNOWN
-from motefuse.head.detection.batch import Batch, ReportLayout, without_source
-from motefuse.head.detection.report_order import ReportOrder
+from motefuse.head.detection.batch import Batch, without_source
+from motefuse.head.detection.report import decode_words
 from motefuse.head.detection.verdict import Verdict
 from motefuse.head.storage.state_db import ChannelState
-from motefuse_node.frame import EPOCH_MASK, EPOCH_SHIFT, LATE, decode_header, decode_words
 from motefuse_node.rule import KNOWN, LIMIT, TRIPPED
-
-FreshStarts = Mapping[str, Mapping[str, int]]  # by node and channel, the number of its last fresh start
-
-_RESPONSE_TICKS = 8  # for a model with memory to respond to a late report
-_MOST_CONFIRM_TICKS = 1000
-
-
-class OtherRulesError(ValueError):
-    def __init__(self) -> None:
-        super().__init__("a report was made under other rules")
 
 
 class Detector:
-    def __init__(self, batch: Batch, slot: int, order: ReportOrder) -> None:
+    def __init__(self, batch: Batch, slot: int) -> None:
         self.batch, self.bundle, self.site = batch, batch.bundle, batch.bundle.network.site
-        self._slot, self._order, self._engine = slot, order, batch.engine
-        self._has_pauses = False
-        self._fresh: FreshStarts = {}
+        self.reads = batch.replayer.reads
+        self._slot, self._engine = slot, batch.engine
         self._early_alarm: Verdict | None = None  # raised since the last tick
+        self._told = Verdict(None, UNKNOWN, 0, batch.names, [])  # the last verdict that was given
 
     @property
     def decision(self) -> int:
         return self.batch.decisions[self._slot]
 
-    def reads(self, node: str, rule_id: int) -> bool:
-        """Whether it can read a node's reports that carry this rule id."""
-        return node in self.batch.layouts and self.batch.layouts[node].rule_id == rule_id
+    def rules(self, node: str) -> list[list[int]]:
+        return self.batch.layouts[node].rules
 
-    def take_report(self, node: str, frame: bytes) -> Verdict | None:
-        """Raises ValueError if the frame is old, or cannot be read under this bundle's rules."""
-        batch = self.batch
-        rule_id, rules, channels = self._layout(node)
-        found_id, boot, sequence = decode_header(frame)
-        if found_id != rule_id:
-            # The node has moved on, so its last readable report no longer stands.
-            self.take_will(node)
-            raise OtherRulesError
-        words = decode_words(frame, rules)
-        self._order.admit(node, boot, sequence)
-        if self._has_pauses or self._fresh:
-            words = self._without_ignored(node, words, frame[0] >> EPOCH_SHIFT)
+    def take_words(self, node: str, words: list[int], timed: bool) -> Verdict | None:
+        """Take a node's report. Unless it is `timed`, the history cannot replay one that it overwrites."""
+        batch, channels = self.batch, self.batch.layouts[node].channels
         if batch.bare_readings.latest:
             for channel in channels:
                 batch.bare_readings.drop(self._slot, channel)  # the node has rules now, and speaks for it
-        if frame[0] & LATE:
-            return self._take_late(channels, words)
-        first, flags = self._slot * len(batch.names), 0
+        cells, first, flags, verdict = batch.arrived_cells, self._slot * len(batch.names), 0, None
+        if not timed:
+            waiting = [cells[first + channel] for channel in channels]
+            if waiting != words and all(word > LOST for word in waiting):
+                verdict = self.try_words(node, waiting)
         for place, word in enumerate(words):
-            batch.arrived_cells[first + channels[place]] = word
+            cells[first + channels[place]] = word
             flags |= word
         if flags & LIMIT:
-            return self._raise_alarm(
-                [batch.names[channels[at]] for at, word in enumerate(words) if word & LIMIT]
-            )
-        return None
+            past = [channel for channel, word in zip(channels, words, strict=True) if word & LIMIT]
+            if names := [batch.names[channel] for channel in past if not batch.paused[self._slot, channel]]:
+                return verdict or self.raise_alarm(names)
+        return verdict
 
-    def take_will(self, node: str) -> None:
-        cells = (0, self._slot, self._layout(node).channels)
-        self.batch.arrived[cells] = without_source(self.batch.arrived[cells])
+    def try_words(self, node: str, words: list[int]) -> Verdict | None:
+        """Raise a late alarm if these words of a node's would raise one beside the others' present words."""
+        together = self._engine.words(self._slot)
+        together[self.batch.layouts[node].channels] = words
+        together[self.batch.paused[self._slot]] = 0
+        causes = self.batch.replayer.causes_if_held(together)
+        return None if causes is None else self.raise_alarm(causes, late=True)
+
+    def alarming_words(self, node: str, reports: list[bytes]) -> list[int]:
+        """For boards that share a name: each channel's most alarming word, or unknown if none is alarming."""
+        rules, channels = self.rules(node), self.batch.layouts[node].channels
+        together = self._engine.words(self._slot)
+        best, best_weights = np.zeros(len(channels), np.int32), np.zeros(len(channels))
+        for packed in reports:
+            together[channels] = decode_words(packed, rules)
+            weights = self._engine.weights(together)[channels]
+            best = np.where(weights > best_weights, together[channels], best)
+            best_weights = np.maximum(weights, best_weights)
+        return list(best.tolist())
+
+    def lose_node(self, node: str) -> None:
+        if layout := self.batch.layouts.get(node):
+            cells = (0, self._slot, layout.channels)
+            self.batch.arrived[cells] = without_source(self.batch.arrived[cells])
 
     def take_reading(self, name: str, reading: float) -> Verdict | None:
         """A channel that this bundle does not have is ignored."""
@@ -83,7 +84,7 @@ class Detector:
             return None
         self.watch_for_drift(name, reading)
         if batch.bare_readings.take(self._slot, channel, reading) and not batch.paused[self._slot, channel]:
-            return self._raise_alarm([name])
+            return self.raise_alarm([name])
         return None
 
     def kept_reading(self, name: str) -> float | None:
@@ -96,20 +97,20 @@ class Detector:
         if batch.drift and channel is not None and not batch.paused[self._slot, channel]:
             batch.drift.see(self._slot, channel, readings)
 
-    def pause(self, names: Collection[str], fresh: FreshStarts) -> Verdict | None:
-        """Make these channels, and no others, unknown from now. Those that were paused before start afresh.
-
-        A word from before a channel's latest fresh start is not read.
-        """
+    def accept(self, name: str) -> None:
+        """Take a bare reading's present level as normal. A channel that is unknown forgets its flags."""
         batch, slot = self.batch, self._slot
-        paused = np.array([name in names for name in batch.names])
-        for channel in np.flatnonzero(batch.paused[slot] & ~paused).tolist():
-            batch.bare_readings.start_afresh(slot, channel)
-        batch.paused[slot], self._has_pauses, self._fresh = paused, bool(paused.any()), fresh
-        if not self._has_pauses:
-            return None
-        batch.arrived[0, slot, paused] = 0
-        self._engine.forget(slot, paused)
+        if (channel := batch.positions.get(name)) is None:
+            return
+        batch.bare_readings.accept(slot, channel)
+        if not self._engine.held_words(slot)[channel] & KNOWN:
+            self._engine.forget(slot, np.arange(len(batch.names)) == channel)
+
+    def pause(self, names: Collection[str]) -> Verdict | None:
+        """Treat these channels, and no others, as unknown. Their words and baselines are kept up to date."""
+        batch, slot = self.batch, self._slot
+        batch.paused[slot] = [name in names for name in batch.names]
+        self._engine.ignore(slot, batch.paused[slot])
         if self.decision == CLEAR and self.is_blind():
             batch.decisions[slot] = UNKNOWN
             return self.verdict()
@@ -130,14 +131,36 @@ class Detector:
         batch, slot = self.batch, self._slot
         if self._early_alarm and self._early_alarm.tick == batch.ticks:
             return self._early_alarm
-        return Verdict(
+        because = self._engine.because(slot)
+        if not because and self.decision == self._told.decision == ALARM:
+            because = self._told.because  # the alarm is only waiting for its time to clear
+        self._told = Verdict(
             batch.ticks - 1 if batch.ticks else None,
             self.decision,
             int(batch.probability[0, slot]),
             self.missing(),
-            self._engine.because(slot),
+            because,
             batch.class_probabilities[0, slot].tolist() if self.bundle.network.graded_classes else (),
         )
+        return self._told
+
+    def news(self) -> Verdict | None:
+        """After a tick: the verdict, on a heartbeat or if the decision or its grounds have changed."""
+        told, verdict = self._told, self.verdict()
+        same = (told.decision, told.missing, told.because) == (
+            verdict.decision,
+            verdict.missing,
+            verdict.because,
+        )
+        return None if same and not self.batch.is_heartbeat else verdict
+
+    def bare_words(self) -> dict[str, int]:
+        """The words of the channels that are read here, and not on a node."""
+        batch, slot = self.batch, self._slot
+        if not batch.bare_readings.latest:
+            return {}
+        each = enumerate(zip(batch.names, self._engine.held_words(slot).tolist(), strict=True))
+        return {name: word for at, (name, word) in each if (slot, at) in batch.bare_readings.latest}
 
     def parting_verdict(self) -> Verdict:
         """What is true once the head has stopped."""
@@ -151,8 +174,9 @@ class Detector:
         return self._engine.is_blind(self._slot)
 
     def tripped(self) -> set[str]:
-        """The channels that are past a hard limit or a guard."""
-        return {name for name, state in self.channel_states().items() if state.tripped}
+        """The channels that are past a hard limit or a guard, and are not paused."""
+        paused = {self.batch.names[at] for at in np.flatnonzero(self.batch.paused[self._slot])}
+        return {name for name, state in self.channel_states().items() if state.tripped and name not in paused}
 
     def drifted(self) -> dict[str, str]:
         findings = self.batch.drift.findings(self._slot) if self.batch.drift else {}
@@ -162,7 +186,7 @@ class Detector:
         """Start from the baselines and bare readings that another bundle's detector has for this cluster."""
         batch, slot = self.batch, self._slot
         batch.ticks = other.batch.ticks
-        batch.arrived[0, slot], batch.paused[slot], batch.decisions[slot] = SILENT, False, UNKNOWN
+        batch.arrived[0, slot], batch.decisions[slot] = SILENT, UNKNOWN
         batch.bare_readings.clear(slot)
         if batch.drift:
             batch.drift.forget(slot)
@@ -175,7 +199,7 @@ class Detector:
     def channel_states(self) -> dict[str, ChannelState]:
         """What a restart must not lose: the limit and guard flags, and the baselines of bare readings."""
         arrived = self.batch.arrived[0, self._slot]
-        tripped = (np.where(arrived > LOST, arrived, self._engine.words(self._slot)) & TRIPPED).tolist()
+        tripped = (np.where(arrived > LOST, arrived, self._engine.held_words(self._slot)) & TRIPPED).tolist()
         each = zip(
             self.site.channels.items(), tripped, self.batch.bare_readings.states(self._slot), strict=True
         )
@@ -198,32 +222,7 @@ class Detector:
         if alarm:
             batch.decisions[slot], batch.probability[0, slot] = ALARM, CERTAIN
 
-    def _layout(self, node: str) -> ReportLayout:
-        if (layout := self.batch.layouts.get(node)) is None:
-            raise ValueError("the bundle has no such node")
-        return layout
-
-    def _without_ignored(self, node: str, words: list[int], epoch: int) -> list[int]:
-        """Make unknown each word that is paused, or that is from before its channel's latest fresh start."""
-        batch, fresh = self.batch, self._fresh.get(node, {})
-        latest = max(fresh.values(), default=0)
-        reached = max(0, latest - ((latest - epoch) & EPOCH_MASK))
-        return [
-            0 if batch.paused[self._slot, channel] or fresh.get(batch.names[channel], 0) > reached else word
-            for channel, word in zip(batch.layouts[node].channels, words, strict=True)
-        ]
-
-    def _take_late(self, channels: list[int], words: list[int]) -> Verdict | None:
-        """Replay a delayed report on a scratch engine, and raise a late alarm if it fires there."""
-        ticks = min(self.bundle.network.policy.confirm_ticks, _MOST_CONFIRM_TICKS) + _RESPONSE_TICKS
-        reports = np.tile(self._engine.words(self._slot), (ticks, 1, 1))
-        reports[:, 0, channels] = words
-        scratch = self._engine.fresh()
-        if not (scratch.advance(reports).decisions == ALARM).any():
-            return None
-        return self._raise_alarm(scratch.because(0), late=True)
-
-    def _raise_alarm(self, because: list[str], late: bool = False) -> Verdict | None:
+    def raise_alarm(self, because: list[str], late: bool = False) -> Verdict | None:
         """Alarm now, without waiting for the tick. There is no verdict if an alarm is in force already."""
         batch, slot = self.batch, self._slot
         self._engine.raise_alarm(slot)
@@ -233,5 +232,5 @@ class Detector:
         arrived = batch.arrived[0, slot]
         heard = {batch.names[at] for at in np.flatnonzero((arrived > LOST) & arrived & KNOWN)}.union(because)
         missing = [name for name in self.missing() if name not in heard]
-        self._early_alarm = Verdict(batch.ticks, ALARM, CERTAIN, missing, because, late=late)
+        self._early_alarm = self._told = Verdict(batch.ticks, ALARM, CERTAIN, missing, because, late=late)
         return self._early_alarm

@@ -11,8 +11,15 @@ import msgspec
 from motefuse.head.clock import Clock
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.detection.cluster_group import ClusterGroup
-from motefuse.head.detection.detector import OtherRulesError
-from motefuse.head.events import Event, Requested, RivalHeard, StatusChanged, decided
+from motefuse.head.events import (
+    AcceptanceHeard,
+    Event,
+    ReceiptDue,
+    Requested,
+    RivalHeard,
+    StatusChanged,
+    decided,
+)
 from motefuse.head.inputs.source_routes import SourceRoutes
 from motefuse.head.inputs.third_party import text_reader
 from motefuse.head.storage.batch_writer import BatchWriter
@@ -22,6 +29,8 @@ from motefuse.recordings import Upload
 from motefuse_node.config import OFFLINE, REPORT, STATUS, UPLOAD
 
 RIVAL = "another head also publishes this cluster's decision; give each head its own clusters"
+_OTHER_RULES = "ignored: a report was made under other rules"
+_TWINS = "two boards report under this name, so its channels are never clear; flash one as another node"
 _FAILED_READ = "it is not a number, so its channel is unknown"
 _READINGS = {"alarm": 1.0, "clear": 0.0}  # of a channel that follows another cluster's decision
 
@@ -38,7 +47,15 @@ class _HeardDecision(msgspec.Struct):
         return self.expires.timestamp() - max(now, self.time.timestamp() if self.time else now)
 
 
+class _UploadHeader(msgspec.Struct):
+    names: list[str]
+    boot: int
+    tick: int  # the node's, in the last row
+    age: Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]  # the ticks since then
+
+
 _log = logging.getLogger(__name__)
+_decode_upload_header = msgspec.json.Decoder(_UploadHeader | list[str]).decode  # firmware 0.1.0 sends a list
 _decode_decision = msgspec.json.Decoder(_HeardDecision).decode
 
 
@@ -51,6 +68,7 @@ class Router:
         self._clusters, self._writer, self._head_name, self._clock = clusters, writer, head_name, clock
         self._channels = {cluster: cluster.channels() for cluster in clusters}
         self._readers: dict[Cluster, dict[str, TextReader]] = {}
+        self._last_uploads: dict[tuple[Cluster, str], dict[str, int]] = {}  # each node's, as its receipt
         self._sources = SourceRoutes(clock)
         self._lower_expiries: dict[str, float] = {}  # by cluster in the tier below, on the monotonic clock
         for cluster in clusters:
@@ -105,8 +123,7 @@ class Router:
         if kind == topics.REQUEST:
             return [Requested(cluster, source, payload)]
         if kind == UPLOAD:
-            self._take_upload(cluster, source, payload)
-            return []
+            return self._take_upload(cluster, source, payload)
         if (name := topics.find_channel(source, self._channels[cluster])) is None:
             raise ValueError("the bundle has no such channel")
         return self._take_reading(cluster, name, self._readers[cluster][name].read_bytes(payload), topic)
@@ -119,14 +136,19 @@ class Router:
 
     def _take_report(self, topic: str, cluster: Cluster, node: str, frame: bytes) -> list[Event]:
         self.reports += 1
-        was_on_other_rules = node in cluster.on_other_rules
-        try:
-            events = decided(cluster, cluster.take_report(node, frame))
-        except OtherRulesError as error:
-            self._count(f"ignored: {error}", topic)
-            return [] if was_on_other_rules else [StatusChanged(cluster)]
+        trouble_before = _trouble(cluster, node)
+        verdict, receipt, epoch = cluster.take_report(node, frame)
         self._writer.reports[cluster.name, node] = frame
-        return [*events, StatusChanged(cluster)] if was_on_other_rules else events
+        events = decided(cluster, verdict)
+        if receipt:
+            events.append(ReceiptDue(cluster, node, receipt._asdict()))
+        if node in cluster.accepting:
+            events.append(AcceptanceHeard(cluster, node, epoch))
+        if trouble := _trouble(cluster, node):
+            self._count(trouble, topic)
+        if trouble != trouble_before:
+            events.append(StatusChanged(cluster))
+        return events
 
     def _take_reading(self, cluster: Cluster, name: str, reading: float, topic: str) -> list[Event]:
         if not isfinite(reading):
@@ -135,20 +157,36 @@ class Router:
         self._writer.add_reading(cluster.name, name, reading, cluster.running.kept_reading(name))
         return decided(cluster, verdict)
 
-    def _take_upload(self, cluster: Cluster, node: str, payload: bytes) -> None:
-        header, _, rows = payload.partition(b"\n")
+    def _take_upload(self, cluster: Cluster, node: str, payload: bytes) -> list[Event]:
+        first_line, _, rows = payload.partition(b"\n")
+        period_seconds = self._clusters.period_seconds
         try:
-            names = msgspec.json.decode(header, type=list[str])
-            upload = Upload(self._clock.time(), self._clusters.period_seconds, names, rows)
+            header = _decode_upload_header(first_line)
+            names, age = (header, 0) if isinstance(header, list) else (header.names, header.age)
+            upload = Upload(self._clock.time() - age * period_seconds, period_seconds, names, rows)
             columns = upload.columns()
-        except ValueError:
+        except (ValueError, RecursionError):
             raise ValueError("it is not an upload") from None
-        channels = self._channels[cluster]
-        if any(name not in channels or channels[name].node != node for name in names):
-            raise ValueError("an upload has a channel that is not its node's")
+        events: list[Event] = []
+        if isinstance(header, _UploadHeader):
+            receipt = {"boot": header.boot, "tick": header.tick}
+            events.append(ReceiptDue(cluster, node, receipt, for_upload=True))
+            if self._last_uploads.get((cluster, node)) == receipt:
+                return events
+        own = [
+            name in self._channels[cluster] and self._channels[cluster][name].node == node for name in names
+        ]
+        if not all(own):
+            self._count(
+                "ignored: an upload has a channel that is not its node's", topics.upload(cluster.name, node)
+            )
+            return events if any(own) else []
+        if isinstance(header, _UploadHeader):
+            self._last_uploads[cluster, node] = receipt
         for name, column in zip(names, columns, strict=True):
             cluster.running.watch_for_drift(name, column)
         self._writer.add_upload(cluster.name, upload)
+        return events
 
     def _take_decision(self, topic: str, name: str, payload: bytes, retained: bool) -> list[Event]:
         """Take the decision of a cluster in the tier below, an echo of one of ours, or another head's."""
@@ -185,3 +223,9 @@ class Router:
         # Logging only at powers of two keeps a flood from filling the disk.
         if (count := self.faults[cause]).bit_count() == 1:
             _log.warning("%.200r: %s (%d so far)", topic, cause, count)
+
+
+def _trouble(cluster: Cluster, node: str) -> str:
+    if node in cluster.on_other_rules:
+        return _OTHER_RULES
+    return _TWINS if cluster.has_twin(node) else ""

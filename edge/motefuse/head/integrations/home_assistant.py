@@ -77,6 +77,7 @@ class HomeAssistant(NamedTuple):
             },
             "pause": button("Pause for 30 minutes", "pause"),
             "resume": button("Resume", "resume"),
+            "accept": button("Accept the present levels", "accept"),
             "acknowledge": button("Acknowledge", "acknowledge"),
             "real": button("Last alarm was real", "label", '{"review": "real"}'),
             "false": button("Last alarm was false", "label", '{"review": "false"}'),

@@ -86,15 +86,26 @@ class BatchWriter:
             [(cluster, Setting(bundle.origin.site or bundle.network.site)) for cluster, bundle in bundles]
         )
 
+    def flush_clusters(self, clusters: Iterable[str]) -> bool:
+        """Write these clusters' batches now. Returns False if the disk failed."""
+        batches = {cluster: self._batches[cluster] for cluster in clusters if cluster in self._batches}
+        if written := self._write(batches):
+            self._batches = {key: batch for key, batch in self._batches.items() if key not in batches}
+        return written
+
     def flush(self) -> None:
         # A batch is written even if it is empty, to show that the last readings still held until now.
         for cluster, _ in self._holding:
             self._batch(cluster)
-        for batch in self._batches.values():
-            batch.until = self._clock.time()
-        if self._batches and self._recordings.cap_bytes:
-            self._recordings.add_batches(list(self._batches.items()))
+        self._write(self._batches)
         self._batches, self._bytes, self._flush_at = {}, 0, self._clock.monotonic() + BATCH_SECONDS
+
+    def _write(self, batches: dict[str, Batch]) -> bool:
+        for batch in batches.values():
+            batch.until = self._clock.time()
+        return not (batches and self._recordings.cap_bytes) or self._recordings.add_batches(
+            list(batches.items())
+        )
 
     def _batch(self, cluster: str) -> Batch:
         if cluster not in self._batches:

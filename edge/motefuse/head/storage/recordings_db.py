@@ -45,7 +45,8 @@ class RecordingsDb:
         self._settings |= {cluster: content for cluster, kind, content in rows if kind == "site"}
         return self._database.write((recordings.ADD, rows))
 
-    def add_batches(self, batches: Sequence[tuple[str, Entry]]) -> None:
+    def add_batches(self, batches: Sequence[tuple[str, Entry]]) -> bool:
+        """Returns False if the disk failed. Batches that are over the budget are dropped on purpose."""
         rows = [recordings.pack(*each) for each in batches]
         size = sum(len(row[2]) for row in rows)
         now, daily = self._clock.monotonic(), self.cap_bytes / DAILY_SHARE
@@ -59,13 +60,13 @@ class RecordingsDb:
                     daily / 2**20,
                 )
             self.dropped += len(rows)
-            return
+            return True
         self._allowance -= size
         excess, last = sum(used for (used,) in self._database.read(_USED)) + size - self.cap_bytes, 0
         for place, length in self._database.read(_BATCHES) if excess > 0 else ():
             if excess > 0:
                 excess, last = excess - length, place
-        self._database.write(
+        return self._database.write(
             ("DELETE FROM entries WHERE kind = 'batch' AND place <= ?", [(last,)] if last else []),
             (recordings.ADD, rows),
         )

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from motefuse.errors import MotefuseError
 from motefuse.files.sqlite import Database, Statement
+from motefuse.head.storage.history_state import HistoryState
 from motefuse.recordings import Pause
 from motefuse.reviews import Review
 from motefuse.site.schema import Site
@@ -44,6 +45,7 @@ class ClusterState(Struct, frozen=True):
     seq_ceiling: int = 0  # no decision has been published with a higher `seq`
     alarm: bool = False
     channels: dict[str, ChannelState] = {}
+    history: HistoryState = msgspec.field(default_factory=HistoryState)
 
 
 class Change(Struct, frozen=True):
@@ -67,9 +69,18 @@ class Alarm(Struct, frozen=True):
     notice_owed: bool = False  # until its notice is in the webhooks' queues
 
 
+class Acceptance(Struct, frozen=True):
+    """An `accept` that a node has yet to carry out."""
+
+    start: float
+    end: float  # when the head stops asking
+    channels: list[str]
+
+
 class Pauses(Struct):
     spans: dict[str, Pause] = {}  # by channel
-    fresh: dict[str, dict[str, int]] = {}  # by node and channel, the number of its last fresh start
+    fresh: dict[str, dict[str, int]] = {}  # by node and channel, the number of its last `accept`
+    accepting: dict[str, Acceptance] = {}  # by node
 
 
 class Collection(Struct, frozen=True):
@@ -133,10 +144,10 @@ class StateDb:
         clusters: Iterable[tuple[str, ClusterState]] = (),
         changes: Iterable[Change] = (),
         alarms: Iterable[tuple[str, Alarm]] = (),
-    ) -> None:
-        """Write these in one transaction. They are on the disk when this returns."""
+    ) -> bool:
+        """Write these in one transaction. Returns whether they are on the disk."""
         rows = [(cluster, alarm.number, _encode(alarm)) for cluster, alarm in alarms]
-        self._write(
+        return self._write(
             ("REPLACE INTO clusters VALUES (?, ?)", [(name, _encode(state)) for name, state in clusters]),
             ("REPLACE INTO outbox VALUES (?, ?, ?)", list(map(msgspec.structs.astuple, changes))),
             ("REPLACE INTO alarms VALUES (?, ?, ?)", rows),

@@ -53,7 +53,9 @@ def cluster_log(name: str, entries: list[Entry], options: LogOptions) -> Log | N
     if not found:
         return None
     grid = _Grid(min(times.min() for times, _ in found.values()), site.period_seconds)
-    pauses = list({(one.start, one.channel): one for one in entries if isinstance(one, Pause)}.values())
+    pauses = list(
+        {(one.start, one.channel, one.accepted): one for one in entries if isinstance(one, Pause)}.values()
+    )
     marks = [one for one in entries if isinstance(one, Mark)]
     parts = [
         _channel_log(channel, channels[channel], times, values, grid, pauses)
@@ -68,7 +70,8 @@ def cluster_log(name: str, entries: list[Entry], options: LogOptions) -> Log | N
     log = replace(
         merge(name, parts, edges), zone=options.timezone or "UTC", site=_without_ignored(site, options)
     )
-    notes = [f"Left out {len(pauses)} paused span(s)."] if pauses else []
+    paused = [one for one in pauses if not one.accepted]
+    notes = [f"Left out {len(paused)} paused span(s)."] if paused else []
     if marks and not options.events and not match_name(LABEL, options.ignore):
         log = replace(log, labels=_labels(log.times, marks, pauses, grid))
         assert log.labels is not None
@@ -175,7 +178,7 @@ def _excerpts(
     """The stretches to replay separately, because a node's baseline does not carry over between them.
 
     A new stretch starts after a gap between uploads, during which the baseline changed unrecorded, and after
-    a pause, which resets the baseline.
+    a pause or an acceptance, across which the level may have changed.
     """
     covered = np.unique(np.concatenate(upload_times)) if upload_times else log.times[[0, -1]]
     longest_gap = (site.heartbeat_ticks + site.grace_ticks) * site.period_seconds * MICROSECONDS
