@@ -9,6 +9,9 @@ from motefuse.arrays import Flags, Longs
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
+# An event goes on through this many unlabelled ticks. After a longer outage, what follows is another event.
+EVENT_GAP_TICKS = 5
+
 
 def trailing_max(values: NDArray[Scalar], ticks: int) -> NDArray[Scalar]:
     return _trailing(np.maximum, values, ticks)
@@ -39,3 +42,12 @@ def joined(spans: Longs, breaks: Longs) -> Longs:
 def runs(flags: Flags) -> Longs:
     """The start and end of each run of true flags, `[runs, 2]`."""
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
+def event_spans(event: Flags, labelled: Flags) -> Longs:
+    """The start and end of each event in one recording, `[events, 2]`."""
+    spans = runs(event)
+    ends, starts = spans[:-1, 1], spans[1:, 0]
+    labelled_before = np.append(0, np.cumsum(labelled))
+    apart = (starts - ends > EVENT_GAP_TICKS) | (labelled_before[starts] > labelled_before[ends])
+    return joined(spans, np.flatnonzero(apart))

@@ -13,7 +13,7 @@ from motefuse.site.schema import Site
 from motefuse_trainer.dataset.classes import tick_classes
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log
-from motefuse_trainer.windows import trailing_max
+from motefuse_trainer.windows import event_spans, trailing_max
 
 _RECOVERY_TICKS = 120  # ticks on each side of an event, which are labelled normal but often are not
 _RARE = 0.1
@@ -55,14 +55,25 @@ class Dataset:
         return np.isin(self.labels, self.classes.alarms)
 
     @cached_property
+    def events(self) -> Longs:
+        """The start and end of each event, `[events, 2]`. None spans two recordings, or a long outage."""
+        labelled = self.labels != UNLABELLED
+        return np.concatenate(
+            [part.start + event_spans(self.event[part], labelled[part]) for part in self.recordings]
+        )
+
+    @cached_property
     def normal(self) -> Flags:
         return np.isin(self.labels, [*self.classes.alarms, UNLABELLED], invert=True)
 
     @cached_property
     def calm(self) -> Flags:
         """Normal ticks that are not close to an event, unless those are too few."""
-        near = (
-            trailing_max(self.event, _RECOVERY_TICKS) | trailing_max(self.event[::-1], _RECOVERY_TICKS)[::-1]
+        near = np.concatenate(
+            [
+                trailing_max(event, _RECOVERY_TICKS) | trailing_max(event[::-1], _RECOVERY_TICKS)[::-1]
+                for event in np.split(self.event, self.starts[1:])
+            ]
         )
         calm = self.normal & ~near
         return calm if 2 * calm.sum() >= self.normal.sum() else self.normal
@@ -76,9 +87,12 @@ class Dataset:
     @cached_property
     def persistent(self) -> bool:
         """Whether events last from tick to tick. If not, the rows are independent trials."""
-        event = self.event[self.labels != UNLABELLED]
+        labelled = np.flatnonzero(self.labels != UNLABELLED)
+        event = self.event[labelled]
         share = event.mean()
-        return bool(np.count_nonzero(event[1:] != event[:-1]) <= len(event) * share * (1 - share))
+        same_recording = np.diff(np.searchsorted(self.starts, labelled, "right")) == 0
+        changes = np.count_nonzero((event[1:] != event[:-1]) & same_recording)
+        return bool(changes <= len(event) * share * (1 - share))
 
     @cached_property
     def rare_events(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from motefuse.arrays import Codes, Flags, Floats, Longs
 from motefuse.codes import ALARM, UNKNOWN
 from motefuse.jit import kernel
+from motefuse_trainer.windows import EVENT_GAP_TICKS
 
 EPISODE_GAP_TICKS = 5  # alarms at most this far apart are one episode
 
@@ -71,12 +72,14 @@ def _tally(
     last_alarm = -EPISODE_GAP_TICKS - 2
     false_in = -1  # the stretch in which the current episode was counted as false, until it meets an event
     justified = in_event = caught = False
-    event_start = 0
+    event_start = last_labelled = 0
     for stretch in range(len(edges) - 1):
         hits = misses = false_ticks = ticks = unknown_ticks = 0
         for tick in range(edges[stretch], edges[stretch + 1]):
             if not labelled[tick]:
                 continue
+            in_event = in_event and tick - last_labelled <= EVENT_GAP_TICKS + 1
+            last_labelled = tick
             alarm = decisions[tick] == ALARM
             ticks += 1
             unknown_ticks += decisions[tick] == UNKNOWN

@@ -13,6 +13,7 @@ from motefuse.errors import MotefuseError
 from motefuse.models.training_options import TrainingOptions
 from motefuse.network import Network
 from motefuse.site.schema import Site
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.logs.excerpts import slice_log
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.models.registry import TRAINERS
@@ -21,7 +22,6 @@ from motefuse_trainer.provenance import origin_of
 from motefuse_trainer.retraining.comparison import LEAST_EVENTS, AlarmSpans, Comparison, compare
 from motefuse_trainer.retraining.find_logs import find_logs
 from motefuse_trainer.training import check_options, train_on
-from motefuse_trainer.windows import runs
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _without_events(log: Log, network: Network) -> Log:
 
 def _are_reviewed(logs: Sequence[Log], network: Network) -> bool:
     """Whether a network that needed no labels now has enough of them to learn from."""
-    codes = np.concatenate([log.labels.codes for log in logs if log.labels])
-    return len(runs(np.isin(codes, network.classes.alarms))) >= LEAST_EVENTS and bool(
-        np.mean(codes != UNLABELLED) > 0.5
-    )
+    labelled = [log for log in logs if log.labels]
+    codes = np.concatenate([log.labels.codes for log in labelled if log.labels])
+    events = Dataset.of(labelled, network.site, network.classes).events
+    return len(events) >= LEAST_EVENTS and bool(np.mean(codes != UNLABELLED) > 0.5)

@@ -15,7 +15,6 @@ from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.message_budget import within_budget
 from motefuse_trainer.fitting.site_policy import with_site_policy
 from motefuse_trainer.models.job import Job, Recipe
-from motefuse_trainer.windows import runs
 
 _THRESHOLDS = (0.35, 0.65, 0.2, 0.8, 0.1, 0.9, 0.97, 0.99)
 _TIMINGS = ((1, 1), (1, 3), (3, 3), (1, 10), (3, 10), (10, 10))  # ticks to confirm and to clear
@@ -53,9 +52,7 @@ def candidates(recipe: Recipe, dataset: Dataset) -> Iterator[Candidate]:
         return
     # A confirm or clear time must be short beside a typical event, or it would suit only the longest ones. It
     # must also fit in a heartbeat, so that an alarm can end within a shortened outage.
-    longest_wait = min(
-        np.median(np.diff(runs(dataset.event))) / _WAITS_AN_EVENT, dataset.site.heartbeat_ticks
-    )
+    longest_wait = min(np.median(np.diff(dataset.events)) / _WAITS_AN_EVENT, dataset.site.heartbeat_ticks)
     if not dataset.persistent:
         longest_wait = 1
     timings = [timing for timing in _TIMINGS if max(timing) <= max(1, longest_wait)]

@@ -23,7 +23,6 @@ from motefuse_trainer.replay.network import Nodes
 from motefuse_trainer.replay.uploads import count_uploads
 from motefuse_trainer.selection.candidates import Candidate, apply_policy_and_budget, candidates
 from motefuse_trainer.selection.folds import validation_blocks
-from motefuse_trainer.windows import runs
 
 _LEAD_IN_TICKS = 2000  # replayed before a block, so that it starts with settled baselines
 _MAX_ABLATION_EVENTS = 15  # with more events than this, losing a channel is not used to break ties
@@ -55,8 +54,7 @@ def validate(job: Job, recipes: Sequence[Recipe]) -> Trials:
     points = [list(candidates(recipe, dataset)) for recipe in recipes]
     channels = len(dataset.counts)
     ablate = (
-        len(runs(dataset.event)) <= _MAX_ABLATION_EVENTS
-        and dataset.ticks * channels**2 <= _MAX_ABLATION_CELLS
+        len(dataset.events) <= _MAX_ABLATION_EVENTS and dataset.ticks * channels**2 <= _MAX_ABLATION_CELLS
     )
     tallies, without_channel = ([np.zeros((sum(map(len, points)), 0, TALLY_SIZE))] for _ in range(2))
     fits = [recipe.fit for recipe in recipes]

@@ -6,7 +6,6 @@ import numpy as np
 
 from motefuse.arrays import Longs
 from motefuse_trainer.dataset.dataset import Dataset
-from motefuse_trainer.windows import runs
 
 _BLOCKS = 4
 _STRETCHES = 6  # in each block; their spread shows how noisy a score is
@@ -14,7 +13,7 @@ _STRETCHES = 6  # in each block; their spread shows how noisy a score is
 
 def validation_blocks(dataset: Dataset) -> list[Longs]:
     """Return the edges of each block's stretches. Data before the first block is used only for fitting."""
-    events = runs(dataset.event)
+    events = dataset.events
     blocks = []
     for start, end in pairwise([*_block_starts(dataset, events), dataset.ticks]):
         cuts = np.linspace(start, end, _STRETCHES + 1).astype(np.int64)

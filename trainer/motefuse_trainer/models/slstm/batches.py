@@ -10,7 +10,6 @@ from motefuse_trainer.models.slstm.augmentation import augmented
 from motefuse_trainer.models.slstm.cell import WINDOW_TICKS, Batch
 from motefuse_trainer.models.slstm.tables import float_inputs
 from motefuse_trainer.models.value_features import ValueFeatures, all_words
-from motefuse_trainer.windows import runs
 
 BATCH_SIZE = 32
 WINDOWS = 4
@@ -32,7 +31,7 @@ class BatchSampler:
     def __init__(
         self, dataset: Dataset, values: ValueFeatures, step_share: float, random: np.random.Generator
     ) -> None:
-        self._real_events = runs(dataset.event)[:, 0]
+        self._real_events = dataset.events[:, 0]
         self._values, self._random = values, random
         self.dataset = augmented(dataset, values, random)
         self.words = all_words(self.dataset, values.stepped(step_share))
