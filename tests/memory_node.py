@@ -64,11 +64,7 @@ class MemoryNode:
         self.node = Node(self.link, {"ph": lambda: self.reading}, boot, raw_period_ms=1000, log=str)
         self.persistence = Persistence(self.node, files)
         self.persistence.restore(snapshot)
-        self.loop = Loop(self.node, self.clock, self._after_step)
-
-    def _after_step(self, ticked, left_ms):
-        if ticked:
-            self.persistence.after_tick()
+        self.loop = Loop(self.node, self.clock, self.persistence.after_step)
 
     def words(self):
         rules = self.node.channels.ruleset.rules

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 ROUTINE, URGENT, CRITICAL = range(3)  # how much a change matters; a critical one has a limit or guard flag
+RECEIPT_MS = 2000  # a receipt is late after this long
 _TICK, _WORDS, _RANK, _WEIGHT = range(4)  # a change's fields
 _BUDGET_BYTES, _FEWEST_CHANGES = 600, 6
 

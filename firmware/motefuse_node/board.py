@@ -120,10 +120,10 @@ class _Board:
 
     def _after_step(self, ticked: bool, left_ms: int) -> None:
         self._feed_watchdog()
+        if not self._safe:
+            self._persistence.after_step(ticked, left_ms)
         if ticked:
             self._up_ms += min(self._node.period_ms, _STATUS_MS)
-            if not self._safe:
-                self._persistence.after_tick()
             # A sleeping node is never up for long, but waking from a deep sleep shows that it did not crash.
             if self._crashes and (self._up_ms > STEADY_MS or self._cause == "DEEPSLEEP_RESET"):
                 self._forget_crashes()

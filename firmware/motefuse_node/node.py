@@ -4,6 +4,7 @@ It reads no clock, file or random number, and reaches the network only through i
 """
 
 from motefuse_node import frame
+from motefuse_node.backlog import RECEIPT_MS
 from motefuse_node.channels import Channels
 from motefuse_node.config import NO_DATA_CODES
 from motefuse_node.outbox import Outbox
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     Sensors = Mapping[str, Callable[[], float | str | None]]
 
 _MAX_SIGNAL_BYTES = 32
-_RECEIPT_MS = 2000  # a receipt is late after this long, or after one tick if that is longer
 
 
 class Node:
@@ -126,7 +126,9 @@ class Node:
 
     def on_connect(self) -> None:
         self.send_status()
-        self.report_again()  # messages may have been lost with the old connection
+        if not self.outbox.left_in_order:
+            self.report_again()  # messages may have been lost with the old connection
+        self.outbox.left_in_order = False
 
     def on_rules(self, payload: bytes, replayed: bool) -> None:
         try:
@@ -179,7 +181,7 @@ class Node:
 
     def _wait_for_receipts(self, recorder: Recorder) -> None:
         ruleset, outbox = self.sets[0].ruleset, self.outbox
-        first_ticks = (_RECEIPT_MS - 1) // ruleset.period_ms + 1
+        first_ticks = (RECEIPT_MS - 1) // ruleset.period_ms + 1
         for backlogs in outbox.backlogs, outbox.old_backlogs:
             for backlog in backlogs:
                 backlog.wait(first_ticks, ruleset.heartbeat_ticks)

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-_SAVED = ("boot", "tick", "muted_ticks", "pending")
+_SAVED = ("boot", "tick", "muted_ticks", "pending", "left_in_order")
 _MOST_OLD_BACKLOGS = 4
 
 
@@ -18,6 +18,7 @@ class Outbox:
         self.boot = boot  # with `tick`, it lets the head put reports in order
         self.tick = 0  # counted from this boot
         self.pending = False
+        self.left_in_order = False  # the last connection ended with all acknowledged, and with no last will
         self.backlogs: list[Backlog] = []  # one for each set of rules in force, in the same order
         self.old_backlogs: list[Backlog] = []  # with urgent changes from earlier boots or rules
         self.readings: list[tuple[str, float | None]] = []  # raw readings that are due, with their channels

@@ -2,7 +2,7 @@
 
 import json
 
-from motefuse_node.backlog import URGENT, Backlog
+from motefuse_node.backlog import RECEIPT_MS, URGENT, Backlog
 from motefuse_node.channels import RAISED
 from motefuse_node.flash_files import RULES, STATE
 from motefuse_node.rule import ACCEPTED, GUARD, RISE_TICKS, WARM_UP_READINGS, WARMED, WORD
@@ -65,13 +65,27 @@ class Persistence:
         snapshot["recorder"] = recorder and recorder.save()
         return snapshot
 
-    def after_tick(self) -> None:
-        """Write the state to the flash if it is time to."""
+    def after_step(self, ticked: bool, left_ms: int) -> None:
+        """Write the state to the flash if it is time to. `left_ms` is the time to the next tick."""
+        period_ms = self._node.period_ms
+        if ticked:
+            passed_ms = min(period_ms, _ROUTINE_MS)
+            self._age_ms += passed_ms
+            self._allowance_ms = min(self._allowance_ms + passed_ms, _MOST_QUICK_SAVES * _SOONEST_MS)
+            self._save_if_due()
+        elif period_ms - left_ms >= RECEIPT_MS:
+            self.save_unconfirmed()
+
+    def save_unconfirmed(self) -> None:
+        """Call this when any receipt should have come. The next tick may be too late for a power cut."""
+        for backlog in self._node.outbox.backlogs:
+            if not backlog.overdue and backlog.urgent_tick >= 0:
+                backlog.overdue = True
+                self._save_if_due()
+
+    def _save_if_due(self) -> None:
         if (channels := self._node.channels) is None:
             return
-        passed_ms = min(self._node.period_ms, _ROUTINE_MS)
-        self._age_ms += passed_ms
-        self._allowance_ms = min(self._allowance_ms + passed_ms, _MOST_QUICK_SAVES * _SOONEST_MS)
         flags = [state[WORD] & RAISED for state in channels.states]
         changed = 0
         for now, saved in zip(flags, self._saved_flags or [0] * len(flags)):

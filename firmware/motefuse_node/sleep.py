@@ -4,6 +4,8 @@ import json
 
 import machine
 
+from motefuse_node.backlog import RECEIPT_MS
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -16,7 +18,6 @@ if TYPE_CHECKING:
 
 _ATTEMPT_MS = 30_000  # the longest that the radio stays on for one attempt to deliver
 _LINGER_MS = 300  # it stays on for this long after the last acknowledgement, so that rules can arrive
-_RECEIPT_MS = 2000  # or for this long, while a receipt from the head is awaited
 _MAX_SKIPPED_TICKS = 8  # between attempts, while they fail
 _RTC_BYTES = 2048
 _LIGHT_SLEEP_MS = 4000  # well within the watchdog's timeout
@@ -64,7 +65,7 @@ class SleepSchedule:
             delivered = self._transport.idle and not self._outbox.needs_transport
             if not delivered:
                 self._busy_at = now
-            linger_ms = _RECEIPT_MS if self._node.awaits_receipt() else _LINGER_MS
+            linger_ms = RECEIPT_MS if self._node.awaits_receipt() else _LINGER_MS
             if (
                 clock.ticks_diff(now, self._busy_at) < linger_ms
                 and clock.ticks_diff(now, self._radio_since) < _ATTEMPT_MS
@@ -72,11 +73,12 @@ class SleepSchedule:
                 return
             self._backoff_ticks = 0 if delivered else min(2 * self._backoff_ticks + 1, _MAX_SKIPPED_TICKS)
             self._skip_ticks = self._backoff_ticks
-            self._radio_on = False
+            self._radio_on, self._outbox.left_in_order = False, delivered
             self._transport.disconnect()
         self._sleep(left_ms - clock.ticks_diff(clock.ticks_ms(), now), feed_watchdog)
 
     def _sleep(self, duration_ms: int, feed_watchdog: "Callable[[], None]") -> None:
+        self._persistence.save_unconfirmed()
         rtc = machine.RTC()
         if hasattr(rtc, "memory") and duration_ms > self._boot_ms:
             if len(content := self._snapshot()) > _RTC_BYTES:

@@ -120,3 +120,11 @@ def test_bad_rules_are_refused_and_the_old_ones_stay(bench, payload):
     bench.node.on_rules(payload, False)
     assert bench.node.channels is before
     assert "refused" in bench.logged[0]
+
+
+def test_a_node_that_left_in_order_does_not_report_on_its_next_connection_alone(bench):
+    bench.node.outbox.left_in_order = True
+    bench.node.on_connect()
+    assert bench.reports(3) == []
+    bench.node.on_connect()
+    assert bench.reports(3) == [[KNOWN, KNOWN]]

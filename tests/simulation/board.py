@@ -21,6 +21,7 @@ with patch.dict(sys.modules, machine=ModuleType("machine")):
     from motefuse_node import sleep
 
 LATENCY_SECONDS = 0.004
+STORING_SECONDS = 3.1  # a node waits 2 s for a receipt before it writes to its flash, and steps once a second
 
 
 class _DeepSleep(BaseException):
@@ -108,7 +109,7 @@ class Board:
         self._asleep = machine.slept_ms > 0
         if self._asleep:
             self.wake_at = self._after(machine.slept_ms)
-        elif self._schedule:
+        elif self._schedule or (self._node.awaits_receipt() and self._is_just_after_tick()):
             self.wake_at = min(self._after(min(self._left_ms, 1000)), self._client.due_at)
         else:
             self.wake_at = min(self._after(self._left_ms), self._client.due_at)
@@ -131,10 +132,13 @@ class Board:
 
     def _after_step(self, ticked, left_ms):
         self._left_ms = left_ms
-        if ticked:
-            self._persistence.after_tick()
+        self._persistence.after_step(ticked, left_ms)
         if self._schedule:
             self._schedule.after_step(ticked, left_ms, lambda: None)
+
+    def _is_just_after_tick(self):
+        """A real board steps every second. Here it does so only where that can matter, to save time."""
+        return self._node.period_ms - self._left_ms < STORING_SECONDS * 1000
 
     def _after(self, duration_ms):
         return self._clock.now + (duration_ms + 0.01) / 1000 / self._rate

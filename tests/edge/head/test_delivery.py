@@ -7,12 +7,12 @@ import msgspec
 import pytest
 
 from hand_network import hand_network, report
-from memory_node import Files, MemoryNode
+from memory_node import Files, MemoryNode, run
 from motefuse import recordings
 from motefuse.alarm_policy import Policy
 from motefuse.mqtt import topics
 from motefuse.rules import Rule, node_rules
-from motefuse_node.rule import BIT, DISTANCE, KNOWN
+from motefuse_node.rule import BIT, DISTANCE, KNOWN, LIMIT
 from simulation.head import VirtualHead
 
 CALM, HIGH, PAST_LIMIT = 7, 20, 60
@@ -155,6 +155,65 @@ def test_an_event_outlasts_a_power_cut_of_its_node_while_the_head_is_down(tmp_pa
     site.run(10)
     site.boards = [Board(site, site.boards[0].files, boot=3)]
     assert site.run(10)[-1] == "clear" and site.alarms() == [(True, ["ph"])]
+
+
+def test_an_event_is_in_the_flash_two_seconds_after_it_went_unconfirmed():
+    network = hand_network({"ph": "tank"}, period_seconds=60)
+    files = Files({"rules.json": msgspec.json.encode(node_rules(network.site, network.rules)["tank"])})
+    node = MemoryNode(files, HIGH)
+    run([node], 2500)
+    rebooted = MemoryNode(files, CALM, boot=2)
+    run([rebooted], 1000)
+    assert rebooted.words() == [KNOWN | BIT, KNOWN]
+
+
+def test_an_event_of_an_earlier_boot_alarms_though_the_head_missed_its_ticks(tmp_path):
+    site = Site(AT_ONCE, tmp_path)
+    site.stop_head()
+    site.run(40)
+    site.run(3, HIGH)
+    site.run(3, CALM)
+    site.boards = [Board(site, site.boards[0].files, boot=2)]
+    site.start_head()
+    assert site.run(10)[-1] == "clear" and site.alarms() == [(True, ["ph"])]
+
+
+def test_an_earlier_boot_does_not_hide_the_event_of_a_later_one(tmp_path):
+    site = Site(AT_ONCE, tmp_path)
+    site.stop_head()
+    site.run(40)
+    site.boards = [Board(site, site.boards[0].files, boot=2)]
+    site.run(3, HIGH)
+    site.run(3, CALM)
+    site.start_head()
+    assert site.run(10)[-1] == "clear" and site.alarms() == [(True, ["ph"])]
+
+
+def test_an_event_that_could_not_be_sent_at_first_keeps_its_length():
+    site = Site(CONFIRMED)
+    link = site.boards[0].node.link
+    link.connected = False
+    site.run(1, HIGH)
+    link.connected = True
+    site.run(3)
+    site.run(10, CALM)
+    assert site.alarms() == [(True, ["ph"])]
+
+
+def test_an_older_twin_is_noticed_when_it_only_repeats_its_report():
+    site = Site(AT_ONCE)
+    site.boards.append(Board(site, boot=2))
+    site.run(3)
+    site.boards[0].node.node.on_connect()
+    assert site.run(2)[-1] == "unknown"
+
+
+def test_a_paused_channel_is_missing_from_an_alarm_between_ticks():
+    network = hand_network()
+    head = VirtualHead(network)
+    head.ask("pause", channel="ph")
+    head.send(topics.report("main", "tank"), report(network, "tank", KNOWN, KNOWN | LIMIT))
+    assert (head.decisions()[-1]["decision"], head.decisions()[-1]["missing"]) == ("alarm", ["ph", "flow"])
 
 
 def test_a_brief_limit_survives_a_long_outage_full_of_other_changes(tmp_path):

@@ -162,7 +162,10 @@ class Cluster:
         if missed is None:
             return None
         verdict = self.running.raise_alarm(missed.because, late=missed.over)
-        self.history.follow_decision(self.now, True)
+        if missed.over:
+            self.history.follow_late_alarm(self.now)
+        else:
+            self.history.follow_decision(self.now, True)
         return verdict
 
     def pause(self, names: Collection[str]) -> Verdict | None:
@@ -232,15 +235,16 @@ class Cluster:
             before = self.earlier[0].events(state, since, now)
             events += [event for event in before if event.span.start < state.switched]
         behind = {
-            (node, stream.rule_id)
+            (node, stream.rule_id): stream.known_until
             for node, streams in state.streams.items()
             for stream in streams
-            if stream.heard >= since and not running.reads(node, stream.rule_id)
+            if stream.known_until >= since and not running.reads(node, stream.rule_id)
         }
         for replayer in self.earlier:
-            if own := {key for key in behind if replayer.reads(*key)}:
-                behind -= own
-                events += replayer.events(state, since, now)
+            if own := [behind.pop(key) for key in list(behind) if replayer.reads(*key)]:
+                # A node's last words under old rules do not hold on, as it has gone over to the new ones.
+                last = max(own) + replayer.bundle.network.policy.confirm_ticks
+                events += [one for one in replayer.events(state, since, now) if one.span.start <= last]
         return events
 
     def _retire(self, detector: Detector) -> None:

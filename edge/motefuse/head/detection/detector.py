@@ -230,7 +230,8 @@ class Detector:
             return None
         batch.decisions[slot] = ALARM
         arrived = batch.arrived[0, slot]
-        heard = {batch.names[at] for at in np.flatnonzero((arrived > LOST) & arrived & KNOWN)}.union(because)
+        known = (arrived > LOST) & arrived & KNOWN & ~batch.paused[slot]
+        heard = {batch.names[at] for at in np.flatnonzero(known)}.union(because)
         missing = [name for name in self.missing() if name not in heard]
         self._early_alarm = self._told = Verdict(batch.ticks, ALARM, CERTAIN, missing, because, late=late)
         return self._early_alarm

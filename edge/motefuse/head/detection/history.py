@@ -38,6 +38,7 @@ class History:
         self.lost = 0  # reports that did not come in their turn
         self._twins_until: dict[str, int] = {}  # by node
         self._interrupted_at: int | None = None  # after this tick, the head may have missed counting some
+        self._last_interruption = -FOR_EVER
 
     def restore(self, saved: HistoryState) -> None:
         """The next tick is taken to follow the saved one, until a report shows how many were missed."""
@@ -47,7 +48,10 @@ class History:
 
     def interrupt(self, now: int) -> None:
         """Call this when messages, and perhaps ticks, may have been missed."""
-        self._interrupted_at = now if self._interrupted_at is None else self._interrupted_at
+        self._last_interruption = now
+        earlier = self._interrupted_at
+        if earlier is None or any(stream.heard > earlier for stream in self._every_stream()):
+            self._interrupted_at = now
         for node in self.state.streams:
             self.lose_node(node)
 
@@ -63,8 +67,12 @@ class History:
             stream = self._start(streams, report, now)
         elif report.late:
             stream.ended = True
+            self._place_in_past(stream, report, now)
         else:
-            if stream is not streams[-1] and stream.sequence != report.sequence:
+            stream.ended = False
+            if stream is not streams[-1] and (
+                stream.sequence != report.sequence or (report.tick or 0) > stream.tick
+            ):
                 self._check_for_twin(node, stream, now, timeout_ticks)
             self._follow_clock(stream, report, now)
         tick = now - stream.lag if report.tick is None else report.tick
@@ -89,7 +97,13 @@ class History:
         """If two boards report under this node's name, the streams of all that were heard lately."""
         if self._twins_until.get(node, -1) < now:
             return []
-        return [one for one in self.state.streams[node] if not one.ended and now - one.heard <= timeout_ticks]
+        heard = [
+            one for one in self.state.streams[node] if not one.ended and now - one.heard <= timeout_ticks
+        ]
+        if len({one.boot for one in heard}) > 1:
+            return heard
+        del self._twins_until[node]
+        return []
 
     def has_twin(self, node: str, now: int) -> bool:
         return self._twins_until.get(node, -1) >= now
@@ -109,6 +123,11 @@ class History:
         elif not alarm:
             for span in in_force:
                 span.end = now - 1
+
+    def follow_late_alarm(self, now: int) -> None:
+        """An alarm for an event that is over does not stand for another one that has only just ended."""
+        if not any(span.end == FOR_EVER for span in self.state.alarms):
+            self.add_alarm(Span(now + _PHASE_TICKS, FOR_EVER))
 
     def has_alarmed(self, event: Span) -> bool:
         return any(
@@ -153,18 +172,35 @@ class History:
         if report.tick is not None and report.sequence == 0 and not report.earlier:
             stream.confirmed = tick  # it is the first report, so none can have been missed
         if report.late or (report.earlier and self._interrupted_at is not None):
-            # Its changes cannot be placed beside the earlier alarms and pauses, so those excuse nothing.
-            self.state.alarms = [span for span in self.state.alarms if span.end == FOR_EVER]
-            self.state.pauses = [span for span in self.state.pauses if span.end >= now]
+            self._forget_the_past(now)
         for other in streams:
             if other.boot != report.boot and not report.late:
                 other.current = False
+                # Across an interruption, the new boot does not show how soon the old one ended.
+                other.ended |= other.heard <= self._last_interruption
                 self._mark_unjudged(other.confirmed + other.offset)
         stream.ended = report.late
         streams.insert(0 if report.late else len(streams), stream)
         if len(streams) > _MOST_STREAMS:
             streams.remove(min(streams, key=lambda one: one.heard))
         return stream
+
+    def _forget_the_past(self, now: int) -> None:
+        """Call this for changes that cannot be placed beside earlier alarms, pauses and switches of bundle.
+
+        Those must not excuse the new changes. What they did excuse goes too, or it would alarm again.
+        """
+        state = self.state
+        over = [span.end for span in (*state.alarms, *state.pauses) if span.end < now]
+        settled = min(
+            max(over, default=-FOR_EVER) + 1 + _PHASE_TICKS, now if state.unjudged is None else state.unjudged
+        )
+        for stream in self._every_stream():
+            while len(stream.changes) > 1 and stream.changes[1][0] + round(stream.offset) <= settled:
+                del stream.changes[0]
+        state.alarms = [span for span in state.alarms if span.end == FOR_EVER]
+        state.pauses = [span for span in state.pauses if span.end >= now]
+        state.switched = -FOR_EVER
 
     def _check_for_twin(self, node: str, stream: Stream, now: int, timeout_ticks: int) -> None:
         """A board that has restarted never reports under its earlier boot again, so this is another board."""
@@ -181,19 +217,34 @@ class History:
                 stream.changes.append((stream.confirmed + 1, UNKNOWN_WORDS))
             return
         lag = now - report.tick
-        if self._interrupted_at is not None and stream.heard <= self._interrupted_at:
-            self._count_missed_ticks(max(0, round(stream.offset - lag)), self._interrupted_at)
+        if self._catch_up(stream, lag):
+            self._interrupted_at = None
         drift = _CLOCK_ERROR * (report.tick - stream.tick)
         stream.offset = min(lag, stream.offset + drift)
         if not stream.current or abs(lag - stream.lag) > drift:
             self._mark_unjudged(stream.confirmed + stream.offset)
         stream.lag = lag
 
+    def _place_in_past(self, stream: Stream, report: Report, now: int) -> None:
+        """If a late report's last change seems yet to come, the head has missed at least that many ticks."""
+        lag = now - (report.tick or 0)
+        self._catch_up(stream, lag)
+        stream.offset = min(lag, stream.offset)
+
+    def _catch_up(self, stream: Stream, lag: int) -> bool:
+        """If a stream was last heard before an interruption, count the ticks that were missed in it."""
+        if self._interrupted_at is None or stream.heard > self._interrupted_at:
+            return False
+        self._count_missed_ticks(max(0, round(stream.offset - lag)), self._interrupted_at)
+        return True
+
     def _count_missed_ticks(self, missed: int, last_before: int) -> None:
         """Move everything from before an interruption back, by the ticks that the head did not count."""
-        state, self._interrupted_at = self.state, None
+        state = self.state
         if not missed:
             return
+        if state.unjudged is not None:
+            state.unjudged -= missed
         for stream in self._every_stream():
             if stream.heard <= last_before:
                 stream.offset -= missed
@@ -212,9 +263,15 @@ class History:
 
     def _add_changes(self, stream: Stream, report: Report, tick: int) -> None:
         changes = stream.changes
+        if stream.held_up and changes and changes[-1][1] != report.words:
+            # The live engine saw the last words for too short a time, and only now is their length known.
+            self._mark_unjudged(changes[-1][0] + stream.offset)
+            stream.held_up = False
+        stream.held_up |= not stream.current
         for change in report.earlier:
             if change[0] > stream.confirmed:
                 changes.append(change)
+                stream.held_up = True
                 self._mark_unjudged(change[0] + stream.offset)
         if not changes or changes[-1][1] != report.words:
             changes.append((tick, report.words))

@@ -70,10 +70,17 @@ class Replayer:
 
     def events(self, history: HistoryState, since: int, now: int) -> list[PastEvent]:
         """Each time from `since` to `now` in which the history's words call for an alarm."""
+        first, events = since - self._settling_ticks, []
+        # Where a node's boots seem to overlap, neither may hide what the other saw, so each gets a turn.
+        rebooted = any(len({one.boot for one in streams}) > 1 for streams in history.streams.values())
+        for newest_counts in (False, True) if rebooted else (False,):
+            every = self._stretches(history, now, newest_counts)
+            if stretches := [one for one in every if one.stop > first and one.start <= now]:
+                events += self._events_in(stretches, since, now)
+        return events
+
+    def _events_in(self, stretches: list[_Stretch], since: int, now: int) -> list[PastEvent]:
         first = since - self._settling_ticks
-        stretches = [one for one in self._stretches(history, now) if one.stop > first and one.start <= now]
-        if not stretches:
-            return []
         ticks, words = self._lay_out(stretches, first, now + 1 + self._settling_ticks)
         outcome = self._engine.fresh().advance(words[:, None])
         raised = (outcome.decisions[:, 0] == ALARM) & (
@@ -91,7 +98,7 @@ class Replayer:
     def _engine(self) -> Engine:
         return Engine(self.bundle.network)
 
-    def _stretches(self, history: HistoryState, now: int) -> Iterator[_Stretch]:
+    def _stretches(self, history: HistoryState, now: int, newest_counts: bool) -> Iterator[_Stretch]:
         """Where two overlap, the later one counts."""
         stops = [*(tick for tick, _ in history.bare_words[1:]), now + 1]
         for (start, by_name), stop in zip(history.bare_words, stops, strict=False):
@@ -100,8 +107,7 @@ class Replayer:
                 start, stop, [self.positions[name] for name in names], [by_name[name] for name in names]
             )
         for node, streams in history.streams.items():
-            # A later boot starts from an older state, so it must not hide what an earlier one saw.
-            for place in reversed(range(len(streams))):
+            for place in sorted(range(len(streams)), reverse=not newest_counts):
                 if self.reads(node, streams[place].rule_id):
                     yield from self._stream_stretches(node, streams[place], streams[place + 1 :], now)
         for pause in history.pauses:

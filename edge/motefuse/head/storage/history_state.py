@@ -17,11 +17,17 @@ class Stream(Struct, array_like=True):
     changes: list[tuple[int, bytes]] = []  # each as the node's tick, and the words from then on
     current: bool = False  # the last change can be taken to hold until now
     ended: bool = False  # the node has said that this boot, or these rules, are over
+    held_up: bool = False  # the last change did not reach the live engine in its own tick
 
     @property
     def heard(self) -> int:
         """The head's tick when its latest report came."""
         return self.tick + self.lag
+
+    @property
+    def known_until(self) -> int:
+        """The head's tick up to which its changes reach. A late report moves this, and not `heard`."""
+        return max(self.heard, round(self.confirmed + self.offset))
 
 
 class Span(Struct, array_like=True):
