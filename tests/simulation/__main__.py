@@ -13,4 +13,4 @@ with TemporaryDirectory() as folder:
     else:
         for seed in range(seeds[0], seeds[1] + 1):
             for breach in run_seed(seed, Path(folder)).breaches:
-                print(seed, breach)
+                print(seed, breach, flush=True)

@@ -83,6 +83,11 @@ class Faults:
 
     def _take_down(self, fault, host):
         world = self._world
+        if host is world.head:
+            self.happened = [
+                one._replace(end=min(one.end, fault.start)) if one.kind == "freeze" else one
+                for one in self.happened
+            ]
         self.happened.append(fault)
         if fault.kind == "restart":
             host.stop()

@@ -4,7 +4,9 @@ import json
 import logging
 from typing import NamedTuple
 
+from motefuse.head.detection.report import decode_report
 from motefuse.mqtt import topics
+from motefuse_node.config import REPORT
 from simulation.oracle.promises import breaches
 from simulation.scenario import Scenario
 from simulation.sites import CLUSTER
@@ -47,6 +49,13 @@ def _shown(topic, payload):
     if topic == topics.decision(CLUSTER):
         fields = json.loads(payload)
         return " ".join(f"{key}={fields[key]}" for key in ("decision", "seq", "late", "because", "missing"))
+    if topic.endswith(f"/{REPORT}"):
+        report = decode_report(payload)
+        earlier = [f"{tick}:{words.hex()}" for tick, words in report.earlier]
+        return (
+            f"{report.words.hex()} boot={report.boot} rules={report.rule_id} seq={report.sequence} "
+            f"tick={report.tick} late={report.late} flags={report.delivery:#x} {earlier}"
+        )
     if payload.isascii() and payload.decode().isprintable():
         return payload[:120].decode()
     return payload[:60].hex(" ")

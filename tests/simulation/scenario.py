@@ -4,6 +4,7 @@ import random
 from typing import NamedTuple
 
 from simulation.sites import (
+    BARE,
     BOARDS,
     PAST_GUARD,
     PAST_LIMIT,
@@ -56,7 +57,9 @@ class Scenario(NamedTuple):
         draws = random.Random(seed)
         design = Design.draw(draws)
         events = _draw_events(draws, design)
-        faults = [_draw_fault(draws, events) for _ in range(draws.choice([0, 1, 1, 2, 2, 3, 4, 6, 9]))]
+        faults = [
+            _draw_fault(draws, design, events) for _ in range(draws.choice([0, 1, 1, 2, 2, 3, 4, 6, 9]))
+        ]
         return cls(seed, design, events, sorted(faults), draws.random() < 0.7, draws.random() < 0.1)
 
 
@@ -76,7 +79,7 @@ def _draw_events(draws, design):
     return events
 
 
-def _draw_fault(draws, events):
+def _draw_fault(draws, design, events):
     """Faults gather around the edges of events, where they can do most harm."""
     part = draws.choice(["head", "head", "broker", "board", "board", "board", "operator", "operator"])
     event = draws.choice(events)
@@ -84,5 +87,6 @@ def _draw_fault(draws, events):
     edge = draws.choice([event.start, event.start, event.end, draws.uniform(event.start, event.end + 100)])
     start = edge + draws.choice([draws.uniform(-12, 12), -draws.uniform(0, seconds)])
     start = max(start, (FIRST_EVENT_TICKS - 3 + draws.random()) * PERIOD_SECONDS)
-    target = draws.choice(BOARDS) if part == "board" else part
+    witnesses = [site_of(design).channels[channel].node for channel in event.channels if channel != BARE]
+    target = draws.choice([*BOARDS, *witnesses * 2]) if part == "board" else part
     return Fault(start, start + seconds, draws.choice(_FAULTS[part]), target)

@@ -1,7 +1,7 @@
 """The sites that a seed can draw, as networks that are built by hand.
 
 Every channel is calm at 0. Above 10 it sets its bit, above 50 it is past its hard limit, and a few ticks
-below -12 trip its guard.
+far from 0 trip its guard.
 """
 
 from functools import cache
@@ -22,7 +22,7 @@ from motefuse.site.schema import Channel, Node, Site
 CLUSTER = "main"
 PERIOD_SECONDS = 10
 RESOLUTION = 0.1
-RAISED, PAST_LIMIT, PAST_GUARD = 20.0, 60.0, -20.0
+RAISED, PAST_LIMIT, PAST_GUARD = 20.0, 60.0, -100.0
 BOARDS = ("tank", "pipe")
 BARE = "door"  # a channel, and its node, whose sensor publishes bare readings
 VERSIONS = 3  # of a site's bundle. They have different rules, and make the same decisions.
@@ -86,7 +86,7 @@ def site_file_bundle(design, edits):
 def bundle_of(design, version=0):
     site = site_of(design)
     channels = len(site.channels)
-    rule = replace(given_checks(site.channels["ph"], PERIOD_SECONDS), guard_width=40, guard_ticks=3)
+    rule = replace(given_checks(site.channels["ph"], PERIOD_SECONDS), guard_width=300, guard_ticks=3)
     if design.model == "values":
         model, tables = "enn", _boxes(channels)
         rule = replace(rule, sends_value=True, step=5 + version)

@@ -16,13 +16,16 @@ def failures(seeds, folder):
     return {seed: breaches for seed in seeds if (breaches := run_seed(seed, folder).breaches)}
 
 
-@pytest.mark.xfail(reason="nodes do not yet keep their events until the head has them")
 def test_a_hundred_seeds_keep_every_promise(tmp_path):
     assert failures(range(100), tmp_path) == {}
 
 
+@pytest.mark.parametrize("seed", [6, 1716, 3272, 3634, 4002, 5279, 5410, 6151, 6406, 6488])
+def test_a_seed_with_a_rare_order_of_faults_keeps_every_promise(seed, tmp_path):
+    assert run_seed(seed, tmp_path).breaches == []
+
+
 @pytest.mark.slow
-@pytest.mark.xfail(reason="nodes do not yet keep their events until the head has them")
 @pytest.mark.parametrize("first", range(0, 10_000, SEEDS_A_TEST))
 def test_ten_thousand_seeds_keep_every_promise(first, tmp_path):
     assert failures(range(first, first + SEEDS_A_TEST), tmp_path) == {}

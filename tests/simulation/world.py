@@ -68,6 +68,13 @@ class World:
         while self.clock.now < (calm_at := self.faults.last_end() + self.settle_seconds):
             self._run_until(calm_at)
         self._run_until(max(self.clock.now, scenario.events[-1].end + self.settle_seconds) + 60)
+        if any(fault.kind == "twin" for fault in scenario.faults):
+            # Only a missed heartbeat shows that a twin has gone.
+            self._run_until(self.clock.now + self.site.heartbeat_ticks * PERIOD_SECONDS)
+        if any(fault.kind == "clock jump" for fault in scenario.faults):
+            # A head that restarts with its clock set back can only count a pause again from its start.
+            pauses = [fault.end - fault.start for fault in scenario.faults if fault.kind == "pause"]
+            self._run_until(self.clock.now + max(pauses, default=0))
         if scenario.has_quiet_end:
             self._run_until(self.clock.now + (self.design.recorder_ticks + QUIET_TICKS) * PERIOD_SECONDS)
         self.head.stop()

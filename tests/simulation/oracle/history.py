@@ -54,6 +54,11 @@ class History:
         delivered = self.world.head.route.delivered
         return [(time, sent, message.payload) for time, sent, message in delivered if message.topic == topic]
 
+    def comebacks(self):
+        """When the head made its first decision after each of its faults."""
+        ends = [fault.end for fault in self.faults if fault.target == "head"]
+        return [next(one.time for one in self.published if one.time >= end - 0.001) for end in ends]
+
     def taken(self, *verbs):
         """Each of these requests that reached the head, with the time. A duplicate is there twice."""
         requests = self.world.operator.requests
@@ -70,7 +75,9 @@ class History:
         """The spans in which a fault can delay these nodes' messages, each with the time to recover."""
         spans = []
         for fault in sorted(self.faults):
-            if fault.target in ("head", "broker", *nodes) and fault.can_delay:
+            # Twins throw each other off the broker. Only a sleeping one is slow to come back.
+            harmless = fault.kind == "twin" and fault.target not in self.world.site.nodes
+            if fault.target in ("head", "broker", *nodes) and fault.can_delay and not harmless:
                 end = fault.end + self.world.settle_seconds
                 if spans and fault.start <= spans[-1][1] + PERIOD_SECONDS:
                     spans[-1][1] = max(spans[-1][1], end)

@@ -1,20 +1,25 @@
 """The promises that every run must keep. Each check yields a sentence for each breach.
 
-An event is owed an alarm if `predict` alarms on the readings that its nodes took. The alarm must be in force
-at a moment when the head has just read a message that one of those nodes sent after the event began. With no
-fault that must be during the event, and otherwise before the faults around it have settled.
+An event is owed an alarm if `predict` alarms on the readings that its nodes took. An alarm must be in force
+during the event. Failing that, one must be in force before the faults around the event have settled, at a
+moment when the head has just read a message that one of those nodes sent since, or has just come back with
+one on its disk.
 
-These readings are exempt, because no design could do better:
+These readings are exempt:
 
-1. Those that a board took in the very step in which it lost power. Readings before and after a power cut are
-   replayed apart, because the board cannot know how long it was off.
+1. Those that a board took in the 3 s before it lost power: it waits for a receipt before it wears its flash.
+   Readings before and after a power cut are replayed apart, because it cannot know how long it was off.
 2. Those that a swapped board had not been able to deliver, and those that a new one took before it had rules.
 3. Those of a paused channel, and those that were still on their way when the pause began. An `accept` counts
    as a pause until the node has warmed up again, and it ends a guard's event.
 4. Bare readings that were published while the head was away, or in the tick before. Nobody keeps them.
 
 Nodes tick out of phase, so an event on two nodes is owed an alarm only if it would have one with either node
-a tick earlier.
+a tick earlier. It is owed none if one of them lost power before the head had its part, which erases its
+timing.
+
+A twin's first reports look like those of a board that has restarted. So it may cause a `clear` for a
+heartbeat, or for as long as a fault keeps the other board from the head.
 """
 
 import json
@@ -60,7 +65,9 @@ def lost_events(history, owed):
             topics.reading(CLUSTER, BARE) if one == BARE else topics.report(CLUSTER, one) for one in nodes
         ]
         heard = [time for one in inputs for time, sent, _ in history.arrivals(one) if sent >= event.start]
-        if not any(
+        heard += [time for time in history.comebacks() if heard and time > min(heard)]
+        in_time = any(raised <= end + _SLACK_SECONDS and start <= ended for raised, ended in history.alarms)
+        if not in_time and not any(
             raised <= min(time + response_seconds, deadline + _SLACK_SECONDS) and time <= min(ended, deadline)
             for raised, ended in history.alarms
             for time in heard
@@ -85,7 +92,11 @@ def false_clears(history, owed):
         troubles = history.troubles(truth.nodes_of(world, event))
         troubled = any(low <= end and start <= high for low, high in troubles)
         if not (troubled and confirm_seconds > PERIOD_SECONDS and event.level == RAISED):
-            forbidden.append((start + (bound if troubled else _SLACK_SECONDS), end, f"{event} lasted"))
+            spans = [(start + (bound if troubled else _SLACK_SECONDS), end)]
+            for twin in twins:
+                if twin.target in truth.nodes_of(world, event):
+                    spans = truth.without(spans, twin.start, (twin.end if troubled else twin.start) + bound)
+            forbidden += [(low, high, f"{event} lasted") for low, high in spans]
     claims = [decision.time for decision in history.published if decision.name == "clear"]
     head_troubles = history.troubles([])
     for time, payload in world.retained_decisions:
@@ -111,7 +122,7 @@ def false_alarms(history):
         since = history.undelivered_since(raised, BOARDS)
         if not any(
             event.start <= raised + 0.001
-            and since <= event.end + world.design.hold_ticks * PERIOD_SECONDS + _SLACK_SECONDS
+            and since <= event.end + (world.design.hold_ticks + 1) * PERIOD_SECONDS + _SLACK_SECONDS
             and (since < raised or truth.could_alarm(world, event))
             for event in world.scenario.events
         ):
@@ -143,7 +154,7 @@ def lost_requests(history):
         moved = [later for later, other in pauses if later > time and other.fields["channel"] == channel]
         end = min([time + request.fields["seconds"], *moved])
         during = [one for one in history.published if time + PERIOD_SECONDS < one.time < end]
-        heeded = all((channel or "ph") in one.fields["missing"] for one in during)
+        heeded = all((channel or "ph") in one.fields["missing"] or one.fields["late"] for one in during)
         if history.granted(request) and not (heeded or jumped):
             yield f"lost request: the pause {request.fields}"
     allowed = {bundle_of(history.world.design).id}

@@ -11,6 +11,7 @@ import numpy as np
 from motefuse.codes import ALARM
 from motefuse_node.rule import WARM_UP_READINGS, to_counts
 from motefuse_trainer.replay.network import replay
+from simulation.board import STORING_SECONDS
 from simulation.faults import OUTAGES
 from simulation.sites import BARE, PERIOD_SECONDS, RESOLUTION, bundle_of
 
@@ -26,14 +27,18 @@ def owed_alarms(history, event):
     """The spans of time for which the event must have its alarm."""
     pieces = [_window(event)]
     for start, end in _exempt_spans(history, event):
-        cut = [part for low, high in pieces for part in ((low, min(high, start)), (max(low, end), high))]
-        pieces = [(low, high) for low, high in cut if low < high]
+        pieces = without(pieces, start, end)
     spans = []
     for start, end in pieces:
         ticks = np.flatnonzero(np.all(_replays(history.world, event, start, end), axis=0))
         if len(ticks):
             spans.append((start + (ticks[0] + 1) * PERIOD_SECONDS, start + ticks[-1] * PERIOD_SECONDS))
     return spans
+
+
+def without(spans, start, end):
+    cut = [part for low, high in spans for part in ((low, min(high, start)), (max(low, end), high))]
+    return [(low, high) for low, high in cut if low < high]
 
 
 def could_alarm(world, event):
@@ -77,9 +82,9 @@ def _exempt_spans(history, event):
     nodes = nodes_of(history.world, event)
     for fault in history.faults:
         if fault.target in nodes and fault.kind in OUTAGES:
-            start = history.undelivered_since(fault.start, nodes) if fault.kind == "swap" else fault.start
-            # A board that loses power in the step in which it took a reading has had no time to store it.
-            margin_seconds = 2 * PERIOD_SECONDS if fault.kind == "swap" else 0.1
+            erases = fault.kind == "swap" or len(nodes) > 1
+            start = history.undelivered_since(fault.start, nodes) if erases else fault.start
+            margin_seconds = 2 * PERIOD_SECONDS if fault.kind == "swap" else STORING_SECONDS
             yield start - margin_seconds, _first_reading_after(history.world, fault)
         elif BARE in nodes and fault.target in ("head", "broker") and fault.can_delay:
             yield fault.start - PERIOD_SECONDS, fault.end + _RECONNECT_SECONDS
