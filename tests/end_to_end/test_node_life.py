@@ -155,11 +155,11 @@ def test_repeated_crashes_lead_to_a_safe_mode_that_other_rules_end(tmp_path, bro
     bad, good = rules(network()), rules(network(Rule(high=5)))
     poison = f"""
 from motefuse_node.persistence import Persistence
-healthy = Persistence.after_tick
-def poisoned(self):
+healthy = Persistence.after_step
+def poisoned(self, ticked, left_ms):
     assert self._node.channels.ruleset.id != {bad.id}
-    healthy(self)
-Persistence.after_tick = poisoned
+    healthy(self, ticked, left_ms)
+Persistence.after_step = poisoned
 """
     with board.running(poison):
         status(statuses, safe_mode=True, reset="hard")

@@ -198,6 +198,10 @@ class History:
         for stream in self._every_stream():
             while len(stream.changes) > 1 and stream.changes[1][0] + round(stream.offset) <= settled:
                 del stream.changes[0]
+        for streams in state.streams.values():
+            for superseded in streams[:-1]:
+                if superseded.known_until < settled:
+                    superseded.changes.clear()
         state.alarms = [span for span in state.alarms if span.end == FOR_EVER]
         state.pauses = [span for span in state.pauses if span.end >= now]
         state.switched = -FOR_EVER
