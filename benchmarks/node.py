@@ -21,7 +21,7 @@ from motefuse.network import Network
 from motefuse.rules import node_rules
 from motefuse_deploy.local import find_programs
 from motefuse_deploy.local.mosquitto import HOST, loopback_broker
-from motefuse_node.mqtt_packets import Reader
+from motefuse_node.mqtt.packets import Reader
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.logs.log import Log
 

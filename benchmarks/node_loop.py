@@ -8,10 +8,10 @@ import socket
 import sys
 import time
 
-from motefuse_node import mqtt_packets
 from motefuse_node.config import Config
-from motefuse_node.mqtt import Client
-from motefuse_node.mqtt_transport import MqttTransport
+from motefuse_node.mqtt import packets
+from motefuse_node.mqtt.client import Client
+from motefuse_node.mqtt.transport import MqttTransport
 from motefuse_node.node import Node
 from motefuse_node.ruleset import load_rules
 
@@ -34,8 +34,8 @@ class PlainNode:
 
     def tick(self) -> None:
         for name, read in self._sensors.items():
-            body = mqtt_packets._sized(f"sensors/{name}".encode()) + json.dumps({"value": read()}).encode()
-            self._client._stream.write(mqtt_packets.packet(0x30, body))
+            body = packets._sized(f"sensors/{name}".encode()) + json.dumps({"value": read()}).encode()
+            self._client._stream.write(packets.packet(0x30, body))
         self._client._last_sent = self._client._clock.now + 1  # so that no ping is needed
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from select import select
 
 from motefuse_deploy.local.mosquitto import HOST, Broker
-from motefuse_node.mqtt_packets import CONNACK, SUBACK, Reader, packet
+from motefuse_node.mqtt.packets import CONNACK, SUBACK, Reader, packet
 
 REFUSE_VERSION = packet(CONNACK << 4, b"\0\x01")
 

@@ -11,9 +11,9 @@ import parsers
 
 # numba cannot compile code that has been instrumented.
 WATCHED = [
-    "motefuse_node.mqtt",
-    "motefuse_node.mqtt_packets",
-    "motefuse_node.mqtt_transport",
+    "motefuse_node.mqtt.client",
+    "motefuse_node.mqtt.packets",
+    "motefuse_node.mqtt.transport",
     "motefuse_node.ruleset",
     "motefuse_node.node",
     "motefuse_node.frame",

@@ -28,9 +28,9 @@ from motefuse.site.schema import load_site
 from motefuse.site.sources import Zigbee2Mqtt
 from motefuse_deploy.feeding.parse_lines import read_lines
 from motefuse_node.config import Config
-from motefuse_node.mqtt import Client
-from motefuse_node.mqtt_packets import packet
-from motefuse_node.mqtt_transport import MqttTransport
+from motefuse_node.mqtt.client import Client
+from motefuse_node.mqtt.packets import packet
+from motefuse_node.mqtt.transport import MqttTransport
 from motefuse_node.node import Node
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs

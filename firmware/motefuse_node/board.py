@@ -18,8 +18,8 @@ compile_core()
 from motefuse_node import drivers, flash_files
 from motefuse_node.config import Config
 from motefuse_node.loop import Loop
-from motefuse_node.mqtt import Client
-from motefuse_node.mqtt_transport import MqttTransport
+from motefuse_node.mqtt.client import Client
+from motefuse_node.mqtt.transport import MqttTransport
 from motefuse_node.node import Node
 from motefuse_node.persistence import Persistence
 from motefuse_node.wifi import Wifi

@@ -1,4 +1,4 @@
-"""What a node needs of a network. `mqtt_transport` is one such transport.
+"""What a node needs of a network. `mqtt.transport` is one such transport.
 
 A transport carries the node's own messages, and alone knows how they are addressed and encoded. It connects,
 and reconnects after a failure, by itself. Only `serve` may wait, and only `serve` calls the receiver.

@@ -15,7 +15,7 @@ from motefuse.mqtt.interface import Message
 from motefuse.mqtt.session import Session
 from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_deploy.operating.connection import Connection
-from motefuse_node.mqtt_packets import PUBLISH, Reader, packet
+from motefuse_node.mqtt.packets import PUBLISH, Reader, packet
 
 BUNDLE = Bundle.of(hand_network())
 

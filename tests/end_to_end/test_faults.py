@@ -20,7 +20,7 @@ from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
 from motefuse_deploy.local.processes import running
-from motefuse_node import mqtt_packets
+from motefuse_node.mqtt import packets
 from subscriber import wait_until
 
 NETWORK = hand_network({"ph": "tank"}, period_seconds=0.05, heartbeat_ticks=4, grace_ticks=4)
@@ -54,8 +54,8 @@ class Witness(threading.Thread):
             head.close()
             return
         self._ways |= {
-            head: (broker, mqtt_packets.Reader(1 << 20), sent, True),
-            broker: (head, mqtt_packets.Reader(1 << 20), sent, False),
+            head: (broker, packets.Reader(1 << 20), sent, True),
+            broker: (head, packets.Reader(1 << 20), sent, False),
         }
 
     def _relay(self, source):
@@ -66,12 +66,12 @@ class Witness(threading.Thread):
                 for kind, body in iter(reader.take, None):
                     if (
                         from_head
-                        and kind in (mqtt_packets.PUBLISH, mqtt_packets.RETAINED)
+                        and kind in (packets.PUBLISH, packets.RETAINED)
                         and b"/decision" in body[:30]
                     ):
-                        rest = mqtt_packets.message_of(body)[1]  # the packet id, properties and payload
+                        rest = packets.message_of(body)[1]  # the packet id, properties and payload
                         sent[rest[:2]] = json.loads(rest[3 + rest[2] :])
-                    elif not from_head and kind == mqtt_packets.PUBACK and body[:2] in sent:
+                    elif not from_head and kind == packets.PUBACK and body[:2] in sent:
                         decision = sent.pop(body[:2])
                         self.taken[decision["seq"]] = decision
                 other.sendall(content)

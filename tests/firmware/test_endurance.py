@@ -11,7 +11,7 @@ LONG_RUN = """
 import gc, micropython
 from motefuse_node.config import Config
 from motefuse_node.loop import Loop
-from motefuse_node.mqtt_transport import MqttTransport
+from motefuse_node.mqtt.transport import MqttTransport
 from motefuse_node.node import Node
 
 WRAP = 1 << 30

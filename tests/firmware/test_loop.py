@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from motefuse_node import mqtt
 from motefuse_node.config import Config
 from motefuse_node.loop import Loop
+from motefuse_node.mqtt.client import MAX_UNANSWERED, REPLY_TIMEOUT_MS, Client
 from subscriber import wait_until
 
 WRAP = 1 << 30
@@ -59,9 +59,7 @@ def listener():
 
 
 def client_of(listener, clock, logged):
-    return mqtt.Client(
-        Config("n"), clock, lambda _: (socket.AF_INET, listener.getsockname()), log=logged.append
-    )
+    return Client(Config("n"), clock, lambda _: (socket.AF_INET, listener.getsockname()), log=logged.append)
 
 
 def accept(listener, client, answer=b"\x20\x02\x00\x00"):
@@ -94,7 +92,7 @@ def test_an_idle_client_pings_and_gives_up_on_a_half_open_connection(listener):
         clock.sleep_ms(60_000)
         client.serve(1000)
         assert peer.recv(10) == b"\xc0\x00"
-        clock.sleep_ms(mqtt.REPLY_TIMEOUT_MS + 1)
+        clock.sleep_ms(REPLY_TIMEOUT_MS + 1)
         client.serve(0)
         assert not client.connected and peer.recv(10) == b""
 
@@ -104,7 +102,7 @@ def test_a_frozen_broker_holds_only_so_many_messages_and_packet_ids_wrap_past_ze
     with accept(listener, client) as peer:
         wait_until(lambda: client.serve(0) or client.connected)
         client._packet_id = 0xFFFE
-        assert sum(client.publish(b"t", b"") for _ in range(100)) == mqtt.MAX_UNANSWERED
+        assert sum(client.publish(b"t", b"") for _ in range(100)) == MAX_UNANSWERED
         client.serve(1000)
         assert peer.recv(14) == b"\x32\x05\x00\x01t\xff\xff" + b"\x32\x05\x00\x01t\x00\x01"
 

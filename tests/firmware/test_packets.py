@@ -1,10 +1,10 @@
 import pytest
 
-from motefuse_node import mqtt_packets
+from motefuse_node.mqtt import packets
 
 
 def read(stream, piece, max_packet_bytes=1000):
-    reader, found = mqtt_packets.Reader(max_packet_bytes), []
+    reader, found = packets.Reader(max_packet_bytes), []
     for start in range(0, len(stream), piece):
         reader.feed(stream[start : start + piece])
         found += iter(reader.take, None)
@@ -17,10 +17,10 @@ def test_packets_are_found_however_the_stream_is_cut_and_an_oversized_one_is_ski
         b"\x40\x02\x00\x07" + b"\x30\x80\x80\x01" + b"x" * 16_384 + b"\x31\xc8\x01" + b"y" * 200 + b"\xd0\x00"
     )
     assert read(stream, piece) == [
-        (mqtt_packets.PUBACK, b"\x00\x07"),
-        (mqtt_packets.OVERSIZED, b""),
-        (mqtt_packets.RETAINED, b"y" * 200),
-        (mqtt_packets.PINGRESP, b""),
+        (packets.PUBACK, b"\x00\x07"),
+        (packets.OVERSIZED, b""),
+        (packets.RETAINED, b"y" * 200),
+        (packets.PINGRESP, b""),
     ]
 
 
@@ -30,6 +30,4 @@ def test_an_endless_length_is_refused():
 
 
 def test_a_long_message_has_the_length_bytes_of_the_standard():
-    assert (
-        mqtt_packets.publish(0x1234, b"t", b"p" * 316, False) == b"\x32\xc1\x02\x00\x01t\x12\x34" + b"p" * 316
-    )
+    assert packets.publish(0x1234, b"t", b"p" * 316, False) == b"\x32\xc1\x02\x00\x01t\x12\x34" + b"p" * 316

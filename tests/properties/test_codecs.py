@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from motefuse.head.detection.report import decode_report, decode_words
-from motefuse_node import frame, mqtt_packets
+from motefuse_node import frame
+from motefuse_node.mqtt import packets
 from motefuse_node.rule import FEATURE_LIMIT, FLAG_BITS
 
 channels = st.lists(
@@ -38,12 +39,10 @@ def test_a_frame_gives_back_what_was_put_in_whatever_its_buffer_held(channels, h
 )
 def test_a_stream_gives_the_same_packets_wherever_it_is_cut(sizes, data):
     sent = [(kind, bytes([kind * 17] * size)) for kind, size in sizes]
-    stream = b"".join(mqtt_packets.packet(kind << 4, body) for kind, body in sent)
+    stream = b"".join(packets.packet(kind << 4, body) for kind, body in sent)
     cuts = sorted(data.draw(st.lists(st.integers(0, len(stream)), max_size=20)))
-    reader, found = mqtt_packets.Reader(300), []
+    reader, found = packets.Reader(300), []
     for start, end in pairwise([0, *cuts, len(stream)]):
         reader.feed(stream[start:end])
         found += iter(reader.take, None)
-    assert found == [
-        (kind, body) if len(body) <= 300 else (mqtt_packets.OVERSIZED, b"") for kind, body in sent
-    ]
+    assert found == [(kind, body) if len(body) <= 300 else (packets.OVERSIZED, b"") for kind, body in sent]

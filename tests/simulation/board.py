@@ -9,7 +9,7 @@ from unittest.mock import patch
 from motefuse.mqtt import topics
 from motefuse_node.config import Config
 from motefuse_node.loop import Loop
-from motefuse_node.mqtt_transport import MqttTransport
+from motefuse_node.mqtt.transport import MqttTransport
 from motefuse_node.node import Node
 from motefuse_node.persistence import Persistence
 from simulation.disks import Flash, Fuse

@@ -17,8 +17,8 @@ import time
 from array import array
 
 from motefuse_node.config import REPORT, RULES, WANTED, Config
-from motefuse_node.mqtt import Client
-from motefuse_node.mqtt_transport import MqttTransport
+from motefuse_node.mqtt.client import Client
+from motefuse_node.mqtt.transport import MqttTransport
 from motefuse_node.node import Node
 from motefuse_node.rule import FAILED
 

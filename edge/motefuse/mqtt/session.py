@@ -15,7 +15,7 @@ from paho.mqtt.properties import Properties, VariableByteIntegers
 from paho.mqtt.reasoncodes import ReasonCode
 
 from motefuse.mqtt.interface import Connected, ConnectionEvent, Forbidden, Message
-from motefuse_node import mqtt_packets as packets
+from motefuse_node.mqtt import packets
 
 KEEPALIVE_SECONDS = 10  # the broker sends a frozen client's will after 1.5 of these
 _FILTERS_PER_PACKET = 8  # the most that AWS IoT takes; the packets are sent without waiting for answers

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from motefuse_node.config import Config
-    from motefuse_node.mqtt import Client
+    from motefuse_node.mqtt.client import Client
     from motefuse_node.transport import Receiver
     from motefuse_node.wifi import Wifi
 

@@ -10,8 +10,8 @@ import os
 import select
 import socket
 
-from motefuse_node import mqtt_packets
 from motefuse_node.config import OFFLINE, STATUS
+from motefuse_node.mqtt import packets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Client:
         self._log = log
         self._socket: socket.socket | None = None
         self._poller = select.poll()
-        self._reader = mqtt_packets.Reader(config.max_packet_bytes)
+        self._reader = packets.Reader(config.max_packet_bytes)
         self._unsent = b""
         self._packet_id = 0
         self._pause_ms = 0
@@ -69,7 +69,7 @@ class Client:
         """Leave without the last will. If the node never returns, the head notices its missing heartbeat."""
         try:
             if self.idle:
-                self._stream.write(mqtt_packets.DISCONNECT)
+                self._stream.write(packets.DISCONNECT)
         except OSError:
             pass  # the will is sent after all, and the next connection replaces it
         self._drop()
@@ -79,12 +79,12 @@ class Client:
         """Queue a message for `serve` to send at QoS 1. Returns False if it cannot be taken now."""
         if not self.connected or self.unanswered >= MAX_UNANSWERED:
             return False
-        self._request(mqtt_packets.publish(self._new_packet_id(), topic, payload, retain))
+        self._request(packets.publish(self._new_packet_id(), topic, payload, retain))
         return True
 
     def subscribe(self, topic: bytes) -> None:
         """Call this from `on_connect`, as a subscription ends with its connection."""
-        self._request(mqtt_packets.subscribe(self._new_packet_id(), topic))
+        self._request(packets.subscribe(self._new_packet_id(), topic))
 
     def serve(self, timeout_ms: int) -> None:
         """Connect, send and receive, waiting at most this long. Call it at least once a second."""
@@ -116,7 +116,7 @@ class Client:
         client_id = f"motefuse.{config.cluster}.{config.node}"
         will = (config.topic(STATUS), OFFLINE)
         self._request(
-            mqtt_packets.connect(client_id, config.keepalive_seconds, will, config.user, config.password)
+            packets.connect(client_id, config.keepalive_seconds, will, config.user, config.password)
         )
 
     def _fail(self, cause: Exception) -> None:
@@ -133,7 +133,7 @@ class Client:
             closable.close()
         self._socket = self._stream = None
         self._poller = select.poll()
-        self._reader = mqtt_packets.Reader(self._config.max_packet_bytes)
+        self._reader = packets.Reader(self._config.max_packet_bytes)
         self._unsent = b""
         self.connected = False
         self.unanswered = 0
@@ -142,7 +142,7 @@ class Client:
     def _exchange(self, timeout_ms: int) -> None:
         keepalive_ms = self._config.keepalive_seconds * 1000
         if not self.unanswered and 0 < keepalive_ms <= self._elapsed_ms(self._last_sent):
-            self._request(mqtt_packets.PING)
+            self._request(packets.PING)
         self._poller.modify(self._stream, select.POLLIN | (select.POLLOUT if self._unsent else 0))
         events = 0
         for ready in self._poller.poll(timeout_ms):
@@ -162,30 +162,30 @@ class Client:
         self._reader.feed(received)
         while packet := self._reader.take():
             kind, body = packet
-            if kind in (mqtt_packets.PUBLISH, mqtt_packets.RETAINED):
-                topic, payload = mqtt_packets.message_of(body)
-                self.on_message(topic, payload, kind == mqtt_packets.RETAINED)
-            elif kind == mqtt_packets.OVERSIZED:
+            if kind in (packets.PUBLISH, packets.RETAINED):
+                topic, payload = packets.message_of(body)
+                self.on_message(topic, payload, kind == packets.RETAINED)
+            elif kind == packets.OVERSIZED:
                 self._log(f"skipped a message of over {self._config.max_packet_bytes} bytes")
             else:
                 self._take_reply(kind, body)
 
     def _take_reply(self, kind: int, body: bytes) -> None:
         if not self.unanswered or kind not in (
-            mqtt_packets.CONNACK,
-            mqtt_packets.PUBACK,
-            mqtt_packets.SUBACK,
-            mqtt_packets.PINGRESP,
+            packets.CONNACK,
+            packets.PUBACK,
+            packets.SUBACK,
+            packets.PINGRESP,
         ):
             raise ValueError("it sent a packet that was not asked for")
         self.unanswered -= 1
         self._waiting_since = self._clock.ticks_ms()
-        if kind == mqtt_packets.CONNACK:
+        if kind == packets.CONNACK:
             if body[1:] != b"\x00":
                 raise ValueError("it refused this node; check the user and password")
             self.connected = True
             self.on_connect()
-        elif kind == mqtt_packets.SUBACK:
+        elif kind == packets.SUBACK:
             if body[2:] == b"\x80":
                 raise ValueError("it refused a subscription; check its access list")
             self._next_pause_ms, self._failures = FIRST_PAUSE_MS, 0
