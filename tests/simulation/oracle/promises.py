@@ -38,6 +38,7 @@ from simulation.sites import BARE, BOARDS, CLUSTER, PERIOD_SECONDS, RAISED, bund
 from simulation.world import QUIET_TICKS
 
 DEAD_HEAD_SECONDS = 180
+_ROUNDING_SECONDS = 0.001  # a decision's time is published to the microsecond
 _SLACK_SECONDS = 2 * PERIOD_SECONDS  # a node's tick, and then the head's
 
 
@@ -68,7 +69,8 @@ def lost_events(history, owed):
         heard += [time for time in history.comebacks() if heard and time > min(heard)]
         in_time = any(raised <= end + _SLACK_SECONDS and start <= ended for raised, ended in history.alarms)
         if not in_time and not any(
-            raised <= min(time + response_seconds, deadline + _SLACK_SECONDS) and time <= min(ended, deadline)
+            raised <= min(time + response_seconds, deadline + _SLACK_SECONDS)
+            and time <= min(ended + _ROUNDING_SECONDS, deadline)
             for raised, ended in history.alarms
             for time in heard
         ):
@@ -121,7 +123,7 @@ def false_alarms(history):
     for raised, _ in history.alarms:
         since = history.undelivered_since(raised, BOARDS)
         if not any(
-            event.start <= raised + 0.001
+            event.start <= raised + _ROUNDING_SECONDS
             and since <= event.end + (world.design.hold_ticks + 1) * PERIOD_SECONDS + _SLACK_SECONDS
             and (since < raised or truth.could_alarm(world, event))
             for event in world.scenario.events
