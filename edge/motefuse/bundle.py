@@ -24,12 +24,14 @@ from motefuse.models.base import checked
 from motefuse.network import Classes, Network
 from motefuse.origin import Origin
 from motefuse.rules import from_manifest, to_manifest
-from motefuse.site.schema import Site
+from motefuse.site.schema import USUAL_GRACE_TICKS, USUAL_HEARTBEAT_TICKS, Site
 
 FORMAT = 1
 MAX_MEMBER_BYTES = 32 << 20
 _MANIFEST, _TABLES, _GRAPH, _CHECK = "manifest.json", "tables.json", "model.onnx", "check.json"
 _ORIGIN = "origin.json"
+# What a manifest means by leaving these keys out of its site, whatever the period.
+_IMPLIED_TIMES = {"heartbeat_ticks": USUAL_HEARTBEAT_TICKS, "grace_ticks": USUAL_GRACE_TICKS}
 
 
 class _Versioned(Struct):
@@ -79,6 +81,8 @@ class Bundle:
         """Pack a network. `check_words`, `[ticks, clusters, channels]`, become the vectors for `check`."""
         manifest = _Manifest(FORMAT, *(getattr(network, name) for name in _Manifest.__struct_fields__[1:]))
         manifest.rules = [to_manifest(rule) for rule in network.rules]
+        implied = {key: 0 for key, ticks in _IMPLIED_TIMES.items() if getattr(network.site, key) == ticks}
+        manifest.site = msgspec.structs.replace(network.site, **implied)
         vectors = (
             {}
             if check_words is None
@@ -199,6 +203,8 @@ def _decode(members: dict[str, bytes]) -> Network:
     tables = _decode_tables(members[_TABLES])
     fields = {name: getattr(manifest, name) for name in _Manifest.__struct_fields__[1:]}
     fields["rules"] = tuple(map(from_manifest, manifest.rules))
+    times = {key: getattr(manifest.site, key) or ticks for key, ticks in _IMPLIED_TIMES.items()}
+    fields["site"] = msgspec.structs.replace(manifest.site, **times)
     network = Network(tables=tables, graph=members[_GRAPH], **fields)
     network.build_model()
     if vectors := _decode_tables(members[_CHECK]):

@@ -24,7 +24,7 @@ class Classes:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    site: Site  # complete: the period, nodes and resolutions are all set
+    site: Site  # complete: the period, heartbeat, grace, nodes and resolutions are all set
     rules: tuple[Rule, ...]  # in the order of the site's channels
     model: str
     tables: Tables
@@ -36,6 +36,7 @@ class Network:
     runtime: str = "native"  # or "onnx"; not part of a bundle
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "site", self.site.with_default_times())
         channels = self.site.channels.values()
         if not (
             self.site.period_seconds and all(channel.node and channel.resolution for channel in channels)

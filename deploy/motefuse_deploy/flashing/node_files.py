@@ -133,7 +133,7 @@ def _check_sleep(node: str, timing: Site, sensors: dict[str, Any]) -> None:
     shortest, longest = _SLEEP_PERIOD_SECONDS
     if not shortest <= timing.period_seconds <= longest:
         raise MotefuseError(f"Node {node} can sleep only with a period from {shortest} s to a day.")
-    if timing.grace_ticks * timing.period_seconds < _SHORTEST_SLEEP_GRACE_SECONDS:
+    if timing.with_default_times().grace_ticks * timing.period_seconds < _SHORTEST_SLEEP_GRACE_SECONDS:
         raise MotefuseError(
             f"Node {node} sleeps, and could be taken for dead while it joins Wi-Fi. Raise grace_ticks to at "
             f"least {_SHORTEST_SLEEP_GRACE_SECONDS} s, and train again."

@@ -21,6 +21,10 @@ MAX_CHANNELS = 2000
 MAX_TICKS = 1 << 28  # of any duration in a rule, so that counting up to it stays within 31 bits
 TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
+# The default heartbeat and grace. With a slow period they are cut to these seconds, but never below a tick.
+USUAL_HEARTBEAT_TICKS, _LONGEST_HEARTBEAT_SECONDS = 60, 7200
+USUAL_GRACE_TICKS, _LONGEST_GRACE_SECONDS = 5, 600
+
 Ticks = Annotated[int, Meta(ge=1, le=MAX_TICKS)]
 RecorderTicks = Annotated[int, Meta(ge=0, le=MOST_RECORDED)]
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
@@ -149,8 +153,9 @@ class Site(Section, frozen=True):
 
     Args:
         period_seconds: The time between ticks. By default the log's.
-        heartbeat_ticks: The longest that a node stays silent.
-        grace_ticks: How much longer the head waits before a silent node is unknown.
+        heartbeat_ticks: The longest that a node stays silent. By default 60, but at most two hours.
+        grace_ticks: How much longer the head waits before a silent node is unknown. By default 5, but at most
+            10 minutes.
         recorder_ticks: The length of each node's flight recorder. 0 turns it off.
         upload_ticks: The time between a flight recorder's uploads when there is no alarm. By default a day.
         nodes: The settings of single nodes, by name.
@@ -165,8 +170,8 @@ class Site(Section, frozen=True):
     """
 
     period_seconds: Annotated[float, Meta(ge=0.001, le=31 * 86_400)] = 0.0
-    heartbeat_ticks: Ticks = 60
-    grace_ticks: Ticks = 5
+    heartbeat_ticks: Ticks = 0
+    grace_ticks: Ticks = 0
     recorder_ticks: RecorderTicks = 0
     upload_ticks: Ticks = 0
     nodes: dict[str, Node] = {}
@@ -203,7 +208,24 @@ class Site(Section, frozen=True):
         return {node: {names[at] for at in positions} for node, positions in self.node_channels().items()}
 
     def node_heartbeat_ticks(self, node: str) -> int:
-        return self.nodes.get(node, Node()).heartbeat_ticks or self.heartbeat_ticks
+        return self.nodes.get(node, Node()).heartbeat_ticks or self._heartbeat_or_default()
+
+    def with_default_times(self) -> "Site":
+        """The site, with the heartbeat and the grace that suit its period wherever the user gave none."""
+        return replace(
+            self, heartbeat_ticks=self._heartbeat_or_default(), grace_ticks=self._grace_or_default()
+        )
+
+    def _heartbeat_or_default(self) -> int:
+        return self.heartbeat_ticks or self._ticks_within(USUAL_HEARTBEAT_TICKS, _LONGEST_HEARTBEAT_SECONDS)
+
+    def _grace_or_default(self) -> int:
+        return self.grace_ticks or self._ticks_within(USUAL_GRACE_TICKS, _LONGEST_GRACE_SECONDS)
+
+    def _ticks_within(self, ticks: int, seconds: float) -> int:
+        if ticks * self.period_seconds <= seconds:
+            return ticks
+        return max(1, int(seconds / self.period_seconds))
 
     def own_nodes(self) -> list[str]:
         """The nodes that may run the firmware, as opposed to other makers' sensors."""
@@ -226,7 +248,7 @@ class Site(Section, frozen=True):
 
     def report_timeout_ticks(self, channel: Channel) -> int:
         """How long the head trusts a node's last report."""
-        return self.node_heartbeat_ticks(channel.node) + self.grace_ticks
+        return self.node_heartbeat_ticks(channel.node) + self._grace_or_default()
 
     def reading_timeout_ticks(self, channel: Channel) -> int:
         """How long one reading, in a log or from another maker's sensor, holds when no other follows."""

@@ -14,10 +14,12 @@ _GUIDE = """\
 #   hysteresis                  how far inside a limit a reading must come to end its alarm
 #   alarm_after_seconds         how long it must stay past a limit to raise one (in seconds)
 # For `retrain` to have new readings from your nodes, set recorder_ticks = 240 beside the period.
+# You can also set these there. The values in force are:
+#   heartbeat_ticks = {times.heartbeat_ticks}
+#   grace_ticks = {times.grace_ticks}
 
 """
 
 
 def site_toml(site: Site) -> str:
-    timing = {key: getattr(site, key) for key in ("period_seconds", "heartbeat_ticks", "grace_ticks")}
-    return _GUIDE + tomli_w.dumps(timing | msgspec.to_builtins(site))
+    return _GUIDE.format(times=site.with_default_times()) + tomli_w.dumps(msgspec.to_builtins(site))

@@ -22,12 +22,13 @@ _MOST_ROUNDS = 30
 
 
 def site_within_budget(site: Site, per_day: float | None, on_note: OnMessage) -> Site:
-    """Lengthen the default heartbeat if it would use most of the budget. One that the user set is kept."""
+    """Settle the site's times. The default heartbeat is lengthened if it would use most of the budget."""
+    is_default, site = not site.heartbeat_ticks, site.with_default_times()
     if per_day is None:
         return site
     ticks_a_day = 86_400 / site.period_seconds
     needed = min(MAX_TICKS, math.ceil(ticks_a_day / (per_day * _HEARTBEAT_SHARE)))
-    if Site().heartbeat_ticks == site.heartbeat_ticks < needed:
+    if is_default and site.heartbeat_ticks < needed:
         site = replace(site, heartbeat_ticks=needed)
         on_note(
             f"To fit the budget the heartbeat is {needed} ticks, so a dead node can take "

@@ -17,6 +17,7 @@ GUARD_TICKS = 15
 _GUARD_FACTOR = 4  # times the largest lasting move in normal data
 _ABSURD_FACTOR = 300  # a move this many times the 97th percentile is taken for an error code
 _FLAT_FACTOR = 4  # times the longest flat stretch
+_LEAST_FLAT_TICKS = 60  # a sensor that works can repeat a few readings by chance
 _SETTLED_DAYS = 14  # a shorter log has not seen how far its channels wander
 _DRIFT_DAYS = 30  # the anchor moves by at most the guard's width in this time
 _DAY = 86_400
@@ -79,4 +80,4 @@ def _flat_ticks(site: Site, counts: Ints) -> int:
         # This channel is often constant, like a motion sensor in an empty room, and may stay so through a
         # long holiday.
         longest = max(longest, site.ticks(7 * _DAY))
-    return min(MAX_TICKS, max(_FLAT_FACTOR * longest, site.heartbeat_ticks, site.ticks(3600)))
+    return min(MAX_TICKS, max(_FLAT_FACTOR * longest, _LEAST_FLAT_TICKS, site.ticks(3600)))

@@ -27,7 +27,8 @@ def apply_edit(bundle: Bundle, old: Site, new: Site) -> Edited:
 
     Raises MotefuseError if the result could be `clear` past one of the new site's hard limits.
     """
-    old, new, trained = with_nodes(old), with_nodes(new), bundle.network.site
+    old, new = (with_nodes(one).with_default_times() for one in (old, new))
+    trained = bundle.network.site
     if new.period_seconds != trained.period_seconds:
         raise MotefuseError(
             f"It was trained for a period of {trained.period_seconds:g} s, and the site file has "
