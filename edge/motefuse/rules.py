@@ -19,6 +19,8 @@ from motefuse_node.rule import BASE_RULE_SIZE, COUNT_LIMIT, DISTANCE, FEATURE_CO
 NODE_RULES_FORMAT = 1
 NEVER = 2 * FEATURE_LIMIT  # a threshold that no feature crosses, whatever the hysteresis
 _SLACK = 1e-6  # 8.5 / 0.01 is not quite 850 in floating point
+# A node that ignores these errs towards an alarm, which is better than a node that has no rules.
+_OPTIONAL_FIELDS = {firmware.LIMIT_RELEASE, firmware.LIMIT_DELAY_TICKS, firmware.FORGET_TICKS}
 
 Counts = Annotated[int, Meta(ge=-COUNT_LIMIT, le=COUNT_LIMIT)]
 Threshold = Annotated[int, Meta(ge=-NEVER, le=NEVER)]
@@ -61,6 +63,7 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # works out a hysteresis from the channel's noise.
     limit_release: Distance = 0
     limit_delay_ticks: Duration = 0  # for which a reading may be past a limit with no alarm
+    forget_ticks: Duration = 0  # with no valid reading, after which the channel warms up again; 0 is never
 
     @property
     def has_limits(self) -> bool:
@@ -159,9 +162,9 @@ class NodeChannel(Struct, frozen=True, omit_defaults=True):
 
 def _node_channel(name: str, channel: Channel, row: list[int]) -> NodeChannel:
     fields = _without_defaults(row)
-    if row[firmware.FEATURE] > DISTANCE or len(fields) > firmware.LIMIT_DELAY_TICKS + 1:
+    used = {index for index in range(BASE_RULE_SIZE, len(row)) if row[index]}
+    if row[firmware.FEATURE] > DISTANCE or not used <= _OPTIONAL_FIELDS:
         return NodeChannel(name, channel.resolution, fields)
-    # Without its hysteresis and delay a limit still alarms, which is better than a node that has no rules.
     return NodeChannel(name, channel.resolution, fields[:BASE_RULE_SIZE], fields[BASE_RULE_SIZE:])
 
 

@@ -72,6 +72,12 @@ class Channels:
         )
         return not self.quiet_ticks
 
+    def miss_ticks(self, ticks: int) -> None:
+        """Count ticks in which the node was not running. It reports as soon as it is back."""
+        self.quiet_ticks = self.ruleset.heartbeat_ticks
+        for own, state in zip(self.ruleset.rules, self.states):
+            rule.count_silence(own, state, ticks)
+
     def is_tripped(self) -> bool:
         return any(state[WORD] & TRIPPED for state in self.states)
 

@@ -97,7 +97,7 @@ class Persistence:
         elif not (changed & GUARD or self._age_ms >= (_SOONEST_MS if changed else _ROUTINE_MS)):
             return
         self._age_ms, self._saved_flags, self._saved_events = 0, flags, events
-        if any(state[WARMED] < WARM_UP_READINGS and state[WORD] for state in channels.states):
+        if any(0 < state[WARMED] < WARM_UP_READINGS and state[WORD] for state in channels.states):
             self._save_when_warm()
         content = self._state()
         content["backlogs"] = [backlog.save() for backlog in overdue]
@@ -107,7 +107,10 @@ class Persistence:
         return {"format": FORMAT, "sets": [channels.save() for channels in self._node.sets]}
 
     def _restart(self, rulesets: "list[Ruleset]", saved: "dict[str, Any]") -> None:
-        """Carry on from the flash, after a time of unknown length without power."""
+        """Carry on from the flash, after a time of unknown length without power.
+
+        The baselines are kept, because the cut may have been a brief one in the middle of an event.
+        """
         node = self._node
         # The level that an operator accepted was the one before the power cut, not the one now.
         for one in saved["sets"]:

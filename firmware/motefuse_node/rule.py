@@ -63,7 +63,8 @@ DRIFT_COUNTS = 19
 DRIFT_TICKS = 20
 LIMIT_RELEASE = 21
 LIMIT_DELAY_TICKS = 22
-RULE_SIZE = 23
+FORGET_TICKS = 23
+RULE_SIZE = 24
 BASE_RULE_SIZE = 21  # the fields that every release knows, and that every stored rule has
 
 # A state's fields. All zero is a channel that has read nothing yet.
@@ -84,7 +85,9 @@ _LIMIT_FOR = 17  # the ticks in a row on the other side of the limit from what t
 _LAST_DEPTH = 18  # of the last reading that was inside the limits
 _LIMIT_BAND = 19  # the default hysteresis: about 8 times the usual change between such readings
 _CHANGES = 20
-STATE_SIZE = 21
+_SILENT_FOR = 21  # the ticks since the last valid reading
+_ANCHORED = 22  # 1 if the guard has an anchor from before an outage, which a new warm-up must keep
+STATE_SIZE = 23
 
 
 def pad_rule(fields: "Sequence[int]") -> "list[int]":
@@ -116,6 +119,22 @@ def start_afresh(state: "MutableSequence[int]") -> None:
     state[ACCEPTED] = 1
 
 
+def count_silence(rule: "Sequence[int]", state: "MutableSequence[int]", ticks: int) -> None:
+    """Count ticks with no valid reading. After too many, the channel warms up again on its next readings.
+
+    Its limit and its guard stay as they were, so silence ends no alarm and makes no level normal.
+    """
+    if not rule[FORGET_TICKS] or not state[WARMED]:
+        return
+    state[_SILENT_FOR] += min(ticks, rule[FORGET_TICKS])
+    if state[_SILENT_FOR] < rule[FORGET_TICKS]:
+        return
+    if state[WARMED] == WARM_UP_READINGS:
+        state[_ANCHORED] = 1
+    state[WORD] &= TRIPPED
+    state[WARMED] = state[ACCEPTED] = state[_BASELINE_REST] = state[_RISING_FOR] = state[_HOLD_LEFT] = 0
+
+
 def step_node(
     rules: "Sequence[Sequence[int]]",
     states: "Sequence[MutableSequence[int]]",
@@ -137,7 +156,9 @@ def step_channel(rule: "Sequence[int]", state: "MutableSequence[int]", counts: i
     if counts < rule[VALID_LOW] or counts > rule[VALID_HIGH]:
         # A sensor that fails while tripped has not shown that the danger is over.
         word = before & TRIPPED
+        count_silence(rule, state, 1)
     else:
+        state[_SILENT_FOR] = 0
         word = _next_word(rule, state, counts)
     state[WORD] = word
     return word != before
@@ -147,14 +168,14 @@ def _next_word(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int
     word = LIMIT if _limit_trips(rule, state, counts) else 0
     stuck = _is_stuck(rule, state, counts)
     feature = counts
+    if (state[WARMED] >= WARM_UP_READINGS or state[_ANCHORED]) and _guard_trips(rule, state, counts):
+        word |= GUARD
     if state[WARMED] < WARM_UP_READINGS:
         _warm_up(rule, state, counts)
         if rule[FEATURE] != LEVEL:  # every other feature needs earlier readings
             return word
     else:
         feature = _feature(rule, state, counts)
-        if _guard_trips(rule, state, counts):
-            word |= GUARD
     if stuck:
         return word
     if rule[SENDS_VALUE]:
@@ -235,6 +256,8 @@ def _warm_up(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) 
     state[WARMED] += 1
     median = state[_WARM_UP + (state[WARMED] >> 1)]
     state[_BASELINE] = median << FRACTION_BITS
+    if state[_ANCHORED]:
+        return
     # The level may have drifted since training, so the anchor may start up to two guard widths from the
     # trained level. A reading that is much further away from the start still trips the guard.
     state[_ANCHOR] = rule[GUARD_HOME] + _clip(median - rule[GUARD_HOME], 2 * rule[GUARD_WIDTH])

@@ -132,8 +132,8 @@ def _play(plan: "dict[str, Any]") -> None:
                         break
                 else:
                     node.outbox.tick += 1
-                    if channels := node.channels:  # so that it reports as soon as it is back
-                        channels.quiet_ticks = channels.ruleset.heartbeat_ticks
+                    if node.channels:
+                        node.channels.miss_ticks(1)
             wanted = row[-1]
             if held:
                 _notify(tick, sum(topic.endswith(REPORT.encode()) for _, topic, _ in held))

@@ -34,6 +34,7 @@ from motefuse.head.parts import Parts
 from motefuse.head.refresh import RefreshSchedule
 from motefuse.head.request_handlers import RequestHandler
 from motefuse.head.requests import Status, verb
+from motefuse.head.storage.state_db import ROUTINE_SAVE_SECONDS
 from motefuse.mqtt import topics
 from motefuse.mqtt.interface import (
     Broker,
@@ -48,7 +49,6 @@ from motefuse_node.config import OFFLINE, ONLINE
 
 START_SECONDS = 5.0  # for a broker that is starting at the same time
 _FLUSH_SECONDS = 3.0
-_SAVE_SECONDS = 3600  # between saves of baselines, when no decision changes
 _UPKEEP_SECONDS = 1.0
 _RECONNECT_SECONDS = 0.05  # between rounds of upkeep while a connection is down
 _STUCK_SECONDS = 30
@@ -76,7 +76,7 @@ class Daemon:
         self._refreshes = RefreshSchedule(clusters, self.clock)
         self._changed_statuses: set[Cluster] = set()
         self._upkeep_at = self._last_upkeep = self._requests_until = -math.inf
-        self._save_at = self.clock.monotonic() + _SAVE_SECONDS
+        self._save_at = self.clock.monotonic() + ROUTINE_SAVE_SECONDS
         self._echo_by = self._reassert_at = math.inf
         self._follow_bundles()
 
@@ -223,7 +223,7 @@ class Daemon:
             self.announcer.everything()
             self._publish_again(list(parts.clusters))
         if now >= self._save_at:
-            self._save_at = now + _SAVE_SECONDS
+            self._save_at = now + ROUTINE_SAVE_SECONDS
             parts.outbox.save(parts.clusters)
         # Connecting can block for seconds, so the connections come back one at a time, in order.
         down = [connection for connection in self.connections if not connection.up]

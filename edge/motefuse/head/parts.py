@@ -47,7 +47,7 @@ class Parts:
     def __init__(self, resources: Resources, plans: Mapping[str, StartPlan]) -> None:
         state, name, clock = resources.state, resources.name, resources.clock
         self.resources = resources
-        self.clusters = clusters = _restored_clusters(state, plans)
+        self.clusters = clusters = _restored_clusters(state, plans, clock.time())
         self.writer = BatchWriter(resources.recordings, clock)
         self.writer.write_sites((cluster.name, cluster.bundle) for cluster in clusters)
         self.alarms = AlarmHistory(state, self.writer, clock, bool(resources.webhooks))
@@ -63,7 +63,7 @@ class Parts:
         self.router = Router(clusters, self.writer, name, clock)
 
 
-def _restored_clusters(state: StateDb, plans: Mapping[str, StartPlan]) -> ClusterGroup:
+def _restored_clusters(state: StateDb, plans: Mapping[str, StartPlan], now_seconds: float) -> ClusterGroup:
     """The clusters as they were when the head stopped, with their alarms and their staged bundles."""
     clusters = ClusterGroup({name: plan.running for name, plan in plans.items()})
     staged = {plan.staged.id: plan.staged for plan in plans.values() if plan.staged}
@@ -72,7 +72,7 @@ def _restored_clusters(state: StateDb, plans: Mapping[str, StartPlan]) -> Cluste
     for cluster in clusters:
         cluster.earlier = [earlier[key] for key in plans[cluster.name].deployment.earlier if key in earlier]
         if saved := state.clusters.get(cluster.name):
-            cluster.restore(saved)
+            cluster.restore(saved, now_seconds)
         if (plan := plans[cluster.name]).staged:
             clusters.stage(cluster, batches[plan.staged.id], plan.deployment.forced)
     for bundle in clusters.bundles:

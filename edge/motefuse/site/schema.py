@@ -24,6 +24,8 @@ TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 # The default heartbeat and grace. With a slow period they are cut to these seconds, but never below a tick.
 USUAL_HEARTBEAT_TICKS, _LONGEST_HEARTBEAT_SECONDS = 60, 7200
 USUAL_GRACE_TICKS, _LONGEST_GRACE_SECONDS = 5, 600
+# A long outage. The ticks are bounded because a replayed log spends that many on each of its long gaps.
+_LONG_OUTAGE_TICKS, _LONG_OUTAGE_SECONDS, _LONG_OUTAGE_TIMEOUTS = 3600, 6 * 3600, 4
 
 Ticks = Annotated[int, Meta(ge=1, le=MAX_TICKS)]
 RecorderTicks = Annotated[int, Meta(ge=0, le=MOST_RECORDED)]
@@ -258,6 +260,13 @@ class Site(Section, frozen=True):
         if channel.source:
             usual = max(usual, self.ticks(channel.source.timeout_seconds))
         return max(usual, self.ticks(7 * 86_400)) if channel.on_change else usual
+
+    def long_outage_ticks(self, channel: Channel) -> int:
+        """How long a channel must be unknown before its earlier readings say nothing about its next ones."""
+        # A channel that is written on change has already held its reading for the whole of its timeout.
+        timeout = self.report_timeout_ticks if channel.on_change else self.reading_timeout_ticks
+        usual = self._ticks_within(_LONG_OUTAGE_TICKS, _LONG_OUTAGE_SECONDS)
+        return min(MAX_TICKS, max(usual, _LONG_OUTAGE_TIMEOUTS * timeout(channel)))
 
     def dead_node_seconds(self) -> float:
         """The longest that the head takes to notice a source that falls silent with no last will."""

@@ -11,6 +11,8 @@ from msgspec.structs import replace
 
 from hand_network import hand_network
 from motefuse.bundle import Bundle
+from motefuse.head.control.start_plan import given_digest, plan_start
+from motefuse.head.storage.state_db import Deployment, StateDb
 from motefuse.limits_bundle import limits_bundle
 from motefuse.site.schema import Channel, Site
 from simulation.head import VirtualHead
@@ -182,3 +184,15 @@ def test_a_rollback_that_drops_a_hard_limit_needs_force(tmp_path):
     assert "lacks the alarm_above" in rig.head.attempt("rollback")["error"]
     assert rig.roll_back(force=True) == bare.id
     rig.head.close()
+
+
+def test_a_slow_site_that_the_first_release_ran_starts_with_the_new_default_heartbeat():
+    site = Site(period_seconds=3600, channels={"ph": Channel(alarm_above=9)})
+    given, state = limits_bundle(site), StateDb(None)
+    former = limits_bundle(
+        Site(period_seconds=3600, heartbeat_ticks=60, grace_ticks=5, channels=site.channels)
+    )
+    state.deployments["main"] = Deployment(given_digest(given), former.id)
+    plan = plan_start("main", given, state, {})
+    assert (plan.running.network.site.heartbeat_ticks, plan.problem) == (2, "")
+    state.close()

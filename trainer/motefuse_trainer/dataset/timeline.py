@@ -34,9 +34,11 @@ def lay_out(log: Log, site: Site) -> Timeline:
     timeouts = [site.reading_timeout_ticks(channel) for channel in site.channels.values()]
     period = site.period_seconds * MICROSECONDS
     gaps = np.diff(np.floor((log.times - log.times[0]) / period + 0.5).astype(np.int64), prepend=0)
-    # Long gaps are shortened to this. By then every input has timed out and any alarm has ended, so the rest
-    # of the gap would change nothing.
-    longest_gap = max(timeouts) + 2 * max(map(site.report_timeout_ticks, site.channels.values()))
+    # Long gaps are shortened to this. By then every input has timed out, any alarm has ended and every
+    # baseline is forgotten, so the rest of the gap would change nothing.
+    channels = site.channels.values()
+    settling = max(max(site.long_outage_ticks(one), 2 * site.report_timeout_ticks(one)) for one in channels)
+    longest_gap = max(timeouts) + settling + 1
     row_ticks = np.cumsum(np.minimum(gaps, longest_gap))
     ticks = int(row_ticks[-1]) + 1
     if ticks * len(timeouts) > MAX_CELLS:

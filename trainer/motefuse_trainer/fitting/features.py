@@ -7,7 +7,16 @@ from motefuse.arrays import Flags, Ints
 from motefuse.codes import OFF
 from motefuse.jit import kernel
 from motefuse.rules import Rule, rule_table
-from motefuse_node.rule import COUNT_LIMIT, DISTANCE, FLAG_BITS, KNOWN, STATE_SIZE, WORD, step_channel
+from motefuse_node.rule import (
+    COUNT_LIMIT,
+    DISTANCE,
+    FLAG_BITS,
+    KNOWN,
+    STATE_SIZE,
+    WORD,
+    count_silence,
+    step_channel,
+)
 from motefuse_trainer.dataset.dataset import Dataset
 
 _CLIP_FACTOR = 4  # times the usual distance from the baseline
@@ -57,6 +66,8 @@ def unseen_drift(level: Ints, normal: Flags, random: np.random.Generator) -> Int
 def _run_channel(rule: Ints, counts: Ints, words: Ints) -> None:
     state = np.zeros(STATE_SIZE, np.int32)
     for tick in range(len(counts)):
-        if counts[tick] != OFF:
+        if counts[tick] == OFF:
+            count_silence(rule, state, 1)  # type: ignore[arg-type]
+        else:
             step_channel(rule, state, counts[tick])  # type: ignore[arg-type]
             words[tick] = state[WORD]

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from motefuse.arrays import Floats
+from motefuse.codes import OFF
 from motefuse.durations import duration
 from motefuse.errors import MotefuseError
 from motefuse.network import Network
@@ -72,10 +73,6 @@ def _messages_a_day(network: Network, dataset: Dataset) -> Floats:
     totals = dataset.recording_weights @ [
         replay(network, dataset.counts[:, part]).node_messages for part in dataset.recordings
     ]
-    days = (
-        np.diff(dataset.starts, append=dataset.ticks)
-        @ dataset.recording_weights
-        * site.period_seconds
-        / 86_400
-    )
+    running_ticks = np.add.reduceat((dataset.counts != OFF).any(axis=0), dataset.starts)
+    days = running_ticks @ dataset.recording_weights * site.period_seconds / 86_400
     return np.asarray(totals / days)

@@ -40,6 +40,7 @@ def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rul
     return replace(
         given,
         flat_ticks=0 if channel.on_change else _flat_ticks(site, counts[valid]),
+        forget_ticks=site.long_outage_ticks(channel),
         guard_home=home,
         guard_width=width,
         guard_ticks=GUARD_TICKS,

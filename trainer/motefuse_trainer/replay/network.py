@@ -13,7 +13,7 @@ from motefuse.models.base import Model
 from motefuse.network import Network
 from motefuse.rules import Rule, rule_table
 from motefuse.site.schema import Site
-from motefuse_node.rule import STATE_SIZE, WORD, step_node
+from motefuse_node.rule import STATE_SIZE, WORD, count_silence, step_node
 from motefuse_trainer.parallel import one_ahead
 from motefuse_trainer.replay.uploads import count_uploads
 
@@ -101,6 +101,8 @@ def _run_nodes(
                 running |= now[place] != OFF
             if not running:
                 quiet = heartbeats[node]  # so that it reports as soon as it is back
+                for place in range(end - first):
+                    count_silence(own_rules[place], own_states[place], 1)
                 continue
             quiet = step_node(own_rules, own_states, now, quiet, heartbeats[node])  # type: ignore[arg-type]
             if quiet == 0:

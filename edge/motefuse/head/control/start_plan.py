@@ -13,7 +13,8 @@ from motefuse.errors import MotefuseError
 from motefuse.head.control.bundle_checks import checked
 from motefuse.head.control.site_edit import apply_edit
 from motefuse.head.storage.state_db import Deployment, StateDb
-from motefuse.site.schema import Channel, Site
+from motefuse.limits_bundle import limits_bundle
+from motefuse.site.schema import USUAL_GRACE_TICKS, USUAL_HEARTBEAT_TICKS, Channel, Site
 
 KEPT_BUNDLES = 5  # to roll back to
 _SITE_DIGEST_LENGTH = 64  # a bundle's id is shorter
@@ -48,8 +49,15 @@ def plan_start(cluster: str, given: Bundle, state: StateDb, kept: dict[str, Bund
         return StartPlan(given, given, None, Deployment(key, given.id, site=site))
     stored = _StoredBundles(cluster, given, state, kept)
     # Release 0.1.0 stored neither the site nor an edited site's bundle, whose id `[policy]` did not change.
-    if site and not saved.site and (saved.given != key or site.policy) and not stored.has(saved.running):
-        saved = replace(saved, running=given.id)
+    # It also gave a site the same default heartbeat and grace at any period.
+    if site and not saved.site and not stored.has(saved.running):
+        heartbeat, grace = (
+            site.heartbeat_ticks or USUAL_HEARTBEAT_TICKS,
+            site.grace_ticks or USUAL_GRACE_TICKS,
+        )
+        former = limits_bundle(replace(site, heartbeat_ticks=heartbeat, grace_ticks=grace))
+        if saved.given != key or site.policy or saved.running == former.id:
+            saved = replace(saved, running=given.id)
     if saved.given == key:
         plan = _resume(stored, replace(saved, site=site), key)
     elif site and len(saved.given) == _SITE_DIGEST_LENGTH:

@@ -98,7 +98,11 @@ class Outbox:
                 (
                     cluster.name,
                     ClusterState(
-                        progress.seq_ceiling, progress.decision == ALARM, channels, cluster.history_state()
+                        progress.seq_ceiling,
+                        progress.decision == ALARM,
+                        channels,
+                        cluster.history_state(),
+                        self._clock.time(),
                     ),
                 )
             )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from motefuse.arrays import Ints
+from motefuse.arrays import Flags, Ints
 from motefuse.codes import OFF
 from motefuse.jit import kernel
 from motefuse.network import Network
@@ -12,7 +12,10 @@ from motefuse_node.rule import (
     FAILED,
     STATE_SIZE,
     TRIPPED,
+    VALID_HIGH,
+    VALID_LOW,
     WORD,
+    count_silence,
     pad_state,
     start_afresh,
     step_channel,
@@ -33,6 +36,7 @@ class BareReadings:
         self._rule_table = rule_table(network.rules)
         self._rules = self._rule_table.tolist()
         self._timeouts = np.array([network.site.reading_timeout_ticks(c) for c in channels], np.int32)
+        self._on_change = np.array([bool(channel.on_change) for channel in channels])
         self._counts = np.full((slots, len(channels)), OFF, np.int32)
         self._ages = np.zeros_like(self._counts)
         self._states = np.zeros((*self._counts.shape, STATE_SIZE), np.int32)
@@ -66,6 +70,11 @@ class BareReadings:
             self._states[slot, channel] = pad_state(state)
             self._states[slot, channel, WORD] &= TRIPPED
 
+    def miss_ticks(self, slot: int, ticks: int) -> None:
+        """Count ticks in which the head was not running."""
+        for rule, state in zip(self._rules, self._states[slot], strict=True):
+            count_silence(rule, state, ticks)
+
     def take_over(self, slot: int, channel: int, other: "BareReadings", other_channel: int) -> None:
         """Take the reading that `other` holds, and keep its age."""
         if other._counts[slot, other_channel] != OFF:
@@ -97,22 +106,33 @@ class BareReadings:
     def sample(self, reports: Ints) -> None:
         """Write the word of each channel that has a reading into a block of one tick."""
         _sample(
-            self._rule_table, self._timeouts, self._counts, self._ages, self._choices, self._states, reports
-        )
+            self._rule_table, self._timeouts, self._on_change, self._counts, self._ages, self._choices,
+            self._states, reports,
+        )  # fmt: skip
 
 
 @kernel
 def _sample(
-    rules: Ints, timeouts: Ints, counts: Ints, ages: Ints, choices: Ints, states: Ints, reports: Ints
+    rules: Ints,
+    timeouts: Ints,
+    on_change: Flags,
+    counts: Ints,
+    ages: Ints,
+    choices: Ints,
+    states: Ints,
+    reports: Ints,
 ) -> None:
     slots, channels = counts.shape
     for slot in range(slots):
         for channel in range(channels):
-            now = counts[slot, channel]
+            now, rule, state = counts[slot, channel], rules[channel], states[slot, channel]
             if now == OFF:
+                count_silence(rule, state, 1)
                 continue
             if ages[slot, channel] > timeouts[channel]:
+                if not on_change[channel] and rule[VALID_LOW] <= now <= rule[VALID_HIGH]:
+                    count_silence(rule, state, timeouts[channel])  # as in a log, from the last reading
                 now, counts[slot, channel] = FAILED, OFF
             ages[slot, channel] += 1
-            step_channel(rules[channel], states[slot, channel], end_tick(choices[slot, channel], now))
-            reports[0, slot, channel] = states[slot, channel, WORD]
+            step_channel(rule, state, end_tick(choices[slot, channel], now))
+            reports[0, slot, channel] = state[WORD]

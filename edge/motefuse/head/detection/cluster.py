@@ -19,7 +19,7 @@ from motefuse.head.detection.report import Report, decode_report, decode_words
 from motefuse.head.detection.staging import Staging
 from motefuse.head.detection.verdict import Verdict
 from motefuse.head.storage.history_state import HistoryState
-from motefuse.head.storage.state_db import ClusterState
+from motefuse.head.storage.state_db import ROUTINE_SAVE_SECONDS, ClusterState
 from motefuse.rules import NodeRules
 from motefuse.site.schema import Channel
 
@@ -85,8 +85,11 @@ class Cluster:
                     by_node[node] = replace(by_node[node], next=rules)
         return by_node
 
-    def restore(self, saved: ClusterState) -> None:
+    def restore(self, saved: ClusterState, now_seconds: float) -> None:
         self.running.restore(saved.alarm, saved.channels)
+        # A head that crashed may have run for up to ROUTINE_SAVE_SECONDS after its last save.
+        if saved.saved_at and (down_seconds := now_seconds - saved.saved_at - ROUTINE_SAVE_SECONDS) > 0:
+            self.running.batch.bare_readings.miss_ticks(self.slot, self.running.site.ticks(down_seconds))
         self.history.restore(saved.history)
         self._ticks_before = saved.history.tick + 1
         self.history.follow_decision(self.now, saved.alarm)

@@ -20,6 +20,7 @@ from motefuse.site.schema import Site
 
 FORMAT = 1
 KEPT_ALARMS = 1000  # of each cluster
+ROUTINE_SAVE_SECONDS = 3600  # between saves of baselines, when no decision changes
 _SCHEMA = """
 CREATE TABLE clusters (name TEXT PRIMARY KEY, state BLOB NOT NULL);
 CREATE TABLE outbox (cluster TEXT, seq INTEGER, payload BLOB, PRIMARY KEY (cluster, seq)) WITHOUT ROWID;
@@ -46,6 +47,7 @@ class ClusterState(Struct, frozen=True):
     alarm: bool = False
     channels: dict[str, ChannelState] = {}
     history: HistoryState = msgspec.field(default_factory=HistoryState)
+    saved_at: float = 0.0  # seconds since 1970, or 0 if that is not known
 
 
 class Change(Struct, frozen=True):
