@@ -12,9 +12,10 @@ import numpy as np
 
 from motefuse.alarm_policy import Decider
 from motefuse.arrays import Codes, Flags, Floats, Ints
-from motefuse.codes import LOST, SILENT, UNKNOWN
+from motefuse.codes import CLEAR, LOST, SILENT, UNKNOWN
 from motefuse.jit import kernel
 from motefuse.models.base import Model
+from motefuse.models.class_probabilities import alarm_probability
 from motefuse.network import Network
 from motefuse_node.rule import KNOWN, TRIPPED
 
@@ -53,10 +54,13 @@ class Engine:
         if self._is_ignoring:
             held[:, self._ignored] = 0
         class_probabilities = self._model.infer(held, self._model_state)
-        probability = class_probabilities[..., self._alarm_classes[0]].copy()
-        for alarm_class in self._alarm_classes[1:]:
-            probability += class_probabilities[..., alarm_class]
-        return Outcome(self._decider.decide(held, probability), probability, class_probabilities, held)
+        if (undecidable := self._model.undecidable(held)) is not None:
+            class_probabilities = np.where(undecidable, np.int32(0), class_probabilities)
+        probability = alarm_probability(class_probabilities, self._alarm_classes)
+        decisions = self._decider.decide(held, probability)
+        if undecidable is not None:
+            decisions[(decisions == CLEAR) & undecidable.any(axis=2)] = UNKNOWN
+        return Outcome(decisions, probability, class_probabilities, held)
 
     def raise_alarm(self, cluster: int) -> None:
         """Alarm between ticks, as a hard limit does. Only later ticks can end the alarm."""
@@ -85,6 +89,8 @@ class Engine:
 
     def is_blind(self, cluster: int) -> bool:
         """Whether too few channels are known for a `clear`."""
+        if self._model.undecidable(self.words(cluster)[None, None]) is not None:
+            return True
         known, no_chance = self.words(cluster)[None, None] & KNOWN, np.zeros((1, 1), np.int32)
         return bool(Decider(self._network.policy, 1).decide(known, no_chance).item() == UNKNOWN)
 

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 
 from motefuse.alarm_policy import Policy
-from motefuse.arrays import Tables
+from motefuse.arrays import Codes, Ints, Longs, Tables
+from motefuse.codes import ALARM
 from motefuse.drift import Habits
 from motefuse.models import model_class
 from motefuse.models.base import Model
+from motefuse.models.class_probabilities import named_class
 from motefuse.models.onnx_graph import OnnxGraph
 from motefuse.rules import Rule
 from motefuse.site.schema import Site
@@ -62,6 +64,10 @@ class Network:
     def graded_classes(self) -> tuple[str, ...]:
         """The class names that a decision reports. With two classes, one probability is enough."""
         return self.outputs.names if len(self.outputs.names) > 2 else ()
+
+    def named_class(self, class_probabilities: Ints, decisions: Codes) -> Longs:
+        """The position in `graded_classes` of the class that each decision names."""
+        return named_class(class_probabilities, self.outputs.alarms, decisions == ALARM, self.policy.low)
 
     @property
     def is_trained(self) -> bool:

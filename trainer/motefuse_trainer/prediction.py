@@ -27,7 +27,7 @@ def predict_on_log(network: Network, log: Log) -> pl.DataFrame:
     if not (names := network.graded_classes):
         return rows
     chances, unknown = result.class_probabilities[timeline.row_ticks], pl.Series(decisions == UNKNOWN)
-    columns = [pl.Series("class", names).gather(chances.argmax(axis=1))]
+    columns = [pl.Series("class", names).gather(network.named_class(chances, decisions))]
     columns += [
         pl.Series(f"probability_{name}", own / CERTAIN) for name, own in zip(names, chances.T, strict=True)
     ]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from motefuse.arrays import Floats, Ints, Tables
+from motefuse.arrays import Flags, Floats, Ints, Tables
 
 
 class Model(ABC):
@@ -29,6 +29,13 @@ class Model(ABC):
     @abstractmethod
     def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
         """Return how strongly each of one cluster's words pushes towards an alarm."""
+
+    def undecidable(self, held: Ints) -> Flags | None:
+        """Return the alarm classes that the known channels cannot tell from a quiet one, or None for none.
+
+        The result is `[ticks, clusters, classes]`. Such a class raises no alarm, and prevents a `clear`.
+        """
+        return None
 
     @classmethod
     def alarm_condition(cls, tables: Tables) -> str:

@@ -5,7 +5,7 @@ A box's distance is the sum, over the known channels, of how many half-widths th
 
 import numpy as np
 
-from motefuse.arrays import Floats, Ints, Tables
+from motefuse.arrays import Flags, Floats, Ints, Tables
 from motefuse.jit import inlined, kernel
 from motefuse.models.base import Model, checked
 from motefuse.models.softmax import EXP_ONE, softmax
@@ -18,6 +18,7 @@ DISTANCE_BITS = 8  # fractional bits of a distance
 FARTHEST = 32 << DISTANCE_BITS  # the most that one channel adds, so that a distance always fits in 24 bits
 SHARPNESS_BITS = 10  # distance * sharpness >> this is a position in `exp`
 RULED_OUT = 1 << 28  # subtracted from the score of a class that is ruled out
+_APART_HALF_WIDTHS = 2  # an edge that lies this far from a quiet box's edge sets an alarm box apart from it
 
 
 class ExtensionNetwork(Model):
@@ -40,12 +41,34 @@ class ExtensionNetwork(Model):
         self._exp = checked(tables, "exp", (None,), 0, EXP_ONE)
         if self._exp[0] == 0:
             raise ValueError("the table 'exp' must not start with 0")
+        self._telling = self._telling_channels()
 
     def infer(self, held: Ints, state: Tables) -> Ints:
         probabilities = np.empty((*held.shape[:2], len(self._standing)), np.int32)
         boxes = (self._centres, self._half_widths, self._bounds, self._standing)
         _classify(held, *boxes, self._sharpness, self._exp, probabilities)
         return probabilities
+
+    def undecidable(self, held: Ints) -> Flags | None:
+        """With the channels that set a box apart all missing, only noise says whether it is the nearest."""
+        found = np.zeros((*held.shape[:2], len(self._standing)), np.bool_)
+        boxes = (self._centres, self._half_widths, self._bounds, self._standing)
+        return found if _find_undecidable(held, *boxes, self._telling, found) else None
+
+    def _telling_channels(self) -> Flags:
+        """Which channels set each box apart from each quiet box, `[classes, boxes, quiet boxes, channels]`.
+
+        They are those on which it is clearly apart, or at least half as far apart as on its best channel.
+        """
+        centres, half_widths = (
+            table[self._standing == 0].reshape(-1, table.shape[2]).astype(float)
+            for table in (self._centres, self._half_widths)
+        )
+        away = np.abs(self._centres[:, :, None] - centres) + np.abs(
+            self._half_widths[:, :, None] - half_widths
+        )
+        apart = away / half_widths
+        return np.asarray(apart >= np.minimum(_APART_HALF_WIDTHS, apart.max(axis=3, keepdims=True) / 2))
 
     def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
         position, known = held & ~FLAG_MASK, held & KNOWN
@@ -102,6 +125,54 @@ def _classify(
                     standing[label] < beyond
                 )
             softmax(scores, exp, 0)
+
+
+@kernel
+def _find_undecidable(
+    held: Ints, centres: Ints, half_widths: Ints, bounds: Ints, standing: Ints, telling: Flags, out: Flags
+) -> bool:
+    """Flag each alarm class whose nearest box has lost its telling channels. Returns whether any has."""
+    found = False
+    for cluster in range(held.shape[1]):
+        for tick in range(len(held)):
+            words = held[tick, cluster]
+            missing = beyond = False
+            for channel, word in enumerate(words):
+                if not word & KNOWN:
+                    missing = True
+                elif not bounds[channel, 0] <= word & ~FLAG_MASK <= bounds[channel, 1]:
+                    beyond = True  # no quiet class is left to be taken for
+            if beyond or not missing:
+                continue
+            for label in range(len(standing)):
+                if standing[label] == 1:
+                    box = _nearest_box(words, centres[label], half_widths[label])
+                    out[tick, cluster, label] = _has_lost_all(words, telling[label, box])
+                    found |= out[tick, cluster, label]
+    return found
+
+
+@inlined
+def _nearest_box(words: Ints, centres: Ints, half_widths: Ints) -> int:
+    nearest, least = 0, RULED_OUT
+    for box in range(len(centres)):
+        distance = _distance(words, centres[box], half_widths[box])
+        if distance < least:
+            nearest, least = box, distance
+    return nearest
+
+
+@inlined
+def _has_lost_all(words: Ints, telling: Flags) -> bool:
+    """Whether, for any of the quiet boxes, no telling channel is known."""
+    for quiet_box in range(len(telling)):
+        left = 0
+        for channel, word in enumerate(words):
+            if word & KNOWN and telling[quiet_box, channel]:
+                left += 1
+        if not left:
+            return True
+    return False
 
 
 @inlined

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from motefuse.arrays import Floats, Ints, Tables
+from motefuse.arrays import Flags, Floats, Ints, Tables
 from motefuse.codes import CERTAIN
 from motefuse.errors import MotefuseError
 from motefuse.models.base import Model
@@ -120,3 +120,6 @@ class OnnxGraph(Model):
 
     def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
         return self._explainer.contributions(held, alarm_classes)
+
+    def undecidable(self, held: Ints) -> Flags | None:
+        return self._explainer.undecidable(held)

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+import numpy as np
 from msgspec import UNSET, UnsetType
 
 from motefuse.bundle import Bundle
@@ -48,7 +49,7 @@ def write_decision(
     classes: dict[str, float] | UnsetType | None = None if names else UNSET
     if names and verdict.classes and verdict.decision != UNKNOWN:
         classes = {name: each / CERTAIN for name, each in zip(names, verdict.classes, strict=True)}
-        likeliest = max(classes, key=classes.__getitem__)
+        likeliest = names[bundle.network.named_class(np.array(verdict.classes), np.array(verdict.decision))]
     return msgspec.json.encode(
         Decision(
             time=now,

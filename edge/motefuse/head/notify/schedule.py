@@ -17,6 +17,7 @@ from motefuse.head.events import Event, StatusChanged
 from motefuse.head.notify.config import Notice, Notifications
 from motefuse.head.notify.wording import alarm_text, outage_text
 from motefuse.head.storage.state_db import Alarm
+from motefuse.models.class_probabilities import alarm_probability
 
 
 class NoticeQueue(Protocol):
@@ -168,7 +169,7 @@ class NoticeSchedule:
 def _causes(cluster: Cluster) -> set[str]:
     """The channels past a limit or guard, and those that the model blames while it is not calm."""
     detector, network = cluster.running, cluster.bundle.network
-    chances = detector.batch.class_probabilities[0, cluster.slot].tolist()  # empty before the first tick
-    if chances and sum(chances[at] for at in network.outputs.alarms) > network.policy.low:
+    chances = detector.batch.class_probabilities[0, cluster.slot]  # empty before the first tick
+    if chances.size and alarm_probability(chances, network.outputs.alarms) > network.policy.low:
         return detector.tripped().union(detector.batch.engine.because(cluster.slot))
     return detector.tripped()
