@@ -1,15 +1,20 @@
 """Describes a bundle in words and in the sensors' own units, for `inspect` and the report."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from motefuse.bundle import Bundle
 from motefuse.codes import CERTAIN
 from motefuse.durations import duration
+from motefuse.evidence_rule import Evidence
 from motefuse.features import feature_of
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import Channel
+from motefuse_node.evidence import BASELINE_SHIFTS, BOUND, FRACTION_BITS, MEAN_SHIFTS, NAT, SWING_SHIFT
 from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT
+
+_MOST_INFLUENCES = 4
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class ChannelDescription:
     rule: str
     checks: str
     intervals: dict[str, list[tuple[float, float]]]  # by class, in the channel's unit; empty for most models
+    evidence: list[str]  # what raises the channel's evidence most, if its rule has any
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ def describe(bundle: Bundle) -> Description:
                 _rule(rule, channel, period),
                 _checks(rule, channel, period),
                 _intervals(network, at, channel),
+                _evidence(rule.evidence, channel, period) if rule.evidence else [],
             )
             for at, ((name, channel), rule) in enumerate(
                 zip(site.channels.items(), network.rules, strict=True)
@@ -92,11 +99,15 @@ def _rule(rule: Rule, channel: Channel, period: float) -> str:
     if not rule.can_fire:
         return "sends only its checks"
     feature = feature_of(rule).describe(rule, period)
+
+    def size(value: int) -> str:
+        return f"{value / NAT:.2g} nats" if rule.evidence else amount(value, channel)
+
     if rule.sends_value:
-        return f"sends {feature} when it moves by more than {amount(rule.step, channel)}"
+        return f"sends {feature} when it moves by more than {size(rule.step)}"
     words = ("at least", "at most", " and ") if rule.inside else ("below", "above", " or ")
     sides = [
-        f"{word} {amount(bound, channel)}"
+        f"{word} {size(bound)}"
         for word, bound in zip(words, (rule.low, rule.high), strict=False)
         if abs(bound) <= FEATURE_LIMIT
     ]
@@ -104,6 +115,47 @@ def _rule(rule: Rule, channel: Channel, period: float) -> str:
     if rule.rise_ticks > 1:
         text += f" for {duration(rule.rise_ticks * period)}"
     return text + (f", and for {duration(rule.hold_ticks * period)} after" if rule.hold_ticks else "")
+
+
+def _evidence(evidence: Evidence, channel: Channel, period: float) -> list[str]:
+    def reading(value: int) -> str:
+        return amount(round(value / (1 << FRACTION_BITS), 1), channel)
+
+    names = _feature_names(evidence.stride * period)
+    slopes: dict[tuple[int, bool], list[tuple[int, int]]] = {}
+    for feature, value, weight in sorted(evidence.thresholds):
+        slopes.setdefault((feature, weight > 0), []).append((value, abs(weight)))
+    lines = []
+    for feature, rises in sorted(slopes, key=lambda key: -sum(weight for _, weight in slopes[key])):
+        values, weights = zip(*slopes[feature, rises][:: 1 if rises else -1], strict=True)
+        span = f"from {reading(values[0])} to" if values[1:] else "past"
+        way = "rises" if rises else "falls"
+        lines.append(f"+{sum(weights) / NAT:.2g} nats as {names[feature]} {way} {span} {reading(values[-1])}")
+    lines = lines[:_MOST_INFLUENCES]
+    if evidence.novelty_weight:
+        (down, up), (below, above) = evidence.distance_bounds[1], evidence.level_bounds[0]
+        home, shift = evidence.home, evidence.shift_bounds[0][1]
+        time = duration(evidence.stride * period * 2 ** BASELINE_SHIFTS[1])
+        low, high = reading(home - BOUND * below), reading(home + BOUND * above)
+        lines.append(f"new: {reading(BOUND * down)} below or {reading(BOUND * up)} above its {time} baseline")
+        lines.append(f"new: a shift of {reading(BOUND * shift)} to below {low} or above {high}")
+    return lines
+
+
+def _feature_names(step_seconds: float) -> list[str]:
+    """In the order of `motefuse_node.evidence`."""
+    means, baselines = (
+        [duration(step_seconds * 2**shift) for shift in one] for one in (MEAN_SHIFTS, BASELINE_SHIFTS)
+    )
+    return [
+        "the reading",
+        *(f"its {time} mean" for time in means),
+        *(f"its {fast} mean less its {slow} mean" for fast, slow in pairwise(means)),
+        *(f"the reading less its {time} baseline" for time in baselines),
+        f"its distance from its {baselines[1]} baseline",
+        *(f"its mean change over {time}" for time in means),
+        f"its mean swing over {duration(step_seconds * 2**SWING_SHIFT)}",
+    ]
 
 
 def _checks(rule: Rule, channel: Channel, period: float) -> str:

@@ -7,7 +7,8 @@ from typing import Protocol
 
 from motefuse.durations import duration
 from motefuse.rules import Rule
-from motefuse_node.rule import DISTANCE, LEVEL
+from motefuse_node.evidence import BASELINE_SHIFTS, BOUND, FRACTION_BITS
+from motefuse_node.rule import DISTANCE, EVIDENCE, LEVEL
 
 
 class Feature(Protocol):
@@ -55,7 +56,25 @@ class Distance:
         return min(lag + 1, rule.baseline_clip) / (1 << rule.baseline_shift)
 
 
-FEATURES: dict[int, Feature] = {LEVEL: Level(), DISTANCE: Distance()}
+class WeighedEvidence:
+    """The log-odds of an event, from tables of several features. Its unit is 1/NAT of a nat, not a count."""
+
+    follows_drift = True
+
+    def describe(self, rule: Rule, period_seconds: float) -> str:
+        return "its evidence"
+
+    def usual_value(self, rule: Rule) -> int:
+        return 0
+
+    def slowest_ramp(self, rule: Rule) -> float:
+        if not rule.evidence:
+            return 0.0
+        lag = min(BOUND * rule.evidence.shift_bounds[1][1], rule.evidence.baseline_clips[2])
+        return lag / (rule.evidence.stride << BASELINE_SHIFTS[2] + FRACTION_BITS)
+
+
+FEATURES: dict[int, Feature] = {LEVEL: Level(), DISTANCE: Distance(), EVIDENCE: WeighedEvidence()}
 
 
 def feature_of(rule: Rule) -> Feature:

@@ -10,12 +10,12 @@ import numba
 from numba.extending import intrinsic, overload
 
 from motefuse import codes
-from motefuse_node import recorder, rule
+from motefuse_node import evidence, recorder, rule
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Any kernel may have code or constants from these files compiled into it.
-_SHARED_FILES = {__file__, *map(inspect.getfile, (rule, recorder, codes))}
+_SHARED_FILES = {__file__, *map(inspect.getfile, (rule, evidence, recorder, codes))}
 _INLINE = {"forceinline": True}
 _inlined_functions: set[Callable[..., Any]] = set()
 
@@ -83,6 +83,6 @@ def _address_to_pointer(typing_context: Any, address: Any) -> Any:
 
 _pointer = intrinsic(_address_to_pointer)
 overload(_borrow, jit_options=_INLINE, strict=False)(_borrow_overload)
-for _, _function in inspect.getmembers(rule, inspect.isfunction):
+for _function in dict.fromkeys(filter(inspect.isfunction, (vars(evidence) | vars(rule)).values())):
     inlined(_function)
 inlined(recorder.is_due)

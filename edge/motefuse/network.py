@@ -57,8 +57,8 @@ class Network:
 
     @property
     def outputs(self) -> Classes:
-        """The classes that the model gives probabilities for. A bit model has only normal and event."""
-        return self.classes if self.model_class.takes_values else Classes()
+        """The classes that the model gives probabilities for. Some have only normal and event."""
+        return self.classes if self.model_class.separates_classes else Classes()
 
     @property
     def graded_classes(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from motefuse.arrays import Ints
 from motefuse.errors import MotefuseError
+from motefuse.evidence_rule import Evidence
 from motefuse.site.schema import MAX_TICKS, Channel, Site, Ticks
 from motefuse_node import rule as firmware
 from motefuse_node.config import MAX_RULES_BYTES
@@ -64,6 +65,11 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     limit_release: Distance = 0
     limit_delay_ticks: Duration = 0  # for which a reading may be past a limit with no alarm
     forget_ticks: Duration = 0  # with no valid reading, after which the channel warms up again; 0 is never
+    evidence: Evidence | None = None  # with the feature EVIDENCE; its numbers follow the other fields
+
+    def __post_init__(self) -> None:
+        if (self.feature == firmware.EVIDENCE) != (self.evidence is not None):
+            raise ValueError("a rule has evidence tables if, and only if, its feature is the evidence")
 
     @property
     def has_limits(self) -> bool:
@@ -135,10 +141,13 @@ def check_reach(name: str, channel: Channel, usual_reading: float = 0.0) -> None
 
 
 def rule_table(rules: Sequence[Rule]) -> Ints:
-    """`[channels, RULE_SIZE]`, each row as the firmware indexes it."""
-    table = np.zeros((len(rules), firmware.RULE_SIZE), np.int32)
-    for field in Rule.__struct_fields__:
+    """A row for each channel, as the firmware indexes it."""
+    evidence = [rule.evidence.numbers() if rule.evidence else [] for rule in rules]
+    table = np.zeros((len(rules), firmware.RULE_SIZE + max(map(len, evidence), default=0)), np.int32)
+    for field in Rule.__struct_fields__[: firmware.RULE_SIZE]:
         table[:, getattr(firmware, field.upper())] = [getattr(rule, field) for rule in rules]
+    for row, numbers in zip(table[:, firmware.RULE_SIZE :], evidence, strict=True):
+        row[: len(numbers)] = numbers
     return table
 
 
@@ -158,12 +167,15 @@ class NodeChannel(Struct, frozen=True, omit_defaults=True):
     resolution: float
     rule: list[int]
     optional: list[int] = []  # the rule's next fields, which firmware 0.1.0 can safely ignore
+    evidence: list[int] = []
 
 
-def _node_channel(name: str, channel: Channel, row: list[int]) -> NodeChannel:
+def _node_channel(name: str, channel: Channel, rule: Rule, row: list[int]) -> NodeChannel:
     fields = _without_defaults(row)
+    if rule.evidence:
+        return NodeChannel(name, channel.resolution, fields, evidence=rule.evidence.numbers())
     used = {index for index in range(BASE_RULE_SIZE, len(row)) if row[index]}
-    if row[firmware.FEATURE] > DISTANCE or not used <= _OPTIONAL_FIELDS:
+    if not used <= _OPTIONAL_FIELDS:
         return NodeChannel(name, channel.resolution, fields)
     return NodeChannel(name, channel.resolution, fields[:BASE_RULE_SIZE], fields[BASE_RULE_SIZE:])
 
@@ -191,9 +203,10 @@ def rules_for_board(node: str, rules: NodeRules) -> bytes:
 
 
 def node_rules(site: Site, rules: Sequence[Rule]) -> dict[str, NodeRules]:
+    rows = rule_table(rules)[:, : firmware.RULE_SIZE].tolist()
     channels = [
-        _node_channel(name, channel, row)
-        for (name, channel), row in zip(site.channels.items(), rule_table(rules).tolist(), strict=True)
+        _node_channel(name, channel, rule, row)
+        for (name, channel), rule, row in zip(site.channels.items(), rules, rows, strict=True)
     ]
     by_node = {}
     for node, positions in site.node_channels().items():

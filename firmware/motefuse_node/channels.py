@@ -4,6 +4,7 @@ from array import array
 
 from motefuse_node import frame, rule
 from motefuse_node.backlog import CRITICAL, ROUTINE, URGENT
+from motefuse_node.evidence import NAT
 from motefuse_node.rule import BIT, FAILED, FLAG_BITS, KNOWN, TRIPPED, WORD
 
 TYPE_CHECKING = False
@@ -98,6 +99,8 @@ class Channels:
                 weight += _URGENT_STEPS
             elif word & KNOWN and own[rule.SENDS_VALUE]:
                 step = own[rule.STEP] + 1
+                if own[rule.FEATURE] == rule.EVIDENCE:
+                    step = min(step, NAT // _URGENT_STEPS)  # a nat matters, however large the send step is
                 home = own[rule.GUARD_HOME] if own[rule.FEATURE] == rule.LEVEL else 0
                 weight += min(abs((word >> FLAG_BITS) - home) // step, 999)
                 if not landmark & KNOWN or abs(word - landmark) >> FLAG_BITS > _URGENT_STEPS * step:

@@ -12,12 +12,13 @@ must be its default, because that is what `pad_rule` and `pad_state` give to one
 
 from math import floor
 
+from motefuse_node.evidence import FRACTION_BITS, LATEST, STATE_END, WAIT, clip, has_moved, start, weigh
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import MutableSequence, Sequence
 
 COUNT_LIMIT = (1 << 22) - 1  # with FRACTION_BITS, leaves a difference of two baselines within 30 bits
-FRACTION_BITS = 6
 FAILED = -COUNT_LIMIT - 1  # the counts of a failed read: below every valid range
 FEATURE_LIMIT = 2 * COUNT_LIMIT
 WARM_UP_READINGS = 5
@@ -37,7 +38,8 @@ FLAG_MASK = 15
 # The features: what a rule compares with its thresholds, or sends. `motefuse.features` describes each.
 LEVEL = 0
 DISTANCE = 1  # from the baseline
-FEATURE_COUNT = 2
+EVIDENCE = 2  # from `motefuse_node.evidence`
+FEATURE_COUNT = 3
 
 # A rule's fields. `motefuse.rules.Rule` says what each means.
 SENDS_VALUE = 0
@@ -87,7 +89,7 @@ _LIMIT_BAND = 19  # the default hysteresis: about 8 times the usual change betwe
 _CHANGES = 20
 _SILENT_FOR = 21  # the ticks since the last valid reading
 _ANCHORED = 22  # 1 if the guard has an anchor from before an outage, which a new warm-up must keep
-STATE_SIZE = 23
+STATE_SIZE = STATE_END  # the fields of `motefuse_node.evidence` come next
 
 
 def pad_rule(fields: "Sequence[int]") -> "list[int]":
@@ -147,7 +149,17 @@ def step_node(
     for channel in range(len(counts)):
         if step_channel(rules[channel], states[channel], counts[channel]):
             due = True
-    return 0 if due else quiet_ticks + 1
+    if not due:
+        return quiet_ticks + 1
+    for channel in range(len(counts)):
+        refresh(rules[channel], states[channel])
+    return 0
+
+
+def refresh(rule: "Sequence[int]", state: "MutableSequence[int]") -> None:
+    """Put the latest evidence in a report that goes out anyway, so that the head's sum keeps no old error."""
+    if rule[FEATURE] == EVIDENCE and rule[SENDS_VALUE] and state[WORD] & KNOWN:
+        state[WORD] = (state[WORD] & FLAG_MASK) | (state[LATEST] << FLAG_BITS)
 
 
 def step_channel(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> bool:
@@ -232,9 +244,12 @@ def _track_noise(state: "MutableSequence[int]", depth: int) -> None:
 def _feature(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:
     # The baseline is tracked under every feature, so that it is ready if new rules need it.
     distance = _track_baseline(rule, state, counts)
-    if rule[FEATURE] == DISTANCE:
-        return distance
-    return counts
+    if rule[FEATURE] != EVIDENCE:
+        state[WAIT] = 0
+        return distance if rule[FEATURE] == DISTANCE else counts
+    if not state[WAIT]:
+        start(rule, RULE_SIZE, state, counts - distance, state[ACCEPTED] != 0)
+    return weigh(rule, RULE_SIZE, state, counts)
 
 
 def _is_stuck(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> bool:
@@ -255,12 +270,12 @@ def _warm_up(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) 
     state[place] = counts
     state[WARMED] += 1
     median = state[_WARM_UP + (state[WARMED] >> 1)]
-    state[_BASELINE] = median << FRACTION_BITS
+    state[_BASELINE], state[WAIT] = median << FRACTION_BITS, 0
     if state[_ANCHORED]:
         return
     # The level may have drifted since training, so the anchor may start up to two guard widths from the
     # trained level. A reading that is much further away from the start still trips the guard.
-    state[_ANCHOR] = rule[GUARD_HOME] + _clip(median - rule[GUARD_HOME], 2 * rule[GUARD_WIDTH])
+    state[_ANCHOR] = rule[GUARD_HOME] + clip(median - rule[GUARD_HOME], 2 * rule[GUARD_WIDTH])
     if state[ACCEPTED]:
         state[_ANCHOR] = median
 
@@ -268,10 +283,10 @@ def _warm_up(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) 
 def _track_baseline(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:
     """Return the distance from the baseline, then move the baseline by a clipped step."""
     difference = (counts << FRACTION_BITS) - state[_BASELINE]
-    rest = state[_BASELINE_REST] + _clip(difference, rule[BASELINE_CLIP] << FRACTION_BITS)
+    rest = state[_BASELINE_REST] + clip(difference, rule[BASELINE_CLIP] << FRACTION_BITS)
     move = rest >> rule[BASELINE_SHIFT]
     state[_BASELINE_REST] = rest - (move << rule[BASELINE_SHIFT])
-    state[_BASELINE] = _clip(state[_BASELINE] + move, COUNT_LIMIT << FRACTION_BITS)
+    state[_BASELINE] = clip(state[_BASELINE] + move, COUNT_LIMIT << FRACTION_BITS)
     return (difference + (1 << (FRACTION_BITS - 1))) >> FRACTION_BITS
 
 
@@ -290,7 +305,7 @@ def _guard_trips(rule: "Sequence[int]", state: "MutableSequence[int]", counts: i
     state[_ANCHOR_AGE] += 1
     if state[_ANCHOR_AGE] >= rule[DRIFT_TICKS]:
         state[_ANCHOR_AGE] = 0
-        state[_ANCHOR] += _clip(counts - state[_ANCHOR], rule[DRIFT_COUNTS])
+        state[_ANCHOR] += clip(counts - state[_ANCHOR], rule[DRIFT_COUNTS])
     return tripped and state[_OUTSIDE_FOR] > 0
 
 
@@ -313,10 +328,8 @@ def _bit_is_set(rule: "Sequence[int]", state: "MutableSequence[int]", feature: i
 def _value_to_send(rule: "Sequence[int]", state: "MutableSequence[int]", feature: int) -> int:
     """Send on delta. Comparing with the last value sent, not the last read, lets a slow ramp through."""
     sent = state[WORD] >> FLAG_BITS
-    if state[WORD] & KNOWN and abs(feature - sent) <= rule[STEP]:
-        return sent
-    return feature
-
-
-def _clip(value: int, bound: int) -> int:
-    return max(-bound, min(bound, value))
+    if rule[FEATURE] == EVIDENCE:
+        moved = has_moved(feature, sent, rule[STEP])
+    else:
+        moved = abs(feature - sent) > rule[STEP]
+    return feature if moved or not state[WORD] & KNOWN else sent

@@ -3,7 +3,7 @@
 import json
 from array import array
 
-from motefuse_node import rule
+from motefuse_node import evidence, rule
 from motefuse_node.config import MOST_RECORDED
 
 TYPE_CHECKING = False
@@ -38,14 +38,17 @@ class Ruleset:
         self.upload_ticks = _within(document.get("upload_ticks", 0), 0, _FIELD_LIMIT)
         self.names = [str(channel["name"]) for channel in channels]
         self.resolutions = [float(channel["resolution"]) for channel in channels]
-        self.rules = [_checked_rule(channel["rule"] + channel.get("optional", [])) for channel in channels]
+        self.rules = [
+            _checked_rule(channel["rule"] + channel.get("optional", []), channel.get("evidence", []))
+            for channel in channels
+        ]
         self.fresh = fresh  # a channel takes its present level as normal when its number here is new
         self.epoch = max(fresh.values()) if fresh else 0
         if not channels or not all(resolution > 0 for resolution in self.resolutions):
             raise ValueError("they lack a channel or a resolution")
 
 
-def _checked_rule(fields: "list[object]") -> "array[int]":
+def _checked_rule(fields: "list[object]", settings: "list[object]") -> "array[int]":
     if len(fields) > rule.RULE_SIZE:
         raise ValueError(f"they need newer firmware: a rule has {len(fields)} fields, not {rule.RULE_SIZE}")
     if len(fields) < rule.BASE_RULE_SIZE:
@@ -54,7 +57,20 @@ def _checked_rule(fields: "list[object]") -> "array[int]":
         raise ValueError(f"they need newer firmware: a rule uses feature {fields[rule.FEATURE]}")
     _within(fields[rule.SENDS_VALUE], 0, 1)
     _within(fields[rule.BASELINE_SHIFT], 0, _LONGEST_SHIFT)
-    return array("i", rule.pad_rule([_within(field, -_FIELD_LIMIT, _FIELD_LIMIT) for field in fields]))
+    numbers = rule.pad_rule([_within(field, -_FIELD_LIMIT, _FIELD_LIMIT) for field in fields])
+    if numbers[rule.FEATURE] == rule.EVIDENCE:
+        numbers += _checked_evidence(settings)
+    return array("i", numbers)
+
+
+def _checked_evidence(settings: "list[object]") -> "list[int]":
+    numbers = [_within(number, -_FIELD_LIMIT, _FIELD_LIMIT) for number in settings]
+    first = evidence.SETTINGS_SIZE
+    if len(numbers) < first or len(numbers) != first + 3 * numbers[evidence.THRESHOLDS]:
+        raise ValueError("a rule's evidence has the wrong length")
+    for place in range(first, len(numbers), 3):
+        _within(numbers[place], 0, evidence.FEATURE_COUNT - 1)
+    return numbers
 
 
 def _within(number: object, low: int, high: int) -> int:

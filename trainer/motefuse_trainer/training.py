@@ -26,7 +26,7 @@ from motefuse_trainer.logs.log import Log
 from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.novelty.fit import USUAL_RATE
 from motefuse_trainer.models.novelty.unlabelled import unusual_episodes
-from motefuse_trainer.models.registry import TRAINERS
+from motefuse_trainer.models.registry import DEFAULT_MODEL, TRAINERS
 from motefuse_trainer.progress import OnMessage
 from motefuse_trainer.replay.metrics import Score
 from motefuse_trainer.selection.candidates import apply_policy_and_budget
@@ -69,9 +69,10 @@ def _models_to_try(options: TrainingOptions, site: Site) -> list[str]:
         return able if model == AUTO else [model]
     if model != AUTO:
         return [model]
-    # One-bit reports can neither separate more than two classes nor carry a confirming channel's level.
-    needs_values = len(site.classes) > 2 or bool(site.level_channels())
-    return [name for name in TRAINERS if model_class(name).takes_values or not needs_values]
+    # Evidence can neither separate more than two classes nor carry a confirming channel's level.
+    if len(site.classes) > 2 or site.level_channels():
+        return [name for name in TRAINERS if model_class(name).separates_classes]
+    return [DEFAULT_MODEL]
 
 
 def _train_with_labels(

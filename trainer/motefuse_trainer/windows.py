@@ -21,6 +21,11 @@ def trailing_min(values: NDArray[Scalar], ticks: int) -> NDArray[Scalar]:
     return _trailing(np.minimum, values, ticks)
 
 
+def near(flags: Flags, ticks: int) -> Flags:
+    """Flag the ticks that are less than `ticks` from a true flag."""
+    return trailing_max(flags, ticks) | trailing_max(flags[::-1], ticks)[::-1]
+
+
 def _trailing(pick: np.ufunc, values: NDArray[Scalar], ticks: int) -> NDArray[Scalar]:
     # Doubling the window takes a few vector passes, which beats a running filter at these lengths.
     result = values.copy()

@@ -66,9 +66,8 @@ def _inspect_bundle(path: Path, as_json: bool) -> None:
         ]
     )
     for name, channel in description.channels.items():
-        print_rows(
-            [[""], [f"{name}, on node {channel.node}"], [f"  {channel.rule}"], [f"  {channel.checks}"]]
-        )
+        lines = [channel.rule, *(f"  {line}" for line in channel.evidence), channel.checks]
+        print_rows([[""], [f"{name}, on node {channel.node}"], *([f"  {line}"] for line in lines)])
         print_rows(
             (f"  {label}:", ", ".join(f"{low:g} to {high:g} {channel.unit}".strip() for low, high in boxes))
             for label, boxes in channel.intervals.items()

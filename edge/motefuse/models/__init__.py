@@ -18,6 +18,7 @@ class Entry(NamedTuple):
 
 
 MODELS = {
+    "evidence": Entry("evidence:EvidenceSum"),
     "vote": Entry("vote:Vote"),
     "logistic": Entry("logistic:Logistic"),
     "enn": Entry("enn:ExtensionNetwork"),

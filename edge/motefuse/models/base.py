@@ -10,6 +10,7 @@ class Model(ABC):
     """Maps the words that the head holds to integer class probabilities, using only a bundle's tables."""
 
     takes_values: ClassVar[bool]  # whether nodes send it values; otherwise they send bits
+    separates_classes: ClassVar[bool] = True  # False if it tells only events from normal time
     gives_probability: ClassVar[bool] = True  # False if it only ever answers 0 or CERTAIN
     is_trained: ClassVar[bool] = True  # False if it was not fitted to any data
     has_kernel: ClassVar[bool] = True  # False if only onnxruntime can run it

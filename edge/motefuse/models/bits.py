@@ -15,6 +15,7 @@ class BitModel(Model):
     """Has `weights[channel, bit]`. An unknown channel is left out of the sum."""
 
     takes_values = False
+    separates_classes = False
 
     def __init__(self, tables: Tables, channels: int, classes: int) -> None:
         self._weights = checked(tables, "weights", (channels, 2), -WEIGHT_LIMIT, WEIGHT_LIMIT)

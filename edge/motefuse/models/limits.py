@@ -9,6 +9,7 @@ from motefuse.models.base import Model
 
 class LimitsOnly(Model):
     takes_values = False
+    separates_classes = False
     is_trained = False
 
     def __init__(self, tables: Tables, channels: int, classes: int) -> None:

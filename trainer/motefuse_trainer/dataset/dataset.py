@@ -13,7 +13,7 @@ from motefuse.site.schema import Site
 from motefuse_trainer.dataset.classes import tick_classes
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log
-from motefuse_trainer.windows import event_spans, trailing_max
+from motefuse_trainer.windows import event_spans, near
 
 _RECOVERY_TICKS = 120  # ticks on each side of an event, which are labelled normal but often are not
 _RARE = 0.1
@@ -69,13 +69,8 @@ class Dataset:
     @cached_property
     def calm(self) -> Flags:
         """Normal ticks that are not close to an event, unless those are too few."""
-        near = np.concatenate(
-            [
-                trailing_max(event, _RECOVERY_TICKS) | trailing_max(event[::-1], _RECOVERY_TICKS)[::-1]
-                for event in np.split(self.event, self.starts[1:])
-            ]
-        )
-        calm = self.normal & ~near
+        close = np.concatenate([near(self.event[part], _RECOVERY_TICKS) for part in self.recordings])
+        calm = self.normal & ~close
         return calm if 2 * calm.sum() >= self.normal.sum() else self.normal
 
     @cached_property
@@ -98,6 +93,19 @@ class Dataset:
     def rare_events(self) -> bool:
         """Whether events take so little of the time that a baseline can follow normal readings."""
         return self.persistent and bool(self.weights @ self.event < _RARE * self.weights.sum())
+
+    def cuts_between_events(self, most_parts: int) -> list[int]:
+        """Cuts that share the events out evenly, each at the end of a recording or midway between events."""
+        events, cuts = self.events, []
+        parts = min(most_parts, len(events))
+        for part in range(1, parts):
+            following = len(events) * part // parts
+            quiet_from, quiet_to = events[following - 1, 1], events[following, 0]
+            borders = self.starts[(self.starts >= quiet_from) & (self.starts <= quiet_to)]
+            cut = int(borders[0] if borders.size else (quiet_from + quiet_to + 1) // 2)
+            if self.normal[:cut].any():
+                cuts.append(cut)
+        return cuts
 
     def before(self, tick: int) -> "Dataset":
         kept = self.starts < tick

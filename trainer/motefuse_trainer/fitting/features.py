@@ -15,7 +15,7 @@ from motefuse_node.rule import (
     STATE_SIZE,
     WORD,
     count_silence,
-    step_channel,
+    step_node,
 )
 from motefuse_trainer.dataset.dataset import Dataset
 
@@ -26,10 +26,11 @@ _DRIFT_TICKS = 50  # for which each offset lasts
 
 
 def channel_words(dataset: Dataset, channel: int, rule: Rule) -> Ints:
+    """The words of a channel on a node of its own."""
     words = np.zeros(dataset.ticks, np.int32)
-    row = rule_table([rule])[0]
+    row = rule_table([rule])
     for part in dataset.recordings:
-        _run_channel(row, dataset.counts[channel, part], words[part])
+        _run_channel(row, dataset.counts[channel, part], dataset.site.heartbeat_ticks, words[part])
     return words
 
 
@@ -63,11 +64,13 @@ def unseen_drift(level: Ints, normal: Flags, random: np.random.Generator) -> Int
 
 
 @kernel
-def _run_channel(rule: Ints, counts: Ints, words: Ints) -> None:
-    state = np.zeros(STATE_SIZE, np.int32)
+def _run_channel(rules: Ints, counts: Ints, heartbeat_ticks: int, words: Ints) -> None:
+    states, now, quiet = np.zeros((1, STATE_SIZE), np.int32), np.empty(1, np.int32), heartbeat_ticks
     for tick in range(len(counts)):
-        if counts[tick] == OFF:
-            count_silence(rule, state, 1)  # type: ignore[arg-type]
+        now[0] = counts[tick]
+        if now[0] == OFF:
+            quiet = heartbeat_ticks
+            count_silence(rules[0], states[0], 1)
         else:
-            step_channel(rule, state, counts[tick])  # type: ignore[arg-type]
-            words[tick] = state[WORD]
+            quiet = step_node(rules, states, now, quiet, heartbeat_ticks)  # type: ignore[arg-type]
+            words[tick] = states[0, WORD]

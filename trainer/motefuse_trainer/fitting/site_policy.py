@@ -24,9 +24,9 @@ def with_site_policy(network: Network) -> Network:
         clear_ticks=max(1, site.ticks(wanted.clear_seconds)),
     )
     if wanted.confirm_above is not None:
-        if not rules[0].sends_value:
+        if not network.model_class.separates_classes:
             raise MotefuseError(
-                f"confirm_channel needs a model that takes values ({' or '.join(_value_models())}), "
+                f"confirm_channel needs a model that takes readings ({' or '.join(_value_models())}), "
                 f"not {network.model}."
             )
         position = list(site.channels).index(wanted.confirm_channel)
@@ -40,4 +40,4 @@ def with_site_policy(network: Network) -> Network:
 
 
 def _value_models() -> list[str]:
-    return [name for name, entry in MODELS.items() if entry.trainable and model_class(name).takes_values]
+    return [name for name, entry in MODELS.items() if entry.trainable and model_class(name).separates_classes]

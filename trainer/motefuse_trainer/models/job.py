@@ -9,6 +9,7 @@ from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.goal import Goal
 from motefuse_trainer.fitting.safety_checks import fit_checks
 from motefuse_trainer.models.bits.samples import bit_samples
+from motefuse_trainer.models.evidence.tables import fit_evidence
 from motefuse_trainer.models.novelty.deviations import USUAL_SHIFT, fit_deviations
 from motefuse_trainer.models.value_features import fit_value_features
 from motefuse_trainer.parallel import computed_once
@@ -18,8 +19,7 @@ from motefuse_trainer.progress import OnMessage, discard
 class Job:
     """A dataset and the user's options, with the preprocessing that several recipes need.
 
-    `checks()`, `bit_samples(drifting)`, `deviations(shift)` and `value_features()` are each computed on
-    first use, and are then shared by all the recipes.
+    Each of its functions is computed on first use, and is then shared by all the recipes.
     """
 
     def __init__(self, dataset: Dataset, options: TrainingOptions, progress: OnMessage = discard) -> None:
@@ -29,6 +29,7 @@ class Job:
         self.progress = progress
         # These do not refer to `self`, so that a fold's arrays are freed as soon as its job is dropped.
         self.checks = checks = computed_once(lambda: fit_checks(dataset))
+        self.evidence = computed_once(lambda: fit_evidence(dataset.thinned, checks(), options.seed))
         self.deviations = deviations = computed_once(lambda shift: fit_deviations(dataset, checks(), shift))
         self.bit_samples = computed_once(
             lambda drifting: bit_samples(dataset, checks(), drifting, options.seed)

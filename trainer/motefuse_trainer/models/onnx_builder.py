@@ -25,6 +25,7 @@ class Graph:
     """
 
     def __init__(self, channels: int) -> None:
+        self.channels = channels
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[tuple[Any, ...], TensorProto] = {}
         self._inputs = [_described("words", channels)]
@@ -75,6 +76,12 @@ class Graph:
     def either(self, event: str) -> str:
         """Turn an event's probability `[clusters, 1]` into those of both classes, `[clusters, 2]`."""
         return self.op("Concat", self.op("Sub", CERTAIN, event), event, axis=1)
+
+    def sigmoid(self, score: str, table: Ints, bits: int) -> str:
+        """Look up an event's probability, and return those of both classes."""
+        return self.either(
+            self.op("Gather", table, self.op("Clip", self.shift(score, bits), 0, len(table) - 1))
+        )
 
     def softmax(self, scores: str, exp: Ints, bits: int, classes: int) -> str:
         behind = self.shift(self.op("Sub", self.op("ReduceMax", scores, axes=[1]), scores), bits)

@@ -8,6 +8,8 @@ from motefuse.network import Classes, Network
 from motefuse.site.schema import Site
 from motefuse_trainer.models.enn import fit as enn
 from motefuse_trainer.models.enn import onnx_graph as enn_graph
+from motefuse_trainer.models.evidence import fit as evidence
+from motefuse_trainer.models.evidence import onnx_graph as evidence_graph
 from motefuse_trainer.models.job import Job, Recipe
 from motefuse_trainer.models.logistic import fit as logistic
 from motefuse_trainer.models.logistic import onnx_graph as logistic_graph
@@ -32,8 +34,9 @@ class ModelTrainer:
     fit_without_logs: Callable[[Site, Classes], Network] | None = None  # from the site's class intervals
 
 
-# `--model auto` tries them all, and an exact tie goes to the earliest.
+DEFAULT_MODEL = "evidence"
 TRAINERS = {
+    "evidence": ModelTrainer(evidence.recipes, evidence_graph.build, fit_unlabelled=evidence.fit_unlabelled),
     "vote": ModelTrainer(
         lambda job: vote.recipes(job) + novelty.recipes(job),
         vote_graph.build,

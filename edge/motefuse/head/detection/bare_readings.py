@@ -17,6 +17,7 @@ from motefuse_node.rule import (
     WORD,
     count_silence,
     pad_state,
+    refresh,
     start_afresh,
     step_channel,
     to_counts,
@@ -42,6 +43,10 @@ class BareReadings:
         self._states = np.zeros((*self._counts.shape, STATE_SIZE), np.int32)
         self._choices = np.zeros((*self._counts.shape, CHOICE_SIZE), np.int32)
         self._choice_cells = self._choices.reshape(-1).data  # a memoryview is faster than numpy for one cell
+        nodes = {node: place for place, node in enumerate(network.site.node_channels())}
+        self._nodes = np.array([nodes[channel.node] for channel in channels], np.int32)
+        self._heartbeats = np.array(list(map(network.site.node_heartbeat_ticks, nodes)), np.int32)
+        self._quiet_ticks = np.zeros((slots, len(nodes)), np.int32)
         self._chosen: dict[tuple[int, int], float] = {}  # by slot and channel
 
     def take(self, slot: int, channel: int, reading: float) -> bool:
@@ -107,7 +112,7 @@ class BareReadings:
         """Write the word of each channel that has a reading into a block of one tick."""
         _sample(
             self._rule_table, self._timeouts, self._on_change, self._counts, self._ages, self._choices,
-            self._states, reports,
+            self._states, self._nodes, self._heartbeats, self._quiet_ticks, reports,
         )  # fmt: skip
 
 
@@ -120,10 +125,16 @@ def _sample(
     ages: Ints,
     choices: Ints,
     states: Ints,
+    nodes: Ints,
+    heartbeats: Ints,
+    quiet_ticks: Ints,
     reports: Ints,
 ) -> None:
     slots, channels = counts.shape
     for slot in range(slots):
+        quiet = quiet_ticks[slot]
+        for node in range(len(quiet)):
+            quiet[node] = (quiet[node] + 1) % heartbeats[node]
         for channel in range(channels):
             now, rule, state = counts[slot, channel], rules[channel], states[slot, channel]
             if now == OFF:
@@ -134,5 +145,11 @@ def _sample(
                     count_silence(rule, state, timeouts[channel])  # as in a log, from the last reading
                 now, counts[slot, channel] = FAILED, OFF
             ages[slot, channel] += 1
-            step_channel(rule, state, end_tick(choices[slot, channel], now))
+            if step_channel(rule, state, end_tick(choices[slot, channel], now)):
+                quiet[nodes[channel]] = 0
             reports[0, slot, channel] = state[WORD]
+        # Evidence is renewed in the ticks in which a node would have reported.
+        for channel in range(channels):
+            if counts[slot, channel] != OFF and not quiet[nodes[channel]]:
+                refresh(rules[channel], states[slot, channel])
+                reports[0, slot, channel] = states[slot, channel, WORD]

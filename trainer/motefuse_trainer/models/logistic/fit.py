@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from motefuse.alarm_policy import Policy
 from motefuse.arrays import Floats, Tables
@@ -17,9 +17,9 @@ from motefuse_trainer.models.bits.search import common_rate_cuts, own_best_cuts,
 from motefuse_trainer.models.bits.sensor import Cut
 from motefuse_trainer.models.job import Fit, Job, Recipe
 from motefuse_trainer.models.logistic.fusion import CountLogistic, LogisticFusion, Penalty
+from motefuse_trainer.models.sigmoid import sigmoid_tables
 
 _SCORES_PER_NAT = 2048
-_REACH_NATS = 10  # beyond this the probability rounds to 0 or 1
 _STRENGTH = 1e-3
 _COUNT_STRENGTH = 1e-6  # with only two weights, the penalty just has to keep them finite
 _SWEEPS = 3
@@ -79,11 +79,5 @@ def _network(job: Job, samples: Samples, cuts: list[Cut], fusion: LogisticFusion
 
 
 def tables(weights: Floats, bias: float) -> Tables:
-    entry = 1 << SCORE_SHIFT
-    reach = _REACH_NATS * _SCORES_PER_NAT
-    middles = np.arange(-reach, reach, entry) + entry / 2
-    return {
-        "weights": np.clip(np.round(weights * _SCORES_PER_NAT), -WEIGHT_LIMIT, WEIGHT_LIMIT).astype(np.int32),
-        "bias": np.array([round(bias * _SCORES_PER_NAT) + reach], np.int32),
-        "sigmoid": np.round(CERTAIN * expit(middles / _SCORES_PER_NAT)).astype(np.int32),
-    }
+    scores = np.clip(np.round(weights * _SCORES_PER_NAT), -WEIGHT_LIMIT, WEIGHT_LIMIT).astype(np.int32)
+    return {"weights": scores} | sigmoid_tables(bias, _SCORES_PER_NAT, SCORE_SHIFT)

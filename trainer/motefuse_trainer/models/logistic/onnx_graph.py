@@ -6,6 +6,5 @@ from motefuse_trainer.models.onnx_builder import Graph
 
 
 def build(graph: Graph, tables: Tables) -> str:
-    place = graph.shift(graph.op("Add", graph.bit_score(tables["weights"]), tables["bias"]), SCORE_SHIFT)
-    sigmoid = tables["sigmoid"]
-    return graph.either(graph.op("Gather", sigmoid, graph.op("Clip", place, 0, len(sigmoid) - 1)))
+    score = graph.op("Add", graph.bit_score(tables["weights"]), tables["bias"])
+    return graph.sigmoid(score, tables["sigmoid"], SCORE_SHIFT)

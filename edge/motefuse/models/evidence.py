@@ -1,0 +1,45 @@
+"""The sum of the channels' evidence, as a probability."""
+
+import numpy as np
+
+from motefuse.arrays import Floats, Ints, Tables
+from motefuse.codes import CERTAIN
+from motefuse.jit import kernel
+from motefuse.models.base import Model, checked
+from motefuse_node.evidence import EVIDENCE_LIMIT, clip
+from motefuse_node.rule import FLAG_BITS, KNOWN
+
+SCORE_SHIFT = 2  # evidence to one entry of the sigmoid table, as a power of two
+
+
+class EvidenceSum(Model):
+    """`sigmoid[(bias + sum) >> SCORE_SHIFT]`. Evidence is 0 in usual times, and for an unknown channel."""
+
+    takes_values = True
+    separates_classes = False
+
+    def __init__(self, tables: Tables, channels: int, classes: int) -> None:
+        self._bias = checked(tables, "bias", (1,), -(1 << 29), 1 << 29)
+        sigmoid = checked(tables, "sigmoid", (None,), 0, CERTAIN)
+        self._probabilities = np.stack([CERTAIN - sigmoid, sigmoid], axis=1)
+
+    def infer(self, held: Ints, state: Tables) -> Ints:
+        scores = np.empty(held.shape[:2], np.int32)
+        _add_up(held, scores)
+        return self._probabilities.take((scores + self._bias) >> SCORE_SHIFT, axis=0, mode="clip")
+
+    def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
+        return np.where(held & KNOWN, held >> FLAG_BITS, 0).astype(float)
+
+
+@kernel
+def _add_up(held: Ints, scores: Ints) -> None:
+    ticks, clusters, channels = held.shape
+    for tick in range(ticks):
+        for cluster in range(clusters):
+            score = 0
+            for channel in range(channels):
+                word = held[tick, cluster, channel]
+                if word & KNOWN:
+                    score += clip(word >> FLAG_BITS, EVIDENCE_LIMIT)
+            scores[tick, cluster] = score

@@ -1,0 +1,116 @@
+"""Running the firmware's feature bank over a dataset, and fitting it to a channel's sizes and times."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.arrays import Flags, Floats, Ints
+from motefuse.codes import OFF
+from motefuse.evidence_rule import Evidence
+from motefuse.jit import kernel
+from motefuse.rules import Rule, rule_table
+from motefuse_node.evidence import (
+    DISTANCES,
+    FEATURE_COUNT,
+    FEATURES,
+    FRACTION_BITS,
+    READING,
+    ROUGHNESS,
+    SWING,
+    VALUE_LIMIT,
+    lasting_level,
+)
+from motefuse_node.rule import EVIDENCE, KNOWN, STATE_SIZE, WORD, count_silence, step_channel
+from motefuse_trainer.dataset.dataset import Dataset
+
+LASTING_LEVEL = FEATURE_COUNT  # an extra row, which only novelty uses
+ONE_COUNT = 1 << FRACTION_BITS
+_MOST_SAMPLES = 20_000
+_CLIP_FACTOR = 4  # times the usual size of what is clipped
+_EVENT_STEPS = (4, 256)  # a typical event takes at least and at most this many steps, if the ticks allow
+_LEAST_CHANGES = 200  # fewer cannot show how often a log's readings are renewed
+_WANDER_PARTS = 6
+
+
+def find_stride(dataset: Dataset) -> int:
+    """The ticks in a step of the features. It is more than 1 if readings repeat, or events are very long."""
+    changes = np.flatnonzero((np.diff(dataset.counts) != 0).any(axis=0))
+    stride = np.quantile(np.diff(changes), 0.05) if len(changes) >= _LEAST_CHANGES else 1
+    if len(dataset.events):
+        event_ticks = np.exp(np.log(np.diff(dataset.events)).mean())
+        stride = np.clip(stride, event_ticks / _EVENT_STEPS[1], event_ticks / _EVENT_STEPS[0])
+    return int(np.clip(stride, 1, dataset.site.heartbeat_ticks))
+
+
+def with_evidence(checks: Rule, evidence: Evidence) -> Rule:
+    return replace(checks, sends_value=True, feature=EVIDENCE, evidence=evidence)
+
+
+def run_features(dataset: Dataset, counts: Ints, rule: Rule) -> tuple[Ints, Flags]:
+    """Return one channel's features `[FEATURE_COUNT + 1, ticks]`, and a flag for where they are known."""
+    features, known = (
+        np.zeros((dataset.ticks, FEATURE_COUNT + 1), np.int32),
+        np.zeros(dataset.ticks, np.bool_),
+    )
+    row = rule_table([rule])[0]
+    for part in dataset.recordings:
+        _run(row, counts[part], features[part], known[part])
+    return features.T, known
+
+
+def sample(values: Ints, usable: Flags) -> Floats:
+    """Evenly spaced columns of `values` from the usable ticks, or one column of zeros if there are none."""
+    ticks = np.flatnonzero(usable)
+    if not ticks.size:
+        return np.zeros((*values.shape[:-1], 1))
+    return values[..., ticks[:: len(ticks) // _MOST_SAMPLES + 1]].astype(float)
+
+
+def wander(levels: Floats) -> float:
+    """How far a usual level moves between parts of the log."""
+    parts = np.array_split(levels, min(_WANDER_PARTS, len(levels)))
+    return float(np.std([np.median(part) for part in parts]))
+
+
+def size(value: float) -> int:
+    return int(min(VALUE_LIMIT, value))
+
+
+def fit_clips(dataset: Dataset, channel: int, checks: Rule, stride: int) -> Evidence:
+    """Clip what goes into each mean and baseline, so that an event moves it little faster than noise does."""
+    features, known = run_features(
+        dataset, dataset.counts[channel], with_evidence(checks, Evidence(stride=stride))
+    )
+    usable = known & dataset.normal
+    usual = sample(features, usable)
+    low, home, high = np.quantile(usual[READING], [0.001, 0.5, 0.999])
+    reach = 2 * max(high - low, 4 * ONE_COUNT)
+    changes = np.abs(np.diff(features[READING, ::stride], prepend=0))
+    change = np.quantile(sample(changes, usable[::stride] & np.roll(usable[::stride], 1)), 0.99)
+    distances = np.quantile(np.abs(usual[DISTANCES : DISTANCES + 3]), 0.9, axis=1)
+    change_clip, fast, middle, slow = (
+        size(max(2 * ONE_COUNT, _CLIP_FACTOR * one)) for one in (change, *distances)
+    )
+    return Evidence(
+        stride=stride,
+        home=int(home),
+        mean_below=size(home - low + reach),
+        mean_above=size(high - home + reach),
+        change_clip=change_clip,
+        usual_change=size(np.median(usual[ROUGHNESS + 1])),
+        usual_swing=size(np.median(usual[SWING])),
+        baseline_clips=(fast, middle, slow),
+    )
+
+
+@kernel
+def _run(rule: Ints, counts: Ints, features: Ints, known: Flags) -> None:
+    state = np.zeros(STATE_SIZE, np.int32)
+    for tick in range(len(counts)):
+        if counts[tick] == OFF:
+            count_silence(rule, state, 1)  # type: ignore[arg-type]
+            continue
+        step_channel(rule, state, counts[tick])  # type: ignore[arg-type]
+        known[tick] = state[WORD] & KNOWN
+        for feature in range(FEATURE_COUNT):
+            features[tick, feature] = state[FEATURES + feature]
+        features[tick, LASTING_LEVEL] = lasting_level(state)  # type: ignore[arg-type]

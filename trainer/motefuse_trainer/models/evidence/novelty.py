@@ -1,0 +1,91 @@
+"""Fitting the bounds of normal data, past which a channel gives evidence of an event of any kind."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.arrays import Flags, Floats, Ints
+from motefuse.evidence_rule import Bounds, Evidence
+from motefuse.rules import Rule
+from motefuse_node.evidence import BOUND, DISTANCES, READING, SWING
+from motefuse_node.rule import FAILED
+from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.models.evidence import constants
+from motefuse_trainer.models.evidence.features import (
+    LASTING_LEVEL,
+    ONE_COUNT,
+    run_features,
+    sample,
+    size,
+    wander,
+    with_evidence,
+)
+from motefuse_trainer.windows import near, trailing_min
+
+_TAIL = 0.001  # the share of normal time that is past a bound
+_SHIFT_STEPS = 8  # a shift is a move that lasts this long
+_SETTLING_STEPS = 64  # on each side of an outage, as equipment that stops or starts is not in normal use
+_SUSPECT_STEPS = 16  # on each side of an outlier
+_BULK = (0.15, 0.04)  # shares of the time, from the top, which are taken to be below any unmarked events
+_OUTLIER_SHARE = 1e-4
+_LEAST_GROWTH = 1.3  # between those two quantiles; it is 1.4 for a normal distribution
+
+
+def ordinary_ticks(dataset: Dataset, checks: Sequence[Rule], clips: Sequence[Evidence]) -> Flags:
+    """Normal ticks, less those near an outage and those that look like events that nobody marked."""
+    stride = clips[0].stride
+    outage = 2 * (dataset.counts <= FAILED).sum(axis=0) > len(dataset.counts)
+    ordinary = _unless_most(dataset.normal, near(outage, _SETTLING_STEPS * stride))
+    suspect = np.zeros(dataset.ticks, np.bool_)
+    for counts, own_checks, own in zip(dataset.counts, checks, clips, strict=True):
+        features, known = run_features(dataset, counts, with_evidence(own_checks, own))
+        sizes = trailing_min(np.abs(features[DISTANCES + 2]), 3 * stride)
+        # An outlier is too large even for the power-law tail that fits the bulk of the sizes.
+        low, high = np.quantile(sample(sizes, known & ordinary), 1 - np.array(_BULK)) + ONE_COUNT
+        power = np.log(_BULK[1] / _OUTLIER_SHARE) / np.log(_BULK[0] / _BULK[1])
+        suspect |= ordinary & (sizes > high * max(high / low, _LEAST_GROWTH) ** power)
+    return _unless_most(ordinary, near(suspect, _SUSPECT_STEPS * stride))
+
+
+def _unless_most(usable: Flags, doubtful: Flags) -> Flags:
+    rest = usable & ~doubtful
+    return rest if 2 * rest.sum() > usable.sum() else usable
+
+
+def fit_bounds(dataset: Dataset, channel: int, checks: Rule, clips: Evidence, ordinary: Flags) -> Evidence:
+    # Events are hidden, because at run time they stop the baselines.
+    counts = np.where(dataset.event, np.int32(FAILED), dataset.counts[channel])
+    features, known = run_features(dataset, counts, with_evidence(checks, clips))
+    usable = known & ordinary if (known & ordinary).any() else known & dataset.normal
+    usual = sample(features, usable)
+    margin = constants.LEVEL_MARGIN * wander(usual[READING])
+    baseline = features[READING] - features[DISTANCES + 2]
+
+    def shift_bounds(level: Ints) -> Bounds:
+        steps = _SHIFT_STEPS * clips.stride
+        largest = max(
+            trailing_min(side * (level - baseline), steps)[usable].max(initial=0) for side in (1, -1)
+        )
+        return _bound(largest), _bound(largest)
+
+    return replace(
+        clips,
+        swing_bounds=(0, _tails(usual[SWING] - clips.usual_swing, 2 * wander(usual[SWING]), 1.18)[1]),
+        distance_bounds=(_tails(usual[DISTANCES]), _tails(usual[DISTANCES + 1])),
+        shift_bounds=(shift_bounds(features[READING]), shift_bounds(features[LASTING_LEVEL])),
+        level_bounds=(
+            _tails(usual[READING] - clips.home, margin),
+            _tails(usual[LASTING_LEVEL] - clips.home, margin),
+        ),
+    )
+
+
+def _tails(values: Floats, margin: float = 0.0, factor: float = 1.0) -> Bounds:
+    low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
+    return _bound(factor * (max(0, -low) + margin)), _bound(factor * (max(0, high) + margin))
+
+
+def _bound(reach: float) -> int:
+    """A move of one count is never new, as it may be only rounding."""
+    return size((reach + ONE_COUNT) // BOUND)

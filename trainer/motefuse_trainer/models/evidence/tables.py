@@ -1,0 +1,154 @@
+"""Fitting every channel's evidence: its bounds of normal data and, with labels, its threshold tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from msgspec.structs import replace
+
+from motefuse.arrays import Flags, Floats, Longs
+from motefuse.evidence_rule import Evidence
+from motefuse.rules import Rule
+from motefuse_node.config import MAX_RULES_BYTES
+from motefuse_node.evidence import (
+    BOUND,
+    EVIDENCE_LIMIT,
+    FEATURE_COUNT,
+    NAT,
+    READING,
+    SLOPES,
+    VALUE_LIMIT,
+    clip,
+)
+from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.models.evidence import constants
+from motefuse_trainer.models.evidence.features import (
+    find_stride,
+    fit_clips,
+    run_features,
+    sample,
+    wander,
+    with_evidence,
+)
+from motefuse_trainer.models.evidence.novelty import fit_bounds, ordinary_ticks
+from motefuse_trainer.models.evidence.pruning import prune
+from motefuse_trainer.models.evidence.regression import BINS, Binned, Regression
+from motefuse_trainer.parallel import map_on_cores
+
+_EVENT_ROWS, _NORMAL_ROWS = 1500, 6000
+_FOLDS = 4
+_MOST_THRESHOLDS = 48  # of one channel
+_CHANNEL_BYTES, _THRESHOLD_BYTES = 420, 18  # in a node's rules, at most
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelEvidence:
+    """Rules whose feature is the channel's evidence, which is 0 on average in normal time."""
+
+    rules: tuple[Rule, ...]  # they send every change
+    ordinary: Flags  # the ticks that normal data's bounds come from
+    bias: float = 0.0  # the log-odds of an event when every channel's evidence is 0, in nats
+    threshold: float = 0.0  # the log-odds at which to alarm
+    influences: Floats = field(default_factory=lambda: np.zeros(0))  # each channel's evidence in events
+
+
+def fit_evidence(dataset: Dataset, checks: Sequence[Rule], seed: int) -> ChannelEvidence:
+    """With no events in the dataset, the evidence is novelty alone."""
+    channels, stride = range(len(checks)), find_stride(dataset) if dataset.persistent else 1
+    settings = map_on_cores(lambda channel: fit_clips(dataset, channel, checks[channel], stride), channels)
+    ordinary = dataset.normal
+    if dataset.persistent:
+        ordinary = ordinary_ticks(dataset, checks, settings)
+        clips, weight = settings, round(constants.NOVELTY_NATS * NAT / BOUND)
+        settings = map_on_cores(
+            lambda at: replace(
+                fit_bounds(dataset, at, checks[at], clips[at], ordinary), novelty_weight=weight
+            ),
+            channels,
+        )
+    rules = tuple(map(with_evidence, checks, settings))
+    if not dataset.event.any():
+        return ChannelEvidence(rules, ordinary)
+    return _fit_tables(dataset, rules, ordinary, seed)
+
+
+def _fit_tables(dataset: Dataset, rules: Sequence[Rule], ordinary: Flags, seed: int) -> ChannelEvidence:
+    rows = np.concatenate(
+        [_spread(dataset, dataset.event, _EVENT_ROWS), _spread(dataset, dataset.normal, _NORMAL_ROWS)]
+    )
+    event = dataset.event[rows]
+    odds = (dataset.weights @ dataset.event) / (dataset.weights @ dataset.normal)
+    # Rows of one event are alike, so all events together weigh as much as there are events. Rare events are
+    # weighted up, half way to balance on the scale of log-odds.
+    events = len(dataset.events) if dataset.persistent else dataset.event.sum()
+    weights = events * np.where(event, 1 / event.sum(), 1 / np.sqrt(odds) / (~event).sum())
+    binned = map_on_cores(lambda at: _bin_channel(dataset, at, rules[at], rows, seed), range(len(rules)))
+    regression = Regression(binned, event, weights)
+
+    folds = _folds(dataset)[rows]
+    parts = [folds == fold for fold in np.unique(folds)]
+    fits = map_on_cores(
+        lambda part: regression.fit(~part if len(np.unique(event[~part])) == 2 else part | True), parts
+    )
+    held_out = np.concatenate(
+        [
+            regression.scores(tables, part & ~event) + bias
+            for part, (tables, bias) in zip(parts, fits, strict=True)
+        ]
+    )
+    tables = np.mean([tables for tables, _ in fits], axis=0).reshape(len(rules), -1, BINS)
+    prior = np.log(odds) / 2
+    bias = float(np.mean([bias for _, bias in fits])) + prior
+    threshold = max(
+        constants.THRESHOLD_SHARE * np.log(odds), np.quantile(held_out, 1 - constants.MOST_ALARMED) + prior
+    )
+
+    fitted, influences = [], []
+    sharing = {at: len(node) for node in dataset.site.node_channels().values() for at in node}
+    balanced = np.where(event, 1 / event.sum(), 1 / (~event).sum())
+    for channel, (rule, own) in enumerate(zip(rules, binned, strict=True)):
+        room = (MAX_RULES_BYTES // sharing[channel] - _CHANNEL_BYTES) // _THRESHOLD_BYTES
+        masses = np.array([np.bincount(table.bins, balanced, BINS) for table in own], float)
+        pruned = prune(tables[channel], masses, int(np.clip(room, 1, _MOST_THRESHOLDS)))
+        evidence = np.take_along_axis(pruned, np.array([table.bins for table in own]), 1).sum(axis=0)
+        usual = float(np.mean(evidence[~event]))
+        bias += usual
+        influences.append(max(0.0, np.quantile(evidence[event], 0.75) - usual))
+        fitted.append(_with_tables(rule, own, pruned, usual))
+    return ChannelEvidence(tuple(fitted), ordinary, float(bias), float(threshold), np.array(influences))
+
+
+def _spread(dataset: Dataset, kind: Flags, most: int) -> Longs:
+    """Evenly spaced ticks of one kind, in proportion to their weights."""
+    ticks = np.flatnonzero(kind)
+    total, count = dataset.weights[ticks].cumsum(), min(most, max(len(ticks), most // 4))
+    return np.asarray(ticks[np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])])
+
+
+def _bin_channel(dataset: Dataset, channel: int, rule: Rule, rows: Longs, seed: int) -> list[Binned]:
+    features, known = run_features(dataset, dataset.counts[channel], rule)
+    values = features[: FEATURE_COUNT if dataset.persistent else 1, rows].astype(float)
+    if dataset.persistent:
+        # A level will drift further than one log shows, so a threshold must not rest on where it is now.
+        # The offsets depend on the channel's name, so that the order of the columns changes nothing.
+        random = np.random.default_rng([seed, *list(dataset.site.channels)[channel].encode()])
+        drift = constants.DRIFT * wander(sample(features[READING], known & dataset.normal))
+        values[:SLOPES] += np.round(random.normal(0, drift, len(rows)))
+    return [Binned.of(own, known[rows], dataset.event[rows]) for own in values]
+
+
+def _folds(dataset: Dataset) -> Longs:
+    """Each tick's fold. The folds are spans of time that share the events out evenly."""
+    return np.searchsorted(dataset.cuts_between_events(_FOLDS), np.arange(dataset.ticks), "right")
+
+
+def _with_tables(rule: Rule, binned: Sequence[Binned], tables: Floats, usual: float) -> Rule:
+    levels = np.round(tables * NAT).astype(int)
+    thresholds = tuple(
+        (feature, clip(int(table.cuts[cut]), VALUE_LIMIT), clip(int(step), EVIDENCE_LIMIT))
+        for feature, table in enumerate(binned)
+        for cut, step in enumerate(np.diff(levels[feature]))
+        if step
+    )
+    base = clip(int(levels[:, 0].sum()) - round(usual * NAT), EVIDENCE_LIMIT)
+    return replace(rule, evidence=replace(rule.evidence or Evidence(), base=base, thresholds=thresholds))
