@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     Sensors = Mapping[str, Callable[[], float | str | None]]
 
 _MAX_SIGNAL_BYTES = 32
+# After this long from its boot, a node no longer starts afresh for the power cut, as an event may have begun.
+_OUTAGE_ANSWER_MS, _OUTAGE_ANSWER_TICKS = 600_000, 5
 
 
 class Node:
@@ -61,6 +63,8 @@ class Node:
         """Read the sensors, and queue what is due. It never waits for the network."""
         outbox = self.outbox
         outbox.tick += 1 + missed_ticks
+        if outbox.ran_until and outbox.tick > max(_OUTAGE_ANSWER_TICKS, _OUTAGE_ANSWER_MS // self.period_ms):
+            outbox.ran_until = None
         if self.recorder is None:
             outbox.readings = [(name, read(self._sensors, name)) for name in self._sensors]
             outbox.pending = bool(outbox.readings)
@@ -120,7 +124,9 @@ class Node:
 
     def send_status(self, refusal: "str | None" = None) -> None:
         """The id in `rules` tells the head which rules the node has taken."""
-        status = {"rules": self.sets[0].ruleset.id if self.sets else None, "refused": refusal}
+        status: dict[str, Any] = {"rules": self.sets[0].ruleset.id if self.sets else None, "refused": refusal}
+        if self.outbox.ran_until:
+            status["ran_until"] = self.outbox.ran_until
         status.update(self.health())
         self._transport.send_status(status)
 
@@ -149,6 +155,8 @@ class Node:
         try:
             if "rules" in receipt:
                 self.outbox.take_receipt(receipt["rules"], receipt["boot"], receipt["tick"], receipt["gap"])
+            elif "off_ticks" in receipt:
+                self._take_outage([receipt["boot"], receipt["tick"]], receipt["off_ticks"])
             elif self.recorder and receipt["boot"] == self.outbox.boot:
                 self.recorder.take_receipt(receipt["tick"])
                 self.outbox.pending |= self.recorder.due
@@ -161,6 +169,13 @@ class Node:
             self._record_signal = signal
             if self.recorder:
                 self.recorder.set_signal(signal)
+
+    def _take_outage(self, ran_until: "list[int]", ticks_since: int) -> None:
+        """The head has timed the power cut before this boot."""
+        if ran_until == self.outbox.ran_until:
+            self.outbox.ran_until = None
+            for channels in self.sets:
+                channels.miss_ticks(max(0, ticks_since - self.outbox.tick))
 
     def _channels_for(self, ruleset: "Ruleset", saved: "list[dict[str, Any]]") -> Channels:
         for channels in self.sets:

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-_SAVED = ("boot", "tick", "muted_ticks", "pending", "left_in_order")
+_SAVED = ("boot", "tick", "muted_ticks", "pending", "left_in_order", "ran_until")
 _MOST_OLD_BACKLOGS = 4
 
 
@@ -19,6 +19,7 @@ class Outbox:
         self.tick = 0  # counted from this boot
         self.pending = False
         self.left_in_order = False  # the last connection ended with all acknowledged, and with no last will
+        self.ran_until: list[int] | None = None  # the boot before a power cut, and its last possible tick
         self.backlogs: list[Backlog] = []  # one for each set of rules in force, in the same order
         self.old_backlogs: list[Backlog] = []  # with urgent changes from earlier boots or rules
         self.readings: list[tuple[str, float | None]] = []  # raw readings that are due, with their channels

@@ -101,6 +101,9 @@ class Persistence:
             self._save_when_warm()
         content = self._state()
         content["backlogs"] = [backlog.save() for backlog in overdue]
+        # If this boot runs for longer than this, it will have saved again.
+        outbox = self._node.outbox
+        content["ran_until"] = [outbox.boot, outbox.tick + _ROUTINE_MS // self._node.period_ms + 1]
         self.stored = self._files.save(STATE, json.dumps(content).encode())
 
     def _state(self) -> "dict[str, Any]":
@@ -109,9 +112,11 @@ class Persistence:
     def _restart(self, rulesets: "list[Ruleset]", saved: "dict[str, Any]") -> None:
         """Carry on from the flash, after a time of unknown length without power.
 
-        The baselines are kept, because the cut may have been a brief one in the middle of an event.
+        The cut may have been a brief one in the middle of an event, so the baselines are kept unless the head
+        says that it was long.
         """
         node = self._node
+        node.outbox.ran_until = saved.get("ran_until")
         # The level that an operator accepted was the one before the power cut, not the one now.
         for one in saved["sets"]:
             one["fresh"] = rulesets[0].fresh

@@ -67,8 +67,8 @@ class MqttTransport:
         return self._wifi.signal_dbm() if self._wifi else None
 
     def _on_connect(self) -> None:
+        self._client.subscribe(self._config.topic(RULES))  # first, as the head may answer the status there
         self._receiver.on_connect()
-        self._client.subscribe(self._config.topic(RULES))
         self._client.subscribe(record_topic(self._config.cluster).encode())
 
     def _on_message(self, topic: bytes, payload: bytes, retained: bool) -> None:

@@ -1,6 +1,7 @@
 """A long outage ends a channel's baseline and a short one does not, alike in a log, a head and a node."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pytest
@@ -140,6 +141,44 @@ def test_a_power_cut_does_not_make_an_event_the_baseline():
     board = MemoryNode(files, 5.0, boot=2)
     run([board], 10_000)
     assert board.words()[-1] == KNOWN | BIT
+
+
+def exchange(head, board, ticks):
+    """Tick both, and pass the node's statuses and reports to the head, and its receipts back."""
+    for _ in range(ticks):
+        seen = len(head.broker.log)
+        run([board], 1000)
+        while board.link.statuses:
+            head.send("motefuse/main/node/tank/status", json.dumps(board.link.statuses.pop(0)).encode())
+        while board.link.reports:
+            head.send("motefuse/main/node/tank/report", board.link.reports.pop(0))
+        (decision,) = head.tick()
+        for _, _, payload in head.broker.log[seen:]:
+            if payload.startswith(b'{"receipt"'):
+                board.node.on_receipt(json.loads(payload)["receipt"])
+    return decision
+
+
+@pytest.mark.parametrize(
+    ("cut_off_ticks", "powerless_ticks", "head_off_seconds", "decision"),
+    [(0, 30, 0, "alarm"), (0, 3900, 0, "clear"), (0, 0, 864_000, "clear"), (4500, 30, 0, "alarm")],
+    ids=["brief cut", "long cut", "head off too", "brief cut after a long time with no network"],
+)
+def test_the_head_times_a_power_cut(tmp_path, cut_off_ticks, powerless_ticks, head_off_seconds, decision):
+    head, board = VirtualHead(NETWORK, tmp_path), running_node(files := Files())
+    board.link.reports.clear()
+    assert exchange(head, board, 20) == "clear"
+    board.link.connected = False
+    run([board], 1000 * cut_off_ticks)
+    head.tick(cut_off_ticks + powerless_ticks)
+    if head_off_seconds:
+        head.close()
+        head.clock.now += head_off_seconds
+        head = VirtualHead(NETWORK, tmp_path, broker=head.broker)
+    board = MemoryNode(files, 5.0, boot=2)
+    board.node.on_connect()
+    assert exchange(head, board, 20) == decision
+    head.close()
 
 
 def test_the_first_firmware_can_still_take_the_rule():

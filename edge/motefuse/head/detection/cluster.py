@@ -15,6 +15,7 @@ from motefuse.head.detection.batch import Batch
 from motefuse.head.detection.detector import Detector
 from motefuse.head.detection.history import History, Receipt
 from motefuse.head.detection.late_alarms import PastEvent, Replayer
+from motefuse.head.detection.power_cuts import PowerCuts
 from motefuse.head.detection.report import Report, decode_report, decode_words
 from motefuse.head.detection.staging import Staging
 from motefuse.head.detection.verdict import Verdict
@@ -48,6 +49,7 @@ class Cluster:
         self.accepting: Mapping[str, Mapping[str, int]] = {}  # by node and channel, the number of an `accept`
         self._retired_rule_ids: set[int] = set()  # nodes may still be reporting under these
         self._pauses: Collection[str] = ()
+        self._power_cuts = PowerCuts()
         self._ticks_before = 0  # that the history had counted when the head started
 
     @property
@@ -88,8 +90,10 @@ class Cluster:
     def restore(self, saved: ClusterState, now_seconds: float) -> None:
         self.running.restore(saved.alarm, saved.channels)
         # A head that crashed may have run for up to ROUTINE_SAVE_SECONDS after its last save.
-        if saved.saved_at and (down_seconds := now_seconds - saved.saved_at - ROUTINE_SAVE_SECONDS) > 0:
-            self.running.batch.bare_readings.miss_ticks(self.slot, self.running.site.ticks(down_seconds))
+        down_seconds = max(0, now_seconds - saved.saved_at - ROUTINE_SAVE_SECONDS) if saved.saved_at else 0
+        down_ticks = self.running.site.ticks(down_seconds)
+        self.running.batch.bare_readings.miss_ticks(self.slot, down_ticks)
+        self._power_cuts.restore(saved.history, down_ticks)
         self.history.restore(saved.history)
         self._ticks_before = saved.history.tick + 1
         self.history.follow_decision(self.now, saved.alarm)
@@ -129,6 +133,15 @@ class Cluster:
         if verdict:
             self.history.follow_decision(self.now, True)
         return Reception(verdict, receipt, report.epoch)
+
+    def long_outage_ticks(self, node: str, boot: int, last_tick: int) -> int:
+        """The ticks since a node's earlier boot ended, or 0 unless that is long enough to matter to it."""
+        ended = self._power_cuts.last_running(self.history.state, node, boot, last_tick)
+        if ended is None or node not in self.running.batch.layouts or self.has_twin(node):
+            return 0
+        ticks, rules = self.now - ended, self.bundle.network.rules
+        channels = self.running.batch.layouts[node].channels
+        return ticks if any(0 < rules[channel].forget_ticks <= ticks for channel in channels) else 0
 
     def take_will(self, node: str) -> None:
         self._timeout_ticks(node)

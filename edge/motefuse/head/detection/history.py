@@ -17,9 +17,7 @@ FOR_EVER = 1 << 62
 
 _PHASE_TICKS = 1  # nodes and the head do not tick at the same moments
 _MOST_CHANGES, _MOST_STREAMS, _MOST_SPANS = 48, 6, 16
-_CLOCK_ERROR = (
-    0.03  # how fast a node's clock may drift from the head's; a sleeping ESP32 has only an RC clock
-)
+CLOCK_ERROR = 0.03  # how fast a node's clock may drift from the head's; a sleeping ESP32 has only an RC clock
 _SEQUENCE_WINDOW = 64  # a format 1 report that is further behind is from a new boot that drew the same number
 
 
@@ -223,7 +221,7 @@ class History:
         lag = now - report.tick
         if self._catch_up(stream, lag):
             self._interrupted_at = None
-        drift = _CLOCK_ERROR * (report.tick - stream.tick)
+        drift = CLOCK_ERROR * (report.tick - stream.tick)
         stream.offset = min(lag, stream.offset + drift)
         if not stream.current or abs(lag - stream.lag) > drift:
             self._mark_unjudged(stream.confirmed + stream.offset)

@@ -54,8 +54,15 @@ class _UploadHeader(msgspec.Struct):
     age: Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]  # the ticks since then
 
 
+class _Restart(msgspec.Struct):
+    """In a node's first status: its earlier boot, and the last tick that this can have reached."""
+
+    ran_until: tuple[int, Annotated[int, msgspec.Meta(ge=0, lt=1 << 40)]]
+
+
 _log = logging.getLogger(__name__)
 _decode_upload_header = msgspec.json.Decoder(_UploadHeader | list[str]).decode  # firmware 0.1.0 sends a list
+_decode_restart = msgspec.json.Decoder(_Restart).decode
 _decode_decision = msgspec.json.Decoder(_HeardDecision).decode
 
 
@@ -129,10 +136,15 @@ class Router:
         return self._take_reading(cluster, name, self._readers[cluster][name].read_bytes(payload), topic)
 
     def _take_node_status(self, cluster: Cluster, node: str, payload: bytes) -> list[Event]:
-        if payload != OFFLINE:
+        if payload == OFFLINE:
+            cluster.take_will(node)
+            return [StatusChanged(cluster)]
+        if b'"ran_until"' not in payload:
             return []
-        cluster.take_will(node)
-        return [StatusChanged(cluster)]
+        boot, last_tick = _decode_restart(payload).ran_until
+        if not (off_ticks := cluster.long_outage_ticks(node, boot, last_tick)):
+            return []
+        return [ReceiptDue(cluster, node, {"boot": boot, "tick": last_tick, "off_ticks": off_ticks})]
 
     def _take_report(self, topic: str, cluster: Cluster, node: str, frame: bytes) -> list[Event]:
         self.reports += 1
