@@ -22,7 +22,7 @@ from motefuse.errors import MotefuseError
 from motefuse.site.schema import Node
 from motefuse_deploy.local import find_programs
 from motefuse_deploy.rehearsal import rehearse
-from motefuse_node.rule import FAILED
+from motefuse_node.rule import DISTANCE, FAILED
 from motefuse_trainer.dataset.timeline import Timeline
 from motefuse_trainer.replay.network import replay
 from subscriber import wait_until
@@ -54,6 +54,17 @@ def test_a_rehearsal_agrees_through_limits_failed_reads_and_outages():
     changed = np.flatnonzero(np.diff(expected.decisions, prepend=UNKNOWN))
     assert changes == [(tick, DECISION_NAMES[expected.decisions[tick]]) for tick in changed]
     assert {decision for _, decision in changes} == set(DECISION_NAMES)
+
+
+def test_real_nodes_start_afresh_after_the_same_outages_as_the_replay():
+    network = hand_network({"ph": "tank"})
+    rule = replace(network.rules[0], feature=DISTANCE, baseline_clip=1, high=20, forget_ticks=30)
+    network = dataclasses.replace(network, rules=(rule,))
+    levels, ticks = [0, OFF, 50, FAILED, 100, OFF, 150], [20, 30, 20, 30, 20, 29, 20]
+    timeline, changes = timeline_of([np.repeat(levels, ticks)]), []
+    result = rehearse(Bundle.of(network), timeline, lambda tick, one: changes.append((tick, one["decision"])))
+    assert result.agrees
+    assert [tick for tick, decision in changes if decision == "alarm"] == [149]
 
 
 def test_hundreds_of_nodes_share_processes():
