@@ -12,7 +12,7 @@ from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import Channel
 from motefuse_node.evidence import BASELINE_SHIFTS, BOUND, FRACTION_BITS, MEAN_SHIFTS, NAT, SWING_SHIFT
-from motefuse_node.rule import COUNT_LIMIT, FEATURE_LIMIT
+from motefuse_node.rule import ANGLE, COUNT_LIMIT, FEATURE_LIMIT, TOTAL
 
 _MOST_INFLUENCES = 4
 
@@ -166,6 +166,11 @@ def _checks(rule: Rule, channel: Channel, period: float) -> str:
         ("valid up to", rule.valid_high),
     )
     checks = [f"{words} {amount(bound, channel)}" for words, bound in bounds if abs(bound) < COUNT_LIMIT]
+    if rule.kind == TOTAL:
+        checks.insert(0, "a running total, judged by its increase per tick")
+    elif rule.kind == ANGLE:
+        speed = amount(round(rule.turn_counts * 86_400 / (rule.turn_ticks * period)), channel)
+        checks.insert(0, f"an angle, judged against a direction that follows it by up to {speed} a day")
     if rule.limit_delay_ticks:
         checks.append(f"limits alarm after {duration(rule.limit_delay_ticks * period)}")
     if rule.limit_release:

@@ -8,7 +8,14 @@ from typing import Protocol
 from motefuse.durations import duration
 from motefuse.rules import Rule
 from motefuse_node.evidence import BASELINE_SHIFTS, BOUND, FRACTION_BITS
-from motefuse_node.rule import DISTANCE, EVIDENCE, LEVEL
+from motefuse_node.rule import ANGLE, DISTANCE, EVIDENCE, LEVEL, PLAIN, TOTAL
+
+_SIGNALS = {PLAIN: "the reading", TOTAL: "the increase per tick", ANGLE: "the turn from its recent direction"}
+
+
+def signal_name(rule: Rule) -> str:
+    """A phrase for what `motefuse_node.rule.condition` makes of the channel's readings."""
+    return _SIGNALS[rule.kind]
 
 
 class Feature(Protocol):
@@ -25,12 +32,12 @@ class Feature(Protocol):
 
 
 class Level:
-    """The reading itself."""
+    """The signal itself."""
 
     follows_drift = False
 
     def describe(self, rule: Rule, period_seconds: float) -> str:
-        return "the reading"
+        return signal_name(rule)
 
     def usual_value(self, rule: Rule) -> int:
         return rule.guard_home
@@ -40,12 +47,12 @@ class Level:
 
 
 class Distance:
-    """The reading minus its baseline, which is an exponential moving average."""
+    """The signal minus its baseline, which is an exponential moving average."""
 
     follows_drift = True
 
     def describe(self, rule: Rule, period_seconds: float) -> str:
-        return f"the reading less its {duration(period_seconds * 2**rule.baseline_shift)} baseline"
+        return f"{signal_name(rule)} less its {duration(period_seconds * 2**rule.baseline_shift)} baseline"
 
     def usual_value(self, rule: Rule) -> int:
         return 0

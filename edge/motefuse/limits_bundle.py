@@ -33,7 +33,7 @@ def limits_bundle(site: Site) -> Bundle:
             resolution=channel.resolution or _resolution(channel),
             on_change=channel.is_on_change,
         )
-        check_reach(name, channels[name])
+        check_reach(name, _as_level(channels[name]))
     wanted = site.policy or DecisionRule()
     if for_model := sorted(msgspec.to_builtins(wanted).keys() - {"clear_seconds"}):
         # The file is not refused, because the same one is used to train the model that these keys are for.
@@ -48,10 +48,15 @@ def limits_bundle(site: Site) -> Bundle:
         clear_ticks=max(1, site.ticks(wanted.clear_seconds)),
         reliance=[ESSENTIAL if one.has_limits else 0 for one in channels.values()],
     )
-    rules = tuple(given_checks(channel, site.period_seconds) for channel in channels.values())
+    rules = tuple(given_checks(_as_level(channel), site.period_seconds) for channel in channels.values())
     return Bundle.of(Network(replace(site, channels=channels), rules, "limits", {}, policy)).with_origin(
         Origin(site=site)
     )
+
+
+def _as_level(channel: Channel) -> Channel:
+    """Limits apply to the reading itself, whatever its kind."""
+    return replace(channel, kind=None, turn=0.0)
 
 
 def _resolution(channel: Channel) -> float:

@@ -15,10 +15,25 @@ from motefuse.evidence_rule import Evidence
 from motefuse.site.schema import MAX_TICKS, Channel, Site, Ticks
 from motefuse_node import rule as firmware
 from motefuse_node.config import MAX_RULES_BYTES
-from motefuse_node.rule import BASE_RULE_SIZE, COUNT_LIMIT, DISTANCE, FEATURE_COUNT, FEATURE_LIMIT, LEVEL
+from motefuse_node.rule import (
+    ANGLE,
+    BASE_RULE_SIZE,
+    COUNT_LIMIT,
+    DISTANCE,
+    FEATURE_COUNT,
+    FEATURE_LIMIT,
+    KIND_COUNT,
+    LEVEL,
+    PLAIN,
+    TOTAL,
+    TOTAL_FOLD,
+)
 
 NODE_RULES_FORMAT = 1
 NEVER = 2 * FEATURE_LIMIT  # a threshold that no feature crosses, whatever the hysteresis
+_TURN_SECONDS = 6 * 86_400  # an angle's centre follows it by at most 60 degrees a day,
+_LEAST_TURN_TICKS = 144  # and by at most 2.5 degrees a tick
+_LEAST_TURN_COUNTS = 4
 _SLACK = 1e-6  # 8.5 / 0.01 is not quite 850 in floating point
 # A node that ignores these errs towards an alarm, which is better than a node that has no rules.
 _OPTIONAL_FIELDS = {firmware.LIMIT_RELEASE, firmware.LIMIT_DELAY_TICKS, firmware.FORGET_TICKS}
@@ -65,11 +80,16 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     limit_release: Distance = 0
     limit_delay_ticks: Duration = 0  # for which a reading may be past a limit with no alarm
     forget_ticks: Duration = 0  # with no valid reading, after which the channel warms up again; 0 is never
+    kind: Annotated[int, Meta(ge=0, lt=KIND_COUNT)] = PLAIN  # see `motefuse_node.rule.condition`
+    turn_counts: Annotated[int, Meta(ge=0, le=COUNT_LIMIT)] = 0  # an angle's full circle
+    turn_ticks: Duration = 0  # the least time in which an angle's centre can go round it
     evidence: Evidence | None = None  # with the feature EVIDENCE; its numbers follow the other fields
 
     def __post_init__(self) -> None:
         if (self.feature == firmware.EVIDENCE) != (self.evidence is not None):
             raise ValueError("a rule has evidence tables if, and only if, its feature is the evidence")
+        if self.kind == ANGLE and not (self.turn_counts and self.turn_ticks):
+            raise ValueError("an angle's rule lacks its turn")
 
     @property
     def has_limits(self) -> bool:
@@ -103,13 +123,15 @@ def from_manifest(stored: dict[str, Any]) -> Rule:
 
 
 def given_checks(channel: Channel, period_seconds: float) -> Rule:
-    """The valid range and the hard limits, which come from the user and never from a log."""
+    """What the site says of a channel: its valid range, its hard limits and its kind."""
     valid_low, valid_high = _counts_range(channel.valid_min, channel.valid_max, channel.resolution)
+    if channel.kind == "total" and valid_high >= TOTAL_FOLD:
+        valid_high = COUNT_LIMIT  # folded counts cannot be compared with it
     limit_low, limit_high = _counts_range(channel.alarm_below, channel.alarm_above, channel.resolution)
     release = 0
     if channel.hysteresis is not None:
         release = min(FEATURE_LIMIT, math.ceil(channel.hysteresis / channel.resolution - _SLACK) + 1)
-    return Rule(
+    rule = Rule(
         valid_low=valid_low,
         valid_high=valid_high,
         limit_low=limit_low,
@@ -118,6 +140,11 @@ def given_checks(channel: Channel, period_seconds: float) -> Rule:
         limit_release=min(release, max(0, limit_high - limit_low) // 2 + 1),
         limit_delay_ticks=min(MAX_TICKS, math.ceil(channel.alarm_after_seconds / period_seconds - _SLACK)),
     )
+    if channel.kind == "angle":
+        ticks = min(MAX_TICKS, max(_LEAST_TURN_TICKS, round(_TURN_SECONDS / period_seconds)))
+        turn_counts = round(channel.full_turn / channel.resolution)
+        return msgspec.structs.replace(rule, kind=ANGLE, turn_counts=turn_counts, turn_ticks=ticks)
+    return msgspec.structs.replace(rule, kind=TOTAL) if channel.kind == "total" else rule
 
 
 def _counts_range(low: float | None, high: float | None, resolution: float) -> tuple[int, int]:
@@ -132,8 +159,15 @@ def _counts_range(low: float | None, high: float | None, resolution: float) -> t
 
 def check_reach(name: str, channel: Channel, usual_reading: float = 0.0) -> None:
     """Raise MotefuseError if the channel's limits or usual reading do not fit in counts of its resolution."""
-    largest = max(abs(size or 0) for size in (channel.alarm_below, channel.alarm_above, usual_reading))
-    if largest >= (reach := COUNT_LIMIT * channel.resolution):
+    most_counts, size = COUNT_LIMIT, usual_reading
+    if channel.kind == "total":  # its readings may go on for ever, but can be compared only below the fold
+        most_counts, size = TOTAL_FOLD - 1, channel.valid_min or 0
+    elif channel.kind == "angle":
+        size = channel.full_turn
+        if size < _LEAST_TURN_COUNTS * channel.resolution:
+            raise MotefuseError(f"Channel {name!r} needs a finer resolution for a turn of {size:g}.")
+    largest = max(abs(one or 0) for one in (channel.alarm_below, channel.alarm_above, size))
+    if largest >= (reach := most_counts * channel.resolution):
         raise MotefuseError(
             f"Channel {name!r} has readings or a limit near {largest:g}, but at a resolution of "
             f"{channel.resolution:g} a node counts only to {reach:g}. Give it a coarser resolution."

@@ -12,7 +12,7 @@ The next tick starts from the last reading, so it sees the state after a pulse.
 from collections.abc import MutableSequence, Sequence
 
 from motefuse.jit import inlined
-from motefuse_node.rule import FAILED, LIMIT_DELAY_TICKS, LIMIT_HIGH, LIMIT_LOW, VALID_HIGH, VALID_LOW
+from motefuse_node.rule import FAILED, LIMIT_DELAY_TICKS, LIMIT_HIGH, LIMIT_LOW, is_valid
 
 # The fields of a channel's choice. All zero is a channel that has had no reading.
 CHOSEN = 0  # the counts of the reading that counts so far
@@ -30,7 +30,7 @@ _ANALOGUE = FAILED
 def offer(rule: Sequence[int], choice: MutableSequence[int], counts: int) -> bool:
     """Take a tick's next reading. Returns whether it is now the one that counts."""
     rank = LAST
-    if rule[VALID_LOW] <= counts <= rule[VALID_HIGH]:
+    if is_valid(rule, counts):
         choice[_LAST_VALID] = counts
         if counts != 0 and counts != choice[_ON_COUNTS]:
             choice[_ON_COUNTS] = _ANALOGUE if choice[_ON_COUNTS] else counts

@@ -61,7 +61,9 @@ class Channels:
         for channel in range(len(self.counts)):
             reading = readings[ruleset.names[channel]]
             self.counts[channel] = (
-                FAILED if reading is None else rule.to_counts(reading, ruleset.resolutions[channel])
+                FAILED
+                if reading is None
+                else rule.channel_counts(ruleset.rules[channel], reading, ruleset.resolutions[channel])
             )
         self.sampled = True
 
@@ -76,6 +78,9 @@ class Channels:
     def miss_ticks(self, ticks: int) -> None:
         """Count ticks in which the node was not running. It reports as soon as it is back."""
         self.quiet_ticks = self.ruleset.heartbeat_ticks
+        self.count_silence(ticks)
+
+    def count_silence(self, ticks: int) -> None:
         for own, state in zip(self.ruleset.rules, self.states):
             rule.count_silence(own, state, ticks)
 

@@ -73,6 +73,8 @@ class Node:
                 self._readings[name] = read(self._sensors, name)
             self._wait_for_receipts(self.recorder)
             for place in range(len(self.sets)):
+                if missed_ticks:
+                    self.sets[place].count_silence(missed_ticks)
                 self._apply_rules(self.sets[place], outbox.backlogs[place])
             self.recorder.add(self._readings, outbox.tick)
             outbox.pending |= self.recorder.due

@@ -127,7 +127,7 @@ class Persistence:
             node.outbox.keep_old(backlog)
             self._saved_events.append([backlog.boot, backlog.urgent_tick])
         for channels in node.sets:
-            channels.quiet_ticks = channels.ruleset.heartbeat_ticks
+            channels.miss_ticks(0)
         # The flash may be older than an event, whose bit must have time to rise before it is reported.
         node.outbox.mute(max(rule[RISE_TICKS] for rule in rulesets[0].rules))
 

@@ -1,7 +1,7 @@
 """The channel rule: from a reading to the word that a node reports.
 
 Boards run these functions as they are, and the head and the trainer compile them with numba. So a
-tick uses only integers after `to_counts`, allocates nothing, and keeps every value within 31 bits.
+tick uses only integers after `channel_counts`, allocates nothing, and keeps every value within 31 bits.
 
 A rule and its state are arrays of integers, indexed by the names below. A word is a channel's whole
 output: four flags, with the value of a value channel above them.
@@ -41,6 +41,14 @@ DISTANCE = 1  # from the baseline
 EVIDENCE = 2  # from `motefuse_node.evidence`
 FEATURE_COUNT = 3
 
+# The kinds of channel. `condition` turns the counts of each into a signal.
+PLAIN = 0  # a level
+TOTAL = 1
+ANGLE = 2
+KIND_COUNT = 3
+TOTAL_FOLD = 1 << 21  # a total's counts from here up go round between this and COUNT_LIMIT
+_CENTRING_READINGS = 64  # an angle's centre starts as the mean of this many
+
 # A rule's fields. `motefuse.rules.Rule` says what each means.
 SENDS_VALUE = 0
 FEATURE = 1
@@ -66,7 +74,10 @@ DRIFT_TICKS = 20
 LIMIT_RELEASE = 21
 LIMIT_DELAY_TICKS = 22
 FORGET_TICKS = 23
-RULE_SIZE = 24
+KIND = 24
+TURN_COUNTS = 25
+TURN_TICKS = 26
+RULE_SIZE = 27
 BASE_RULE_SIZE = 21  # the fields that every release knows, and that every stored rule has
 
 # A state's fields. All zero is a channel that has read nothing yet.
@@ -89,7 +100,18 @@ _LIMIT_BAND = 19  # the default hysteresis: about 8 times the usual change betwe
 _CHANGES = 20
 _SILENT_FOR = 21  # the ticks since the last valid reading
 _ANCHORED = 22  # 1 if the guard has an anchor from before an outage, which a new warm-up must keep
-STATE_SIZE = STATE_END  # the fields of `motefuse_node.evidence` come next
+# The fields of `motefuse_node.evidence` come next, and then those of `condition`.
+_STATE_KIND = STATE_END  # the kind of signal that the state describes
+_SIGNAL = STATE_END + 1  # the last one
+_LAST_TOTAL = STATE_END + 2
+_TOTAL_AGE = STATE_END + 3  # 1 in the tick in which it last moved, and 0 if the last total cannot be used
+_PACE = STATE_END + 4  # its increase per tick when it last rose
+_FELL_FROM = STATE_END + 5  # the total before it fell, until it next rises
+# An angle uses the same places as a total.
+_CENTRE = STATE_END + 2
+_CENTRED_FROM = STATE_END + 3  # how many readings, up to _CENTRING_READINGS
+_CENTRE_REST = STATE_END + 4  # the part of a count that the centre's speed has left over
+STATE_SIZE = STATE_END + 6
 
 
 def pad_rule(fields: "Sequence[int]") -> "list[int]":
@@ -114,6 +136,16 @@ def to_counts(reading: float, resolution: float) -> int:
     return floor(steps + 0.5)
 
 
+def channel_counts(rule: "Sequence[int]", reading: float, resolution: float) -> int:
+    """`to_counts`, except that a running total never saturates: it folds back to TOTAL_FOLD."""
+    steps = reading / resolution
+    if rule[KIND] != TOTAL or not steps >= TOTAL_FOLD:
+        return to_counts(reading, resolution)
+    if steps + 1 - steps != 1:  # this float cannot tell one count from the next, as from 2^24 on a board
+        return FAILED
+    return TOTAL_FOLD + floor(steps % TOTAL_FOLD + 0.5) % TOTAL_FOLD
+
+
 def start_afresh(state: "MutableSequence[int]") -> None:
     """Forget the channel's history, and take the level of its next readings as normal."""
     for field in range(STATE_SIZE):
@@ -125,7 +157,10 @@ def count_silence(rule: "Sequence[int]", state: "MutableSequence[int]", ticks: i
     """Count ticks with no valid reading. After too many, the channel warms up again on its next readings.
 
     Its limit and its guard stay as they were, so silence ends no alarm and makes no level normal.
+    With 0 `ticks`, the silence was of unknown length.
     """
+    if rule[KIND] == TOTAL:
+        state[_TOTAL_AGE] = 0  # so that its growth meanwhile is not taken for one tick's
     if not rule[FORGET_TICKS] or not state[WARMED]:
         return
     state[_SILENT_FOR] += min(ticks, rule[FORGET_TICKS])
@@ -165,29 +200,107 @@ def refresh(rule: "Sequence[int]", state: "MutableSequence[int]") -> None:
 def step_channel(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> bool:
     """Advance a channel by one tick, leaving its word in `state[WORD]`. Returns whether that changed."""
     before = state[WORD]
-    if counts < rule[VALID_LOW] or counts > rule[VALID_HIGH]:
+    signal = condition(rule, state, counts)
+    if not is_valid(rule, counts):
         # A sensor that fails while tripped has not shown that the danger is over.
         word = before & TRIPPED
-        count_silence(rule, state, 1)
     else:
         state[_SILENT_FOR] = 0
-        word = _next_word(rule, state, counts)
+        word = _next_word(rule, state, counts, signal)
     state[WORD] = word
     return word != before
 
 
-def _next_word(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:
+def is_valid(rule: "Sequence[int]", counts: int) -> bool:
+    return rule[VALID_LOW] <= counts <= rule[VALID_HIGH]
+
+
+def condition(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> int:
+    """The signal that the features and the guard see, or FAILED if there is none in this tick.
+
+    It is a level itself, a total's increase in this tick, or an angle's turn from its recent direction.
+    """
+    if not is_valid(rule, counts):
+        count_silence(rule, state, 1)
+        return FAILED
+    if state[_STATE_KIND] != rule[KIND]:  # what was learnt of another kind of signal would mislead
+        for field in range(WORD + 1, STATE_SIZE):
+            if field != ACCEPTED:
+                state[field] = 0
+        state[WORD] &= LIMIT
+        state[_STATE_KIND] = rule[KIND]
+    if rule[KIND] == TOTAL:
+        return _increase(state, counts)
+    if rule[KIND] == ANGLE:
+        return _turn_from_centre(rule, state, counts)
+    return counts
+
+
+def _increase(state: "MutableSequence[int]", total: int) -> int:
+    last, ticks = state[_LAST_TOTAL], state[_TOTAL_AGE]
+    state[_LAST_TOTAL], state[_TOTAL_AGE] = total, 1
+    if not ticks:
+        return FAILED
+    rise = min(total - last, COUNT_LIMIT)
+    if total >= TOTAL_FOLD and last >= TOTAL_FOLD:
+        rise = _short_way(rise, TOTAL_FOLD)
+    if rise == 0:
+        state[_TOTAL_AGE] = min(ticks + 1, COUNT_LIMIT)
+        state[_SIGNAL] = 0
+    elif rise < 0:  # a reset or a roll-over hides this tick's increase, so the last one stands
+        state[_FELL_FROM] = last
+    elif 0 < state[_FELL_FROM] <= total or min(state[_FELL_FROM], total) >= TOTAL_FOLD:
+        state[_FELL_FROM] = 0  # it is back where it was, so the fall was a wrong reading
+    else:
+        # A total that stood still may only have been late, so its earlier pace is allowed for that time.
+        pace = rise // ticks
+        if pace > state[_PACE]:
+            state[_SIGNAL] = rise - state[_PACE] * (ticks - 1)
+        else:
+            state[_SIGNAL] = max(1, pace)
+        state[_PACE], state[_FELL_FROM] = pace, 0
+    return state[_SIGNAL]
+
+
+def _turn_from_centre(rule: "Sequence[int]", state: "MutableSequence[int]", angle: int) -> int:
+    """Return the angle less its centre, then move the centre towards it at a limited speed."""
+    turn = rule[TURN_COUNTS]
+    if not state[_CENTRED_FROM]:
+        state[_CENTRE] = angle
+    # The signal may pass half a turn, so that it does not jump while the angle is opposite its centre.
+    signal = state[_SIGNAL] + _short_way(angle - state[_CENTRE] - state[_SIGNAL], turn)
+    if 4 * abs(signal) > 3 * turn:
+        signal = _short_way(signal, turn)
+    if state[_CENTRED_FROM] < _CENTRING_READINGS:
+        state[_CENTRED_FROM] += 1
+        move = (2 * signal + state[_CENTRED_FROM]) // (2 * state[_CENTRED_FROM])
+    else:
+        rest = state[_CENTRE_REST] + turn
+        state[_CENTRE_REST] = rest % rule[TURN_TICKS]
+        move = clip(signal, rest // rule[TURN_TICKS])
+    state[_CENTRE] = (state[_CENTRE] + move) % turn
+    state[_SIGNAL] = signal
+    return signal
+
+
+def _short_way(difference: int, turn: int) -> int:
+    return (difference + (turn >> 1)) % turn - (turn >> 1)
+
+
+def _next_word(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int, signal: int) -> int:
     word = LIMIT if _limit_trips(rule, state, counts) else 0
     stuck = _is_stuck(rule, state, counts)
-    feature = counts
-    if (state[WARMED] >= WARM_UP_READINGS or state[_ANCHORED]) and _guard_trips(rule, state, counts):
+    if signal == FAILED:
+        return word | (state[WORD] & GUARD)
+    feature = signal
+    if (state[WARMED] >= WARM_UP_READINGS or state[_ANCHORED]) and _guard_trips(rule, state, signal):
         word |= GUARD
     if state[WARMED] < WARM_UP_READINGS:
-        _warm_up(rule, state, counts)
+        _warm_up(rule, state, signal)
         if rule[FEATURE] != LEVEL:  # every other feature needs earlier readings
             return word
     else:
-        feature = _feature(rule, state, counts)
+        feature = _feature(rule, state, signal)
     if stuck:
         return word
     if rule[SENDS_VALUE]:

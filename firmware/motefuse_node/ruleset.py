@@ -58,6 +58,9 @@ def _checked_rule(fields: "list[object]", settings: "list[object]") -> "array[in
     _within(fields[rule.SENDS_VALUE], 0, 1)
     _within(fields[rule.BASELINE_SHIFT], 0, _LONGEST_SHIFT)
     numbers = rule.pad_rule([_within(field, -_FIELD_LIMIT, _FIELD_LIMIT) for field in fields])
+    if _within(numbers[rule.KIND], 0, rule.KIND_COUNT - 1) == rule.ANGLE:
+        _within(numbers[rule.TURN_COUNTS], 1, rule.COUNT_LIMIT)
+        _within(numbers[rule.TURN_TICKS], 1, _FIELD_LIMIT)
     if numbers[rule.FEATURE] == rule.EVIDENCE:
         numbers += _checked_evidence(settings)
     return array("i", numbers)

@@ -17,7 +17,17 @@ from motefuse.head.detection.report import decode_words
 from motefuse.rules import NEVER, Rule, rule_table
 from motefuse.site.schema import MAX_TICKS, Channel, Site
 from motefuse_node import frame
-from motefuse_node.rule import COUNT_LIMIT, FAILED, FEATURE_COUNT, FEATURE_LIMIT, STATE_SIZE, step_channel
+from motefuse_node.rule import (
+    ANGLE,
+    COUNT_LIMIT,
+    FAILED,
+    FEATURE_COUNT,
+    FEATURE_LIMIT,
+    PLAIN,
+    STATE_SIZE,
+    TOTAL,
+    step_channel,
+)
 from motefuse_trainer.replay.network import Nodes
 
 HEARTBEAT_TICKS = 25
@@ -47,6 +57,8 @@ def random_channel(rng, ticks):
         guard_width=number(0, FEATURE_LIMIT), guard_ticks=number(1, MAX_TICKS, 5),
         drift_counts=number(0, FEATURE_LIMIT), drift_ticks=number(1, MAX_TICKS, 5),
         limit_release=number(0, FEATURE_LIMIT), limit_delay_ticks=number(0, MAX_TICKS, 4),
+        kind=int(rng.choice([PLAIN, PLAIN, TOTAL, ANGLE])), turn_counts=number(1, COUNT_LIMIT),
+        turn_ticks=number(1, MAX_TICKS, 200),
     )  # fmt: skip
     levels = rng.integers(-scale, scale, ticks)
     extreme = rng.random(ticks) < 0.3
@@ -105,7 +117,9 @@ class Small(int):
         return super().__new__(cls, value)
 
 
-for _operation in "add radd sub rsub mul rmul lshift rlshift rshift rrshift and rand or ror neg abs".split():  # noqa: SIM905
+for (
+    _operation
+) in "add radd sub rsub mul rmul lshift rlshift rshift rrshift mod floordiv and rand or ror neg abs".split():  # noqa: SIM905
     _plain = getattr(int, f"__{_operation}__")
     setattr(Small, f"__{_operation}__", lambda *operands, plain=_plain: Small(plain(*operands)))
 

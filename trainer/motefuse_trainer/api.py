@@ -250,7 +250,7 @@ def init(
         ['temperature', 'smoke', 'CO']
     """
     read = _read_to_fit(logs, _with(options, label, ignore), Site(), on_note)
-    return infer_site(read, _given_site(read[0].site, period_seconds))
+    return infer_site(read, _given_site(read[0].site, period_seconds), on_note)
 
 
 def export(bundle: Bundle | AnyPath, folder: AnyPath) -> None:
@@ -320,8 +320,9 @@ def bundle_onnx(
 
     given = _given_site(site, None)
     read = _read(logs, _with(options, label), given.channels, on_note)
+    complete = infer_site(read, given, find_kinds=False)  # the model was made for the readings as they are
     return bundle_graph(
-        Path(model), Dataset.of(read, infer_site(read, given), find_classes(read, alarms, given)), steps or {}
+        Path(model), Dataset.of(read, complete, find_classes(read, alarms, given)), steps or {}
     )
 
 

@@ -80,7 +80,7 @@ def _train_with_labels(
 ) -> Training:
     models, goal = _models_to_try(options, site), Goal.of(options)
     classes = find_classes(logs, options.alarms, site)
-    site = site_within_budget(infer_site(logs, site), goal.messages_per_day, on_note)
+    site = site_within_budget(infer_site(logs, site, on_note), goal.messages_per_day, on_note)
     job = Job(Dataset.of(logs, site, classes, options.horizon_ticks), options, progress)
     if not (job.dataset.event.any() and job.dataset.normal.any()):
         raise MotefuseError(
@@ -147,7 +147,7 @@ def _train_without_labels(
     if options.model not in (AUTO, *able):
         raise MotefuseError(f"The {options.model} model {remedy}")
     fit_unlabelled = able[next(iter(able)) if options.model == AUTO else options.model]
-    site = site_within_budget(infer_site(logs, site), goal.messages_per_day, on_note)
+    site = site_within_budget(infer_site(logs, site, on_note), goal.messages_per_day, on_note)
     job = Job(Dataset.of(logs, site, Classes()), options)
     _check_channels(job.dataset, on_note)
     network = apply_policy_and_budget(fit_unlabelled(job, on_note), job)

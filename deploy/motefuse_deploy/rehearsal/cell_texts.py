@@ -18,8 +18,9 @@ from motefuse.head.storage.recordings_db import RecordingsDb
 from motefuse.head.storage.state_db import StateDb
 from motefuse.mqtt import topics
 from motefuse.reading_text import EITHER_DECIMAL
+from motefuse.rules import rule_table
 from motefuse_deploy.rehearsal.result import MisreadCell
-from motefuse_node.rule import to_counts
+from motefuse_node.rule import channel_counts
 from motefuse_trainer.dataset.timeline import Timeline
 from motefuse_trainer.logs.log import Log
 
@@ -81,10 +82,12 @@ def _one_of_each(cells: pl.DataFrame, resolution: float) -> pl.DataFrame:
 
 def _misread(parts: Parts, name: str, cells: pl.DataFrame, resolution: float) -> Iterator[MisreadCell]:
     parts.router.update(parts.clusters.by_name[_CLUSTER])  # so that it has seen no earlier value
+    network = parts.clusters.by_name[_CLUSTER].running.bundle.network
+    rule = rule_table([network.rules[list(network.site.channels).index(name)]])[0].tolist()
     topic = topics.reading(_CLUSTER, name)
     for tick, cell, logged in cells.select("tick", "cell", "reading").iter_rows():
         parts.router.take(topic, str(cell).encode(), False)
         live = parts.writer.readings.pop((_CLUSTER, name), np.nan)
-        if to_counts(live, resolution) != to_counts(logged, resolution):
+        if channel_counts(rule, live, resolution) != channel_counts(rule, logged, resolution):
             known = (None if np.isnan(reading) else reading for reading in (logged, live))
             yield MisreadCell(tick, name, str(cell), *known)

@@ -6,7 +6,7 @@ Where a default is 0 or empty, the trainer works the value out.
 import re
 import unicodedata
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -52,6 +52,8 @@ class Channel(Section, frozen=True):
         sensor: How its sensor is wired to the node, for `flash`.
         source: Where another maker's sensor publishes it.
         cluster: The cluster whose decision is its reading. Give only one of these last three.
+        kind: "level", a running "total", or an "angle". By default the log decides.
+        turn: An angle's full circle, in its unit. By default 360, or 2π if the log is in radians.
 
     Example:
         >>> Channel(node="tank", resolution=0.01, valid_min=0, valid_max=14, alarm_below=6.5).has_limits
@@ -75,6 +77,8 @@ class Channel(Section, frozen=True):
     cluster: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{0,64}\Z")] = ""
     hysteresis: Annotated[float, Meta(ge=0, le=1e30)] | None = None
     alarm_after_seconds: Seconds = 0.0
+    kind: Literal["level", "total", "angle"] | None = None
+    turn: Annotated[float, Meta(gt=0, le=1e30)] = 0.0
 
     def __post_init__(self) -> None:
         if self.node and not TOPIC_NAME.fullmatch(self.node):
@@ -93,6 +97,8 @@ class Channel(Section, frozen=True):
             raise ValueError("alarm_below must be above valid_min, or no valid reading could pass it")
         if (self.hysteresis is not None or self.alarm_after_seconds) and not self.has_limits:
             raise ValueError("hysteresis and alarm_after_seconds need alarm_below or alarm_above")
+        if self.turn and self.kind != "angle":
+            raise ValueError('turn needs kind = "angle"')
         if self.hysteresis:
             lowest = self.valid_min if self.alarm_below is None else self.alarm_below + self.hysteresis
             highest = self.valid_max if self.alarm_above is None else self.alarm_above - self.hysteresis
@@ -102,6 +108,14 @@ class Channel(Section, frozen=True):
     @property
     def has_limits(self) -> bool:
         return self.alarm_below is not None or self.alarm_above is not None
+
+    @property
+    def is_level(self) -> bool:
+        return self.kind in (None, "level")
+
+    @property
+    def full_turn(self) -> float:
+        return self.turn or 360.0
 
     def is_past_limit(self, reading: float) -> bool:
         below, above = self.alarm_below, self.alarm_above
@@ -186,6 +200,9 @@ class Site(Section, frozen=True):
             raise ValueError(f"no channel is on node {min(idle)!r}; set `node` in a channel, or remove it")
         if self.channels and (strange := self.level_channels() - self.channels.keys()):
             raise ValueError(f"there is no channel {min(strange)!r}. {suggest(min(strange), self.channels)}")
+        for name in sorted(self.level_channels() & self.channels.keys()):
+            if not self.channels[name].is_level:
+                raise ValueError(f"an interval or the policy names {name!r}, so its kind must be level")
         for node, positions in self.node_channels().items():
             if node and self.node_recorder_ticks(node) * len(positions) > MOST_RECORDED:
                 raise ValueError(

@@ -11,6 +11,7 @@ from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.network import Classes
 from motefuse.site.schema import Site
 from motefuse_trainer.dataset.classes import tick_classes
+from motefuse_trainer.dataset.signals import signals_of
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.windows import event_spans, near
@@ -49,6 +50,11 @@ class Dataset:
     @cached_property
     def recordings(self) -> list[slice]:
         return [slice(start, end) for start, end in pairwise([*self.starts.tolist(), self.ticks])]
+
+    @cached_property
+    def signals(self) -> Ints:
+        """What the features and the guard see, `[channels, ticks]`. It is valid where it is above FAILED."""
+        return np.hstack([signals_of(self.site, self.counts[:, part]) for part in self.recordings])
 
     @cached_property
     def event(self) -> Flags:

@@ -12,27 +12,38 @@ from motefuse.errors import MotefuseError, suggest
 from motefuse.rules import check_reach
 from motefuse.site.schema import Channel, Site, node_name
 from motefuse.site.sources import ENTITY_ID, Statestream
-from motefuse_node.rule import COUNT_LIMIT
+from motefuse_node.rule import COUNT_LIMIT, TOTAL_FOLD
+from motefuse_trainer.dataset.kinds import with_kind
 from motefuse_trainer.dataset.outer_limits import with_outer_limits
 from motefuse_trainer.logs.log import MICROSECONDS, Log, Series
 from motefuse_trainer.logs.sampling_period import channel_period, is_on_change, shortest_period
 from motefuse_trainer.logs.table import match_name
+from motefuse_trainer.progress import OnMessage, discard
 
 _HEADROOM = 16  # readings this many times the usual largest still fit in counts
 _FINEST_STEPS = 4000  # the most counts in a channel's usual range; more would only resolve noise
+_TOTAL_HEADROOM = 4
+_BOARD_COUNTS, _HEAD_COUNTS = 1 << 24, 1 << 53  # the whole numbers that their floats hold exactly
+_KINDS: dict[str | None, str] = {
+    "total": "a running total, so its increase per tick is what counts",
+    "angle": "an angle, so its turn from its recent direction is what counts",
+}
 _MOST_SAMPLES = 100_000
 _MISSED_READINGS = 3
 _LEAST_LEVELS = 5
 _POINTS_PER_INTERVAL = 98  # this gives a prime number of steps, so the points do not look rounded
 
 
-def infer_site(logs: Sequence[Log], site: Site | None = None) -> Site:
+def infer_site(
+    logs: Sequence[Log], site: Site | None = None, on_note: OnMessage = discard, find_kinds: bool = True
+) -> Site:
     """Complete a site from logs. If the site lists channels only those are used, and otherwise all."""
     site = site or Site()
     given = site.channels or _all_channels(logs)
     taken = {channel.node for channel in given.values()}
     nodes: dict[str, str] = {}
     channels = {}
+    hours = sum(int(log.times[-1] - log.times[0]) for log in logs) / (3600 * MICROSECONDS)
     for name, channel in given.items():
         if lacking := [log for log in logs if not match_name(name, log.channels)]:
             raise MotefuseError(
@@ -43,11 +54,17 @@ def infer_site(logs: Sequence[Log], site: Site | None = None) -> Site:
         if not channel.node and (source := series[0].node or name) not in nodes:
             nodes[source] = node_name(source, taken)
             taken.add(nodes[source])
-        readings = _usual_readings(channel, [one.readings for one in series])
+        channel = replace(channel, unit=channel.unit or series[0].unit)
+        recordings = [_valid_readings(channel, one.readings) for one in series]
+        if (find_kinds or channel.kind) and name not in site.level_channels():
+            channel = with_kind(name, channel, recordings, hours)
+        if channel.kind != given[name].kind:
+            on_note(f"Taking {name} as {_KINDS[channel.kind]}. A site file can set its `kind`.")
+        readings = np.concatenate(recordings)
+        readings = readings[:: len(readings) // _MOST_SAMPLES + 1]
         channels[name] = replace(
             channel,
             node=channel.node or nodes[source],
-            unit=channel.unit or series[0].unit,
             resolution=channel.resolution or _resolution(channel, readings),
             on_change=channel.is_on_change
             or (channel.on_change is None and any(is_on_change(log, name) for log in logs)),
@@ -107,9 +124,8 @@ def _with_timeout(logs: Sequence[Log], site: Site, name: str) -> Channel:
     return replace(channel, timeout_seconds=needed, source=source)
 
 
-def _usual_readings(channel: Channel, columns: list[Floats]) -> Floats:
-    readings = np.concatenate([column[np.isfinite(column)] for column in columns])
-    readings = readings[:: len(readings) // _MOST_SAMPLES + 1]
+def _valid_readings(channel: Channel, column: Floats) -> Floats:
+    readings = column[np.isfinite(column)]
     if channel.valid_min is not None:
         readings = readings[readings >= channel.valid_min]
     if channel.valid_max is not None:
@@ -125,9 +141,18 @@ def _resolution(channel: Channel, readings: Floats) -> float:
     lowest, low, high, highest = np.quantile(readings, [0.005, 0.03, 0.97, 0.995], method="nearest")
     limits = [abs(limit) for limit in (channel.alarm_below, channel.alarm_above) if limit is not None]
     largest = max(abs(lowest), abs(highest), *limits) or float(np.abs(readings).max()) or 1.0
-    finest = math.ceil(math.log10(largest * _HEADROOM / COUNT_LIMIT))
-    if high > low:
-        finest = max(finest, math.floor(math.log10((high - low) / _FINEST_STEPS)))
+    reach, spread = largest * _HEADROOM / COUNT_LIMIT, high - low
+    if channel.kind == "angle":
+        reach, spread = max(largest, channel.full_turn) * _HEADROOM / COUNT_LIMIT, channel.full_turn
+    elif channel.kind == "total":
+        # Its counts never run out, but a board's floats do, and its limits must lie below the fold.
+        room = largest * _TOTAL_HEADROOM / (_HEAD_COUNTS if channel.is_foreign else _BOARD_COUNTS)
+        reach = max(room, 2 * max([abs(channel.valid_min or 0), *limits]) / TOTAL_FOLD)
+        rises = np.diff(readings)
+        spread = np.median(rises[rises > 0]) if (rises > 0).any() else 0
+    finest = math.ceil(math.log10(reach))
+    if spread > 0:
+        finest = max(finest, math.floor(math.log10(spread / _FINEST_STEPS)))
     finest = min(30, max(-30, finest))
     # A limit such as 8.55 needs its own digits, even where the log has fewer.
     written = np.concatenate([readings, limits])

@@ -11,7 +11,7 @@ from motefuse.jit import kernel
 from motefuse.rules import given_checks, rule_table
 from motefuse.site.schema import Site
 from motefuse.tick_reading import CHOICE_SIZE, end_tick, offer
-from motefuse_node.rule import to_counts
+from motefuse_node.rule import channel_counts
 from motefuse_trainer.logs.log import MICROSECONDS, Log
 from motefuse_trainer.logs.size_limits import MAX_CELLS
 
@@ -79,5 +79,5 @@ def _fill(
         for between in range(last_tick + 1, tick):
             counts[between] = last_counts if between - last_tick <= held_ticks else OFF
         if row < len(row_ticks):
-            last_tick, last_counts = tick, to_counts(readings[row], resolution)
+            last_tick, last_counts = tick, channel_counts(rule, readings[row], resolution)  # type: ignore[arg-type]
             offer(rule, choice, last_counts)  # type: ignore[arg-type]

@@ -13,6 +13,7 @@ _GUIDE = """\
 #   alarm_below, alarm_above    hard limits, which raise an alarm whatever the model says
 #   hysteresis                  how far inside a limit a reading must come to end its alarm
 #   alarm_after_seconds         how long it must stay past a limit to raise one (in seconds)
+#   kind                        "level", a running "total", or an "angle"
 # For `retrain` to have new readings from your nodes, set recorder_ticks = 240 beside the period.
 # You can also set these there. The values in force are:
 #   heartbeat_ticks = {times.heartbeat_ticks}

@@ -11,6 +11,7 @@ from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import channel_words
 
 _LEAST_WINDOW_TICKS, _LEAST_WINDOWS = 60, 4
+_ANY_READING = (-1e30, 1e30)  # a total or an angle has no usual range
 _MARGIN = 0.25  # of a range, on each side
 
 
@@ -23,6 +24,7 @@ def fit_drift_profile(network: Network, dataset: Dataset) -> Habits:
     ):
         counts, words = dataset.counts[position], channel_words(dataset, position, rule)
         low, high = _usual(counts[(counts >= rule.valid_low) & (counts <= rule.valid_high)])
+        reach = (low * channel.resolution, high * channel.resolution) if channel.is_level else _ANY_READING
         values = _usual(words[words & KNOWN > 0] >> FLAG_BITS)
         # The kernel counts per cluster, so each window is passed as a cluster.
         held = np.pad(words, (0, -len(words) % window)).reshape(-1, window).T[:, :, None].copy()
@@ -31,8 +33,8 @@ def fit_drift_profile(network: Network, dataset: Dataset) -> Habits:
         raised, changes = (int(tallies[..., kind].max()) for kind in (RAISED, CHANGES))
         habits.append(
             Habit(
-                low=low * channel.resolution,
-                high=high * channel.resolution,
+                low=reach[0],
+                high=reach[1],
                 value_low=values[0],
                 value_high=values[1],
                 most_raised=min(2 * raised + window // 10, (raised + window + 1) // 2),

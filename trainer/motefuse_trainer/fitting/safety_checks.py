@@ -9,7 +9,7 @@ from motefuse.arrays import Flags, Ints
 from motefuse.errors import MotefuseError
 from motefuse.rules import Rule, given_checks
 from motefuse.site.schema import MAX_TICKS, Channel, Site
-from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_node.rule import FAILED, FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.windows import runs, trailing_min
 
@@ -26,20 +26,21 @@ _DAY = 86_400
 def fit_checks(dataset: Dataset) -> tuple[Rule, ...]:
     """Return a rule for each channel that has only the safety checks, and no detection threshold."""
     return tuple(
-        _fit_channel(dataset.site, channel, counts, dataset.calm)
-        for channel, counts in zip(dataset.site.channels.values(), dataset.counts, strict=True)
+        _fit_channel(dataset.site, channel, dataset.counts[at], dataset.signals[at], dataset.calm)
+        for at, channel in enumerate(dataset.site.channels.values())
     )
 
 
-def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rule:
+def _fit_channel(site: Site, channel: Channel, counts: Ints, signal: Ints, calm: Flags) -> Rule:
     given = given_checks(channel, site.period_seconds)
-    valid = (counts >= given.valid_low) & (counts <= given.valid_high)
-    home, width = _fit_guard(site, counts[valid], calm[valid])
+    valid = signal > FAILED
+    may_rest = channel.on_change or channel.kind == "total"
+    home, width = _fit_guard(site, signal[valid], calm[valid])
     counts_a_tick = width * site.period_seconds / (_DRIFT_DAYS * _DAY)
     drift_counts = min(FEATURE_LIMIT, math.ceil(counts_a_tick))
     return replace(
         given,
-        flat_ticks=0 if channel.on_change else _flat_ticks(site, counts[valid]),
+        flat_ticks=0 if may_rest else _flat_ticks(site, counts[valid]),
         forget_ticks=site.long_outage_ticks(channel),
         guard_home=home,
         guard_width=width,
@@ -51,9 +52,8 @@ def _fit_channel(site: Site, channel: Channel, counts: Ints, calm: Flags) -> Rul
 
 def require_readings(dataset: Dataset) -> None:
     """Refuse a channel with no valid normal reading. It would get no guard, and look safe at any level."""
-    for (name, channel), counts in zip(dataset.site.channels.items(), dataset.counts, strict=True):
-        given = given_checks(channel, dataset.site.period_seconds)
-        if not ((counts >= given.valid_low) & (counts <= given.valid_high) & dataset.normal).any():
+    for name, signal in zip(dataset.site.channels, dataset.signals, strict=True):
+        if not ((signal > FAILED) & dataset.normal).any():
             raise MotefuseError(
                 f"Channel {name!r} has no valid reading in normal time. Check its valid range and any "
                 "excluded spans, or leave it out with --ignore."

@@ -8,7 +8,9 @@ import numpy as np
 from motefuse.arrays import Flags, Ints
 from motefuse.codes import ALARM, UNKNOWN
 from motefuse.network import Network
+from motefuse.site.schema import Site
 from motefuse_node.rule import COUNT_LIMIT, FAILED
+from motefuse_trainer.dataset.signals import signals_of
 from motefuse_trainer.evaluation import LabelledLog
 from motefuse_trainer.replay.network import Replay
 from motefuse_trainer.windows import joined, runs
@@ -41,16 +43,26 @@ def traces(
             "unknown": _spans(result.decisions == UNKNOWN),
             "channels": [
                 {
-                    "name": channels[at][0],
+                    "name": channels[at][0]
+                    + (", increase per tick" if channels[at][1].kind == "total" else ""),
                     "unit": channels[at][1].unit,
                     "resolution": channels[at][1].resolution,
                 }
-                | _envelope(one.timeline.counts[at], bucket)
+                | _envelope(_drawn(network.site, one.timeline.counts, at), bucket)
                 for at in shown
             ],
         }
         for one, result in zip(labelled, results, strict=True)
     ]
+
+
+def _drawn(site: Site, counts: Ints, position: int) -> Ints:
+    """A channel's counts, or a total's increases, which its ever growing level would hide."""
+    channel = list(site.channels.values())[position]
+    if channel.kind != "total":
+        return counts[position, :]
+    alone = Site(period_seconds=site.period_seconds, channels={"total": channel})
+    return signals_of(alone, counts[[position]])[0, :]
 
 
 def _clock(one: LabelledLog, period_seconds: float) -> list[tuple[int, float]]:

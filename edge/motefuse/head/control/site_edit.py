@@ -14,6 +14,7 @@ from motefuse.rules import check_reach, given_checks
 from motefuse.site.schema import Channel, DecisionRule, Node, Site, with_nodes
 
 _STRICTER = {"alarm_below": max, "alarm_above": min}
+_NEED_TRAINING = ("resolution", "kind", "turn")
 _UNUSED_BY_HEAD = {"unit", "sensor", "flip_to_one", "flip_to_zero", "loss"}
 
 
@@ -42,8 +43,9 @@ def apply_edit(bundle: Bundle, old: Site, new: Site) -> Edited:
         if name not in channels and channel.has_limits and changes.keys() & _STRICTER:
             raise MotefuseError(f"It has no channel {name!r}, to which the site file gives a hard limit.")
         if name in channels:
-            if changes.pop("resolution", None) is not None:
-                postponed.append(f"the resolution of {name!r}")
+            for key in _NEED_TRAINING:
+                if key in changes and changes.pop(key) != getattr(channels[name], key):
+                    postponed.append(f"the {key} of {name!r}")
             channels[name] = _edited_channel(name, channels[name], before, channel, changes)
         elif name not in old.channels:
             postponed.append(f"the new channel {name!r}")

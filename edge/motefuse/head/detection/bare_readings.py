@@ -12,15 +12,14 @@ from motefuse_node.rule import (
     FAILED,
     STATE_SIZE,
     TRIPPED,
-    VALID_HIGH,
-    VALID_LOW,
     WORD,
+    channel_counts,
     count_silence,
+    is_valid,
     pad_state,
     refresh,
     start_afresh,
     step_channel,
-    to_counts,
 )
 
 
@@ -52,7 +51,7 @@ class BareReadings:
     def take(self, slot: int, channel: int, reading: float) -> bool:
         """Returns whether the reading is an alarm at once: past a hard limit that has no delay."""
         self.latest[slot, channel] = reading
-        counts = to_counts(reading, self._resolutions[channel])
+        counts = channel_counts(self._rules[channel], reading, self._resolutions[channel])
         self._counts[slot, channel] = counts
         self._ages[slot, channel] = 0
         first = (slot * len(self._rules) + channel) * CHOICE_SIZE
@@ -74,6 +73,7 @@ class BareReadings:
         if state:
             self._states[slot, channel] = pad_state(state)
             self._states[slot, channel, WORD] &= TRIPPED
+            count_silence(self._rules[channel], self._states[slot, channel], 0)
 
     def miss_ticks(self, slot: int, ticks: int) -> None:
         """Count ticks in which the head was not running."""
@@ -141,7 +141,7 @@ def _sample(
                 count_silence(rule, state, 1)
                 continue
             if ages[slot, channel] > timeouts[channel]:
-                if not on_change[channel] and rule[VALID_LOW] <= now <= rule[VALID_HIGH]:
+                if not on_change[channel] and is_valid(rule, now):
                     count_silence(rule, state, timeouts[channel])  # as in a log, from the last reading
                 now, counts[slot, channel] = FAILED, OFF
             ages[slot, channel] += 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from motefuse.arrays import Floats
 from motefuse.features import feature_of
-from motefuse_node.rule import COUNT_LIMIT, FAILED
+from motefuse_node.rule import COUNT_LIMIT, FAILED, TOTAL, TOTAL_FOLD
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import unseen_drift
 from motefuse_trainer.models.value_features import ValueFeatures
@@ -20,12 +20,12 @@ _DROPOUT_TICKS = 100
 
 
 def augmented(dataset: Dataset, values: ValueFeatures, random: np.random.Generator) -> Dataset:
-    valid = dataset.counts > FAILED
+    valid = dataset.signals > FAILED
     counts, labels = dataset.counts.astype(np.float32), dataset.labels.copy()
     tracked = [channel for channel, rule in enumerate(values.rules) if feature_of(rule).follows_drift]
     if dataset.persistent:
         for channel in sorted(set(range(len(counts))) - set(tracked)):
-            counts[channel] += unseen_drift(dataset.counts[channel], dataset.normal & valid[channel], random)
+            counts[channel] += unseen_drift(dataset.signals[channel], dataset.normal & valid[channel], random)
     # A few real events show only a few shapes, so synthetic ones are added to help the model generalise.
     if tracked and dataset.rare_events:
         for slot in range(0, dataset.ticks - _EVENT_EVERY_TICKS, _EVENT_EVERY_TICKS):
@@ -42,7 +42,12 @@ def augmented(dataset: Dataset, values: ValueFeatures, random: np.random.Generat
         for tick in random.integers(0, dataset.ticks, dataset.ticks // _SPIKE_EVERY_TICKS):
             channel = random.choice(tracked)
             counts[channel, tick] += random.normal(0, 4) * values.units[channel]
-    noisy = np.where(valid, np.rint(counts).clip(-COUNT_LIMIT, COUNT_LIMIT).astype(np.int32), dataset.counts)
+    for channel, rule in enumerate(values.rules):
+        if rule.kind == TOTAL:  # what was added belongs to its increase
+            increase = (dataset.signals[channel] + counts[channel] - dataset.counts[channel]).clip(0)
+            total = np.cumsum(np.rint(increase), dtype=np.int64)
+            counts[channel] = np.minimum(total, TOTAL_FOLD + total % TOTAL_FOLD)
+    noisy = np.where(valid, np.rint(counts).clip(-COUNT_LIMIT, COUNT_LIMIT).astype(np.int32), dataset.signals)
     dropouts = dataset.ticks // _DROPOUT_EVERY_TICKS if len(counts) > 1 else 0
     for start in random.integers(0, dataset.ticks, dropouts):
         noisy[random.integers(len(counts)), start : start + random.integers(1, _DROPOUT_TICKS)] = FAILED
