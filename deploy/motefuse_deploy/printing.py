@@ -44,6 +44,7 @@ def score_rows(score: "Score") -> list[tuple[str, str]]:
             f"{score.false_alarms} in {duration(score.days * 86_400)}, and wrongly in alarm for "
             f"{score.false_alarm_share:.1%} of that time",
         ),
+        ("MCC by row", f"{score.mcc:.3f} (1 is perfect, and 0 is no better than chance)"),
         ("F1 by row", f"{score.f1:.3f} (precision {score.precision:.3f}, recall {score.recall:.3f})"),
     ]
 

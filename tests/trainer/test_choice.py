@@ -8,7 +8,15 @@ import motefuse_trainer as trainer
 from command import attempt, motefuse, refusal
 from motefuse_trainer.fitting.goal import Goal
 from motefuse_trainer.models.job import Recipe
-from motefuse_trainer.replay.metrics import EVENTS, FALSE_ALARMS, HITS, MESSAGES, MISSES, TALLY_SIZE, TICKS
+from motefuse_trainer.replay.metrics import (
+    FALSE_ALARMS,
+    FALSE_TICKS,
+    HITS,
+    MISSES,
+    QUIET_TICKS,
+    TALLY_SIZE,
+    TICKS,
+)
 from motefuse_trainer.research import simulate
 from motefuse_trainer.selection.candidates import Candidate
 from motefuse_trainer.selection.cross_validation import Trials
@@ -16,47 +24,54 @@ from motefuse_trainer.selection.select import choose, held_out_tallies
 from shared_data import water_earlier_and_later
 
 
-def trials(*rows, events=5):
-    """Each row is a family, the hits out of 100 in each of four days, and any of the other fields."""
-    tallies, without_channel = np.zeros((2, len(rows), 4, TALLY_SIZE))
-    candidates = []
-    for own, alone, (family, hits, more) in zip(tallies, without_channel, rows, strict=True):
-        own[:, HITS], own[:, TICKS], own[:, EVENTS] = hits, 1440, events
-        own[:, FALSE_ALARMS], own[:, MESSAGES] = more.get("false_alarms", 0), more.get("messages", 0)
-        alone[:, HITS] = more.get("without_channel", 0)
-        for each in (own, alone):
-            each[:, MISSES] = 100 - each[:, HITS]
-        candidates.append(
-            Candidate(Recipe("vote", family, None, robust=more.get("robust", False)), more.get("threshold"))
-        )
-    return Trials(candidates, tallies, without_channel, np.arange(4), 60)
+def row(hits, false_ticks=0, false_alarms=0):
+    """A candidate's tallies on four days, each with 100 ticks of events."""
+    tallies = np.zeros((4, TALLY_SIZE))
+    tallies[:, HITS], tallies[:, MISSES] = hits, 100 - np.array(hits)
+    tallies[:, FALSE_TICKS], tallies[:, QUIET_TICKS] = false_ticks, 1340 - false_ticks
+    tallies[:, FALSE_ALARMS], tallies[:, TICKS] = false_alarms, 1440
+    return tallies
 
 
-def test_a_tie_goes_to_the_quieter_or_with_few_events_to_the_survivor():
-    rows = ("a", 90, {"messages": 9, "without_channel": 80}), ("b", 89.5, {"messages": 5})
-    assert choose(trials(*rows), Goal()) == 1
-    assert choose(trials(*rows, events=1), Goal()) == 0
+def trials(*rows):
+    return Trials([Candidate(Recipe("vote", "any", None))] * len(rows), np.array(rows), np.arange(4), 60)
 
 
-def test_a_robust_network_loses_to_a_steady_gain_and_not_to_one_lucky_stretch():
-    robust = ("a", [80, 80, 80, 0], {"robust": True})
-    assert choose(trials(robust, ("b", [80, 80, 80, 100], {})), Goal()) == 0
-    assert choose(trials(robust, ("b", [98, 98, 98, 18], {})), Goal()) == 1
+def test_the_default_loses_to_a_steady_gain_and_not_to_one_lucky_stretch():
+    default = row([80, 80, 80, 0])
+    assert choose(trials(default, row([80, 80, 80, 100])), Goal()) == 0
+    assert choose(trials(default, row([98, 98, 98, 18])), Goal()) == 1
 
 
 def test_the_operating_point_follows_the_goal():
-    points = trials(
-        ("a", 90, {"false_alarms": 3}), ("a", 89.5, {"false_alarms": 2}), ("a", 50, {"false_alarms": 1})
-    )
-    assert [choose(points, Goal(rate)) for rate in (None, 5, 1)] == [1, 0, 2]
+    points = trials(row(90, 30, 3), row(60, 2, 2), row(50, 1, 1))
+    assert [choose(points, Goal(rate)) for rate in (None, 5, 2, 1, 0.1)] == [0, 0, 1, 2, 2]
+    assert [choose(points, Goal(miss_cost=cost)) for cost in (10, 0.5, 0.01)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("goal", [Goal(), Goal(0.1), Goal(miss_cost=100), Goal(miss_cost=0.01)])
+@pytest.mark.parametrize("useless", [row(100, 1340), row(0)])
+def test_an_alarm_that_is_always_on_or_never_cannot_win(useless, goal):
+    weak = row([40, 0, 0, 0], 20, 5)
+    assert (choose(trials(useless, weak), goal), choose(trials(weak, useless), goal)) == (1, 0)
+
+
+def test_one_long_false_alarm_does_not_meet_a_rate():
+    assert choose(trials(row(80, 20, 5), row(100, 1200, 0)), Goal(1)) == 0
 
 
 def test_a_block_is_scored_by_a_choice_that_did_not_see_it():
-    late_bloomer = trials(("a", [50, 50, 50, 0], {}), ("b", [40, 40, 40, 100], {}))
+    late_bloomer = trials(row([50, 50, 50, 0]), row([40, 40, 40, 100]))
     assert held_out_tallies(late_bloomer, Goal())[:, HITS].tolist() == [50, 50, 50, 0]
 
 
-def test_auto_leaves_one_bit_rules_when_the_order_of_things_matters():
+def test_with_no_goal_the_default_model_is_the_only_candidate():
+    training = trainer.train(simulate("water", rows=6000), "event")
+    assert [(one.model, one.score) for one in training.contenders] == [("evidence", training.held_out)]
+    assert training.bundle.network.policy.confirm_ticks == 1
+
+
+def test_the_lstm_learns_the_order_of_things():
     random, rows = np.random.default_rng(0), 24_000
     readings, event = random.normal(0, 0.03, (2, rows)), np.zeros(rows, int)
     for start in range(0, rows, 60):
@@ -65,8 +80,7 @@ def test_auto_leaves_one_bit_rules_when_the_order_of_things_matters():
         readings[1 - first, start + 15 : start + 45] += 1
         event[start + 15 : start + 45] = first
     log = pl.DataFrame({"time": np.arange(rows), "a": readings[0], "b": readings[1], "event": event})
-    bundle = trainer.train(log.head(18_000), "event").bundle
-    assert bundle.network.model == "slstm"
+    bundle = trainer.train(log.head(18_000), "event", model="slstm").bundle
     assert trainer.evaluate(bundle, log.tail(6000), "event").f1 > 0.9
 
 

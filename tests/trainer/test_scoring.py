@@ -1,5 +1,5 @@
 import numpy as np
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, matthews_corrcoef
 
 from motefuse.codes import ALARM, CLEAR
 from motefuse_trainer.replay.metrics import Score, tally
@@ -17,9 +17,15 @@ def marks(text):
     return [mark == "#" for mark in text]
 
 
-def test_f1_is_scikit_learns():
-    event, alarm = np.random.default_rng(0).random((2, 1000)) < 0.3
-    assert np.isclose(score(event, alarm).f1, f1_score(event, alarm))
+def test_mcc_and_f1_are_scikit_learns():
+    event, flipped = np.random.default_rng(0).random((2, 1000)) < 0.3
+    result = score(event, event ^ flipped)
+    assert np.isclose(result.mcc, matthews_corrcoef(event, event ^ flipped))
+    assert np.isclose(result.f1, f1_score(event, event ^ flipped))
+
+
+def test_an_alarm_that_is_always_on_or_never_has_an_mcc_of_zero():
+    assert [score(marks("###."), [alarm] * 4).mcc for alarm in (True, False)] == [0, 0]
 
 
 def test_alarms_close_together_are_one_episode():

@@ -142,7 +142,7 @@ def evaluate(
     options: LogOptions = _PLAIN,
     on_note: OnMessage = log_warning,
 ) -> Evaluation:
-    """Score a bundle on labelled logs: F1, events caught, delay, false alarms and messages.
+    """Score a bundle on labelled logs: MCC, F1, events caught, delay, false alarms and messages.
 
     Args:
         bundle: A `Bundle`, or the path of one.

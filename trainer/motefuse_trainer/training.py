@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from motefuse.durations import duration
@@ -31,7 +32,7 @@ from motefuse_trainer.progress import OnMessage
 from motefuse_trainer.replay.metrics import Score
 from motefuse_trainer.selection.candidates import apply_policy_and_budget
 from motefuse_trainer.selection.cross_validation import Trials, validate
-from motefuse_trainer.selection.select import choose, f1_error, held_out_tallies, operating_points
+from motefuse_trainer.selection.select import choose, held_out_tallies, mcc_error
 from motefuse_trainer.training_result import Contender, Training
 
 
@@ -92,7 +93,7 @@ def _train_with_labels(
         )
     _check_channels(job.dataset, on_note)
     recipes = [recipe for name in models for recipe in TRAINERS[name].recipes(job)]
-    trials = validate(job, sorted(recipes, key=lambda recipe: not recipe.robust))
+    trials = validate(job, recipes)
     position = choose(trials, goal)
     chosen = trials.candidates[position]
     progress(f"Fitting {chosen.recipe.model} to the whole log")
@@ -105,7 +106,7 @@ def _train_with_labels(
     tallies = held_out_tallies(trials, goal)
     held_out = Score.of(tallies.sum(axis=0), site.period_seconds)
     return Training(
-        bundle, chosen.recipe.family, logs, _contenders(trials, goal, position), held_out, f1_error(tallies)
+        bundle, chosen.recipe.family, logs, _contenders(trials, goal, position), held_out, mcc_error(tallies)
     )
 
 
@@ -120,19 +121,19 @@ def _check_channels(dataset: Dataset, on_note: OnMessage) -> None:
 
 
 def _contenders(trials: Trials, goal: Goal, chosen: int) -> list[Contender]:
-    """Return the chosen candidate, followed by the best other variant of each model."""
+    """Return the chosen candidate, followed by each other variant at its own operating point."""
+    variants = [(one.recipe.model, one.recipe.family) for one in trials.candidates]
 
     def contender(position: int) -> Contender:
-        recipe = trials.candidates[position].recipe
-        return Contender(
-            recipe.model, recipe.family, Score.of(trials.tallies[position].sum(axis=0), trials.period_seconds)
-        )
+        score = Score.of(trials.tallies[position].sum(axis=0), trials.period_seconds)
+        return Contender(*variants[position], score)
 
-    first, best = contender(chosen), dict[str, Contender]()
-    for other in sorted(map(contender, operating_points(trials, goal)), key=lambda each: -each.score.f1):
-        if other.family != first.family:
-            best.setdefault(other.model, other)
-    return [first, *best.values()]
+    others = [
+        contender(choose(trials, goal, np.flatnonzero([one == variant for one in variants])))
+        for variant in dict.fromkeys(variants)
+        if variant != variants[chosen]
+    ]
+    return [contender(chosen), *sorted(others, key=lambda other: -other.score.mcc)]
 
 
 def _train_without_labels(

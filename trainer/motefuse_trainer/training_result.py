@@ -13,12 +13,13 @@ from motefuse.errors import MotefuseError
 from motefuse_trainer.evaluation import LabelledLog
 from motefuse_trainer.logs.log import Log
 from motefuse_trainer.replay.metrics import Score
-from motefuse_trainer.selection.select import FEW_EVENTS
+
+_FEW_EVENTS = 10
 
 
 @dataclass(frozen=True)
 class Contender:
-    """A model's variant at its best operating point, scored on the validation blocks."""
+    """A model's variant at its own operating point, scored on the validation blocks."""
 
     model: str
     family: str
@@ -30,9 +31,9 @@ class Training:
     bundle: Bundle
     family: str
     logs: Sequence[Log] = ()
-    contenders: Sequence[Contender] = ()  # the chosen one, then the others by F1
+    contenders: Sequence[Contender] = ()  # the chosen one, then the others by MCC
     held_out: Score | None = None  # on data used neither to fit nor to choose; None below two events
-    f1_error: float = 0.0  # its standard error
+    mcc_error: float = 0.0  # its standard error
     episodes: pl.DataFrame | None = None  # with no labels, the log's most unusual spans
 
     def write_report(self, path: str | PathLike[str]) -> None:
@@ -57,13 +58,12 @@ class Training:
 
     @property
     def reason(self) -> str:
-        """Explains the choice if another candidate has a higher F1, and is otherwise empty."""
-        if all(other.score.f1 <= self.contenders[0].score.f1 for other in self.contenders):
+        """Explains the choice if another candidate has a higher MCC, and is otherwise empty."""
+        if all(other.score.mcc <= self.contenders[0].score.mcc for other in self.contenders):
             return ""
         return (
-            "A higher F1 wins only if it meets the goal and its lead holds throughout the log, not just in a "
-            "few stretches. Otherwise the choice goes to the network that uses every channel, survives "
-            "losing one, or sends fewer messages. Use --model to choose yourself."
+            "A higher MCC replaces the default only if it meets the goal and its lead holds throughout the "
+            "log, not just in a few stretches. Use --model or --fusion to choose yourself."
         )
 
     @property
@@ -76,7 +76,7 @@ class Training:
         low = betaincinv(caught, events - caught + 1, 0.025) if caught else 0
         high = betaincinv(caught + 1, events - caught, 0.975) if caught < events else 1
         interval = f"With 95% confidence, {low:.0%} to {high:.0%} of events like these are caught"
-        if events < FEW_EVENTS:
-            # The standard error of F1 is itself too uncertain to quote.
+        if events < _FEW_EVENTS:
+            # The standard error of MCC is itself too uncertain to quote.
             return f"Only {events} event(s) could be held out, so these figures are rough. {interval}."
-        return f"{interval}, and F1 is good to about ±{max(0.01, 2 * self.f1_error):.2f}."
+        return f"{interval}, and MCC is good to about ±{max(0.01, 2 * self.mcc_error):.2f}."

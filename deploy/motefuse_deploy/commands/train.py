@@ -78,25 +78,25 @@ def train(
 
 
 def _print_validation(training: "Training") -> None:
-    if training.held_out:
+    if len(training.contenders) > 1:
         click.echo("\nThe candidates, on the blocks that chose among them:")
         rows = [
             (
                 "*" if one is training.contenders[0] else " ",
                 one.model,
                 one.family,
-                f"{one.score.f1:.3f}",
+                f"{one.score.mcc:.3f}",
                 f"{one.score.caught}/{one.score.events}",
                 one.score.false_alarms,
                 f"{one.score.messages:,}",
             )
             for one in training.contenders
         ]
-        print_rows([("", "model", "variant", "F1", "caught", "false alarms", "messages"), *rows])
+        print_rows([("", "model", "variant", "MCC", "caught", "false alarms", "messages"), *rows])
         if training.reason:
             click.echo(textwrap.fill(training.reason, 100))
-        click.echo()
-        click.echo("On later blocks, each decided by a network fitted and chosen on earlier time alone:")
+    if training.held_out:
+        click.echo("\nOn later blocks, each decided by a network fitted and chosen on earlier time alone:")
         print_rows(score_rows(training.held_out))
     click.echo(training.caution)
 

@@ -11,7 +11,7 @@ _DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30, "
 
 @dataclass(frozen=True)
 class Goal:
-    """With neither a rate nor a cost, the goal is the fewest false alarms at nearly the best F1."""
+    """With neither a rate nor a cost, the goal is the best Matthews correlation (MCC)."""
 
     false_alarms_per_day: float | None = None
     miss_cost: float | None = None  # of a missed row, where a falsely alarmed row costs 1

@@ -54,11 +54,10 @@ class Fit:
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """One way to fit a model: a variant with fixed hyperparameters."""
+    """One way to fit a model: a variant with fixed hyperparameters. A model's first recipe is its default."""
 
     model: str
     family: str  # recipes of one family differ only in how readily they alarm
     fit: Callable[[Job], Fit]
-    tune_threshold: bool = True  # whether to try other thresholds on its probability
-    robust: bool = False  # it uses every channel and few fitted parameters, so it wins a tie
+    tune_threshold: bool = True  # whether to try other thresholds on its probability, and other waits
     slow: bool = False  # it takes much longer than the others, so it is started first

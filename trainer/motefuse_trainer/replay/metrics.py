@@ -12,16 +12,23 @@ from motefuse_trainer.windows import EVENT_GAP_TICKS
 EPISODE_GAP_TICKS = 5  # alarms at most this far apart are one episode
 
 # A tally is an array of counts with these positions on its last axis. Tallies can be summed.
-HITS, MISSES, FALSE_TICKS, TICKS, UNKNOWN_TICKS = range(5)
-EVENTS, CAUGHT, DELAY_TICKS, FALSE_ALARMS, ALARMS_RAISED, MESSAGES = range(5, 11)
+HITS, MISSES, FALSE_TICKS, QUIET_TICKS, TICKS, UNKNOWN_TICKS = range(6)
+EVENTS, CAUGHT, DELAY_TICKS, FALSE_ALARMS, MESSAGES = range(6, 11)
 TALLY_SIZE = 11
 
 
 def tally(decisions: Codes, event: Flags, labelled: Flags, scored: Flags, edges: Longs) -> Floats:
-    """A tally for each stretch between `edges` of one recording. Only `scored` ticks count towards F1."""
+    """A tally for each stretch between `edges` of one recording. MCC and F1 count only `scored` ticks."""
     tallies = np.zeros((len(edges) - 1, TALLY_SIZE))
     _tally(decisions, event, labelled, scored, edges, tallies)
     return tallies
+
+
+def mcc(tallies: Floats) -> Floats:
+    """The Matthews correlation of alarms with events. It is 0 if either is always on, or never."""
+    hits, misses, false, quiet = (tallies[..., at] for at in (HITS, MISSES, FALSE_TICKS, QUIET_TICKS))
+    spread = np.sqrt((hits + misses) * (hits + false) * (quiet + misses) * (quiet + false))
+    return np.asarray((hits * quiet - misses * false) / np.maximum(spread, 1))
 
 
 def f1(tallies: Floats) -> Floats:
@@ -31,7 +38,8 @@ def f1(tallies: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Score:
-    f1: float  # by row, with no credit for the rest of a caught event
+    mcc: float  # by row, like F1, with no credit for the rest of a caught event
+    f1: float
     precision: float
     recall: float
     events: int
@@ -48,6 +56,7 @@ class Score:
     def of(cls, total: Floats, period_seconds: float) -> "Score":
         days = total[TICKS] * period_seconds / 86_400
         return cls(
+            mcc=float(mcc(total)),
             f1=float(f1(total)),
             precision=float(total[HITS] / max(1, total[HITS] + total[FALSE_TICKS])),
             recall=float(total[HITS] / max(1, total[HITS] + total[MISSES])),
@@ -74,7 +83,7 @@ def _tally(
     justified = in_event = caught = False
     event_start = last_labelled = 0
     for stretch in range(len(edges) - 1):
-        hits = misses = false_ticks = ticks = unknown_ticks = 0
+        hits = misses = false_ticks = quiet_ticks = ticks = unknown_ticks = 0
         for tick in range(edges[stretch], edges[stretch + 1]):
             if not labelled[tick]:
                 continue
@@ -86,7 +95,6 @@ def _tally(
             if alarm:
                 if tick - last_alarm > EPISODE_GAP_TICKS + 1:
                     false_in, justified = -1, False
-                tallies[stretch, ALARMS_RAISED] += tick - last_alarm > 1
                 last_alarm = tick
             if event[tick]:
                 if not in_event:
@@ -107,7 +115,9 @@ def _tally(
                 if not justified and false_in < 0:
                     false_in = stretch
                     tallies[stretch, FALSE_ALARMS] += 1
+            else:
+                quiet_ticks += scored[tick]
             in_event = event[tick]
         tallies[stretch, HITS], tallies[stretch, MISSES] = hits, misses
-        tallies[stretch, FALSE_TICKS], tallies[stretch, TICKS] = false_ticks, ticks
-        tallies[stretch, UNKNOWN_TICKS] = unknown_ticks
+        tallies[stretch, FALSE_TICKS], tallies[stretch, QUIET_TICKS] = false_ticks, quiet_ticks
+        tallies[stretch, TICKS], tallies[stretch, UNKNOWN_TICKS] = ticks, unknown_ticks

@@ -18,78 +18,58 @@ from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.bits.links import Links
 from motefuse_trainer.models.job import Fit, Job, Recipe
 from motefuse_trainer.parallel import map_on_cores
-from motefuse_trainer.replay.metrics import MESSAGES, TALLY_SIZE, f1, tally
+from motefuse_trainer.replay.metrics import MESSAGES, TALLY_SIZE, tally
 from motefuse_trainer.replay.network import Nodes
 from motefuse_trainer.replay.uploads import count_uploads
 from motefuse_trainer.selection.candidates import Candidate, apply_policy_and_budget, candidates
 from motefuse_trainer.selection.folds import validation_blocks
 
 _LEAD_IN_TICKS = 2000  # replayed before a block, so that it starts with settled baselines
-_MAX_ABLATION_EVENTS = 15  # with more events than this, losing a channel is not used to break ties
-_MAX_ABLATION_CELLS = 20_000_000  # ticks times channels squared
 
 
 @dataclass(frozen=True, eq=False)
 class Trials:
     candidates: list[Candidate]
     tallies: Floats  # [candidates, stretches, TALLY_SIZE]
-    without_channel: Floats  # the same, with the channel removed whose loss hurts most in each block
     blocks: Longs  # the block of each stretch
     period_seconds: float
 
     def before(self, block: int) -> "Trials":
         kept = self.blocks < block
-        return Trials(
-            self.candidates,
-            self.tallies[:, kept],
-            self.without_channel[:, kept],
-            self.blocks[kept],
-            self.period_seconds,
-        )
+        return Trials(self.candidates, self.tallies[:, kept], self.blocks[kept], self.period_seconds)
 
 
 def validate(job: Job, recipes: Sequence[Recipe]) -> Trials:
     """Score every candidate on every block. The recipes that are returned keep their last warm start."""
     dataset, blocks = job.dataset, validation_blocks(job.dataset)
     points = [list(candidates(recipe, dataset)) for recipe in recipes]
-    channels = len(dataset.counts)
-    ablate = (
-        len(dataset.events) <= _MAX_ABLATION_EVENTS and dataset.ticks * channels**2 <= _MAX_ABLATION_CELLS
-    )
-    tallies, without_channel = ([np.zeros((sum(map(len, points)), 0, TALLY_SIZE))] for _ in range(2))
+    tallies = [np.zeros((sum(map(len, points)), 0, TALLY_SIZE))]
     fits = [recipe.fit for recipe in recipes]
     slow_first = sorted(range(len(recipes)), key=lambda position: not recipes[position].slow)
     for number, edges in enumerate(blocks, 1):
         job.progress(f"Validating on block {number} of {len(blocks)}")
-        trial = partial(_trial, job.on(dataset.before(edges[0])), dataset, edges, ablate)
+        trial = partial(_trial, job.on(dataset.before(edges[0])), dataset, edges)
         done = map_on_cores(trial, [(fits[position], points[position]) for position in slow_first])
-        fitted, whole, without = zip(*(done[place] for place in np.argsort(slow_first)), strict=True)
+        fitted, scored = zip(*(done[place] for place in np.argsort(slow_first)), strict=True)
         fits = [result.warm_start or fit for result, fit in zip(fitted, fits, strict=True)]
-        tallies.append(np.concatenate(whole))
-        without_channel.append(np.concatenate(without))
+        tallies.append(np.concatenate(scored))
     flat = [
         dataclasses.replace(candidate, recipe=dataclasses.replace(candidate.recipe, fit=fit))
         for own, fit in zip(points, fits, strict=True)
         for candidate in own
     ]
     numbers = np.repeat(np.arange(len(blocks)), [len(edges) - 1 for edges in blocks] or 0)
-    return Trials(flat, np.hstack(tallies), np.hstack(without_channel), numbers, dataset.site.period_seconds)
+    return Trials(flat, np.hstack(tallies), numbers, dataset.site.period_seconds)
 
 
 def _trial(
-    earlier: Job,
-    dataset: Dataset,
-    edges: Longs,
-    ablate: bool,
-    task: tuple[Callable[[Job], Fit], list[Candidate]],
-) -> tuple[Fit, Floats, Floats]:
-    """Fit one recipe to the earlier data, and tally it on a block: whole, and with a channel removed."""
+    earlier: Job, dataset: Dataset, edges: Longs, task: tuple[Callable[[Job], Fit], list[Candidate]]
+) -> tuple[Fit, Floats]:
+    """Fit one recipe to the earlier data, and tally its candidates on a block."""
     fit, points = task
     fitted = fit(earlier)
     network = apply_policy_and_budget(fitted.network, earlier)
-    tallies = _score_candidates(network, points, dataset, edges)
-    without_channel = _without_channel(network, dataset, edges) if ablate else 0.0
-    return fitted, tallies, np.broadcast_to(without_channel, tallies.shape)
+    return fitted, _score_candidates(network, points, dataset, edges)
 
 
 def _pieces(dataset: Dataset, edges: Longs) -> Iterator[tuple[slice, Longs]]:
@@ -131,23 +111,6 @@ def _score_candidates(network: Network, points: list[Candidate], dataset: Datase
                 count_uploads(network.site, dataset.counts[:, piece], decisions, uploads[1:])
                 tallies[position, :, MESSAGES] += np.diff(uploads.cumsum()[own_edges])
     return tallies
-
-
-def _without_channel(network: Network, dataset: Dataset, edges: Longs) -> Floats:
-    channels = len(network.rules)
-    tallies = np.zeros((channels, len(edges) - 1, TALLY_SIZE))
-    for piece, own_edges in _pieces(dataset, edges):
-        # Run one cluster for each channel, with that channel silenced.
-        engine, heard = Engine(network, channels), 1 - np.eye(channels, dtype=np.int32)
-        blocks = Nodes(network.site, network.rules).run(dataset.counts[:, piece])
-        decisions = np.concatenate(
-            [engine.advance(reports[:, None] * heard).decisions for _, reports, _ in blocks]
-        )
-        labelled = dataset.event[piece] | dataset.normal[piece]
-        tallies += [
-            tally(own, dataset.event[piece], labelled, labelled, own_edges) for own in decisions.T.copy()
-        ]
-    return np.asarray(tallies[f1(tallies.sum(axis=1)).argmin()])
 
 
 @kernel

@@ -1,91 +1,49 @@
-"""Choosing among validated candidates: first each family's operating point, then the family."""
+"""Choosing among validated candidates. The first is the default, and stays unless the evidence is clear."""
 
 import numpy as np
 
-from motefuse.arrays import Flags, Floats, Longs
+from motefuse.arrays import Floats, Longs
 from motefuse_trainer.fitting.goal import Goal
-from motefuse_trainer.replay.metrics import (
-    ALARMS_RAISED,
-    EVENTS,
-    FALSE_ALARMS,
-    FALSE_TICKS,
-    MESSAGES,
-    MISSES,
-    TICKS,
-    f1,
-)
+from motefuse_trainer.replay.metrics import FALSE_ALARMS, FALSE_TICKS, MISSES, QUIET_TICKS, TICKS, mcc
 from motefuse_trainer.selection.cross_validation import Trials
 
-FEW_EVENTS = 10
-_CLEAR_ERRORS = 2  # paired standard errors, beyond which one F1 clearly beats another
-_LEAST_GAIN = 0.01
-_POINT_NOISE = (0.005, 0.02)  # the least and the most F1 that is given up for fewer false alarms
-_SURVIVAL_STEP = 0.05  # of F1; finer differences in survival are noise
+# A clear gain in MCC is at least this large, and at least this many paired standard errors.
+_LEAST_GAIN, _CLEAR_ERRORS = 0.01, 2
 
 
-def choose(trials: Trials, goal: Goal) -> int:
-    """Return the position of the best candidate, or of the first if there was no validation block."""
-    if not trials.blocks.size:
-        return 0
+def choose(trials: Trials, goal: Goal, among: Longs | None = None) -> int:
+    """Return the position of the candidate to use, out of all of them or of those at the given positions."""
+    among = np.arange(len(trials.candidates)) if among is None else among
+    default = int(among[0])
+    # An alarm that is always on, or never, has an MCC of 0. So has every candidate if there is no block.
+    among = among[mcc(trials.tallies[among].sum(axis=1)) > 0]
+    if not among.size:
+        return default
     if goal.miss_cost is not None:
-        return simplest_of_cheapest(_costs(trials, goal.miss_cost))
-    points = operating_points(trials, goal)
-    points = points[_within_rate(trials, points, goal)]
-    tallies = trials.tallies[points]
-    totals = tallies.sum(axis=1)
-    best = int(f1(totals).argmax())
-    tied = f1(totals) >= f1(totals[best]) - np.maximum(
-        _LEAST_GAIN, _CLEAR_ERRORS * _paired_error(tallies, tallies[best])
-    )
-    fragile = np.array([not trials.candidates[point].recipe.robust for point in points])
-    if totals[0, EVENTS] < FEW_EVENTS:
-        survival = (f1(trials.without_channel[points].sum(axis=1)) / _SURVIVAL_STEP).round()
-    else:
-        survival = np.zeros(len(points))
-    return int(points[np.lexsort((totals[:, MESSAGES], -survival, fragile, ~tied))[0]])
-
-
-def operating_points(trials: Trials, goal: Goal) -> Longs:
-    """The position of each family's best candidate."""
-    families: dict[tuple[str, str], list[int]] = {}
-    for position, candidate in enumerate(trials.candidates):
-        families.setdefault((candidate.recipe.model, candidate.recipe.family), []).append(position)
-    return np.array([_operating_point(trials, np.array(members), goal) for members in families.values()])
-
-
-def _operating_point(trials: Trials, members: Longs, goal: Goal) -> int:
-    if goal.miss_cost is not None:
-        return int(members[simplest_of_cheapest(_costs(trials, goal.miss_cost)[members])])
-    members = members[_within_rate(trials, members, goal)]
-    tallies = trials.tallies[members]
-    totals = tallies.sum(axis=1)
-    scores = f1(totals)
-    # A threshold tuned on a few events seldom suits the next, so the default is replaced only for a clear
-    # gain.
-    moved = np.array([trials.candidates[member].threshold is not None for member in members])
-    scores[moved & (scores - scores[0] < _CLEAR_ERRORS * _paired_error(tallies, tallies[0]))] = -1
-    best = int(scores.argmax())
+        costs = goal.miss_cost * trials.tallies[among, :, MISSES] + trials.tallies[among, :, FALSE_TICKS]
+        return int(among[simplest_of_cheapest(costs)])
     if goal.false_alarms_per_day is not None:
-        return int(members[best])
-    noise = np.clip(_paired_error(tallies, tallies[best]), *_POINT_NOISE)
-    order = np.lexsort(
-        (-scores, totals[:, ALARMS_RAISED], totals[:, FALSE_ALARMS], scores < scores[best] - noise)
-    )
-    return int(members[order[0]])
+        among = _within_rate(trials, among, goal.false_alarms_per_day)
+    tallies = trials.tallies[among]
+    scores = mcc(tallies.sum(axis=1))
+    if among[0] == default:
+        needed = np.maximum(_LEAST_GAIN, _CLEAR_ERRORS * _paired_error(tallies, tallies[0]))
+        scores = np.where(scores - scores[0] >= needed, scores, scores[0])
+    return int(among[scores.argmax()])
 
 
-def _within_rate(trials: Trials, members: Longs, goal: Goal) -> Flags:
-    """Flag the candidates that meet the false-alarm rate or, if none does, those that come closest.
+def _within_rate(trials: Trials, among: Longs, per_day: float) -> Longs:
+    """The candidates that meet the false-alarm rate or, if none does, those that come closest.
 
     Each one's worst stretch is left out. It is usually a new kind of normal behaviour, which the final fit
     will have seen.
     """
-    if goal.false_alarms_per_day is None:
-        return np.ones(len(members), np.bool_)
-    false_alarms = trials.tallies[members, :, FALSE_ALARMS]
+    false_alarms, totals = trials.tallies[among, :, FALSE_ALARMS], trials.tallies[among].sum(axis=1)
     counted = false_alarms.sum(axis=1) - false_alarms.max(axis=1) + np.median(false_alarms, axis=1)
-    allowed = goal.false_alarms_per_day * trials.tallies[0, :, TICKS].sum() * trials.period_seconds / 86_400
-    return np.asarray(counted <= max(allowed, counted.min()))
+    # An alarm that is on for most of the normal time has few episodes, but it does not meet any rate.
+    counted[totals[:, FALSE_TICKS] > totals[:, QUIET_TICKS]] = np.inf
+    allowed = per_day * totals[0, TICKS] * trials.period_seconds / 86_400
+    return np.asarray(among[counted <= max(allowed, counted.min())])
 
 
 def held_out_tallies(trials: Trials, goal: Goal) -> Floats:
@@ -94,8 +52,8 @@ def held_out_tallies(trials: Trials, goal: Goal) -> Floats:
     return np.asarray(trials.tallies[np.take(chosen, trials.blocks), np.arange(len(trials.blocks))])
 
 
-def f1_error(tallies: Floats) -> float:
-    """The standard error of the F1 of some stretches."""
+def mcc_error(tallies: Floats) -> float:
+    """The standard error of the MCC of some stretches."""
     return float(_paired_error(tallies, np.zeros_like(tallies)))
 
 
@@ -105,11 +63,7 @@ def simplest_of_cheapest(costs: Floats) -> int:
     return int(np.argmax(excess.sum(axis=1) <= excess.std(axis=1) * np.sqrt(costs.shape[1])))
 
 
-def _costs(trials: Trials, miss_cost: float) -> Floats:
-    return miss_cost * trials.tallies[..., MISSES] + trials.tallies[..., FALSE_TICKS]
-
-
 def _paired_error(tallies: Floats, other: Floats) -> Floats:
-    """Return the jackknife standard error of the difference in F1, leaving out one stretch at a time."""
-    one, two = (f1(each.sum(axis=-2, keepdims=True) - each) for each in (tallies, other))
+    """Return the jackknife standard error of the difference in MCC, leaving out one stretch at a time."""
+    one, two = (mcc(each.sum(axis=-2, keepdims=True) - each) for each in (tallies, other))
     return np.asarray((one - two).std(axis=-1) * np.sqrt(tallies.shape[-2] - 1))

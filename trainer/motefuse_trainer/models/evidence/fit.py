@@ -20,7 +20,7 @@ from motefuse_trainer.progress import OnMessage
 
 
 def recipes(job: Job) -> list[Recipe]:
-    return [Recipe("evidence", "tables and novelty", _fit, bool(job.goal.false_alarms_per_day), robust=True)]
+    return [Recipe("evidence", "tables and novelty", _fit, bool(job.goal.false_alarms_per_day))]
 
 
 def _fit(job: Job) -> Fit:

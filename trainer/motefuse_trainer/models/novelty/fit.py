@@ -35,7 +35,6 @@ def recipes(job: Job) -> list[Recipe]:
             f"straying from baselines of {2**shift} ticks",
             partial(fit, shift=shift, rate=each),
             False,
-            job.dataset.rare_events and shift == USUAL_SHIFT,
         )
         for shift in ((USUAL_SHIFT, 8, 10) if job.dataset.rare_events else (8,))
         for each in ([rate, rate / 3] if rate else [USUAL_RATE, USUAL_RATE / 4, USUAL_RATE * 5])

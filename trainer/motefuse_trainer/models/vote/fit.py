@@ -24,18 +24,11 @@ _NOTABLE_GAPS = 0.05  # of readings
 def recipes(job: Job) -> list[Recipe]:
     dataset = job.dataset
     gaps = bool((dataset.counts <= FAILED).mean() > _NOTABLE_GAPS or Links.of(dataset.site).arrives.min() < 1)
-    lasting = dataset.persistent and not dataset.rare_events
     return [
-        Recipe(
-            "vote", str(plan), partial(_fit, plan=plan, miss_cost=cost), False, lasting and _is_robust(plan)
-        )
+        Recipe("vote", str(plan), partial(_fit, plan=plan, miss_cost=cost), tune_threshold=False)
         for cost in ([job.goal.miss_cost] if job.goal.miss_cost else _MISS_COSTS)
         for plan in plans(job.options.fusion, len(dataset.counts), gaps, bands=not dataset.persistent)
     ]
-
-
-def _is_robust(plan: Plan) -> bool:
-    return plan.fusion == "weights" and not plan.sweeps
 
 
 def _fit(job: Job, plan: Plan, miss_cost: float) -> Fit:
