@@ -14,11 +14,14 @@ from motefuse.rules import Rule
 from motefuse.site.schema import Site
 from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Dataset
-from motefuse_trainer.fitting.features import channel_words, feature, unseen_drift
-from motefuse_trainer.models.bits.samples import instant_view
-from motefuse_trainer.models.bits.sensor import Sensor
-from motefuse_trainer.models.novelty.deviations import Deviations
+from motefuse_trainer.fitting.features import channel_words, feature, unseen_drift, with_baseline
+from motefuse_trainer.models.evidence.features import find_stride
+from motefuse_trainer.windows import trailing_min
 
+_BASELINE_STEPS = 64  # a step is the evidence's stride, so the baseline suits the log's own pace
+_LARGEST_SHIFT = 20  # that a rule may have
+_LASTING_STEPS = 3  # a lone outlier says nothing about how far a channel usually goes
+_RARE_QUANTILE = 0.9995
 _MARGIN = 0.25  # how much better the non-default feature must separate the classes to be chosen
 _NOISE_SHARE = 0.4  # the noise floor is capped at this share of a unit, as more may be signal
 _CHANNELS_A_LOSS = 8  # the decision is unknown once about one channel in this many is missing
@@ -38,11 +41,11 @@ class ValueFeatures:
         return tuple(replace(rule, step=step) for rule, step in zip(self.rules, steps, strict=True))
 
 
-def fit_value_features(
-    whole: Dataset, all_checks: Sequence[Rule], deviations: Deviations | None, seed: int
-) -> ValueFeatures:
-    """Choose each channel's feature: its level or, if `deviations` is given, its distance from a baseline."""
+def fit_value_features(whole: Dataset, all_checks: Sequence[Rule], seed: int) -> ValueFeatures:
+    """Choose each channel's feature: its level or, where events last, its distance from a baseline."""
     dataset = whole.thinned
+    stride = find_stride(dataset)
+    shift = min(_LARGEST_SHIFT, round(np.log2(_BASELINE_STEPS * stride)))
     rules, centres, units, noises = [], [], [], []
     names, levels = list(dataset.site.channels), dataset.site.level_channels()
     for channel, checks in enumerate(all_checks):
@@ -52,14 +55,15 @@ def fit_value_features(
         # below.
         spread = np.ptp(np.quantile(level[known], [0.02, 0.98])) / 2 if known.any() else 0
         rule, centre, unit = checks, int(np.median(usual)), spread or np.ptp(level) / 2
-        if deviations is not None and names[channel] not in levels:
+        if whole.persistent and names[channel] not in levels and (known & dataset.calm).any():
             random = np.random.default_rng([seed, channel])
             drifting = level + unseen_drift(level, dataset.normal & known, random)
-            lead = _separation(dataset, drifting, known) - _separation(
-                dataset, *feature(dataset, channel, deviations.rules[channel])
-            )
+            following = with_baseline(dataset, channel, checks, shift)
+            distance, settled = feature(dataset, channel, following)
+            lead = _separation(dataset, drifting, known) - _separation(dataset, distance, settled)
             if lead < (_MARGIN if whole.rare_events else -_MARGIN):
-                rule, centre, unit = deviations.rules[channel], 0, deviations.peaks.threshold(1)[channel]
+                lasting = trailing_min(np.abs(distance), _LASTING_STEPS * stride)[known & dataset.calm]
+                rule, centre, unit = following, 0, np.quantile(lasting, _RARE_QUANTILE) + 0.5
         rules.append(replace(rule, sends_value=True))
         noises.append(
             np.quantile(np.abs(np.diff(usual, prepend=usual[0])), 0.99) if whole.persistent else 0.0
@@ -70,13 +74,13 @@ def fit_value_features(
 
 
 def _separation(dataset: Dataset, values: Ints, known: Flags) -> float:
-    """The best one-bit rule's detection rate less its false-alarm rate."""
+    """The best interval's detection rate less its false-alarm rate, which is Kuiper's statistic."""
     normal, event = (
         dataset.weights * part / max(1, float(dataset.weights @ part))
         for part in (dataset.normal, dataset.event)
     )
-    sensor = Sensor([instant_view(Rule(), values, normal * known, event * known)], known)
-    return float((event - normal) @ sensor.bits(sensor.best_cut(event - normal)))
+    ranks = np.unique(values, return_inverse=True)[1]
+    return float(np.ptp(np.bincount(ranks + 1, (event - normal) * known).cumsum()))
 
 
 def all_words(dataset: Dataset, rules: Sequence[Rule]) -> Ints:
