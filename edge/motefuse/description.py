@@ -133,12 +133,12 @@ def _evidence(evidence: Evidence, channel: Channel, period: float) -> list[str]:
         lines.append(f"+{sum(weights) / NAT:.2g} nats as {names[feature]} {way} {span} {reading(values[-1])}")
     lines = lines[:_MOST_INFLUENCES]
     if evidence.novelty_weight:
-        (down, up), (below, above) = evidence.distance_bounds[1], evidence.level_bounds[0]
-        home, shift = evidence.home, evidence.shift_bounds[0][1]
-        time = duration(evidence.stride * period * 2 ** BASELINE_SHIFTS[1])
+        (down, up), (below, above) = evidence.distance_bounds, evidence.level_bounds
+        home, shift = evidence.home, evidence.shift_bounds[1]
+        time = duration(evidence.stride * period * 2 ** BASELINE_SHIFTS[0])
         low, high = reading(home - BOUND * below), reading(home + BOUND * above)
         lines.append(f"new: {reading(BOUND * down)} below or {reading(BOUND * up)} above its {time} baseline")
-        lines.append(f"new: a shift of {reading(BOUND * shift)} to below {low} or above {high}")
+        lines.append(f"new: a lasting shift of {reading(BOUND * shift)} to below {low} or above {high}")
     return lines
 
 

@@ -30,9 +30,10 @@ class Evidence(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     baseline_clips: tuple[Size, Size, Size] = (VALUE_LIMIT, VALUE_LIMIT, VALUE_LIMIT)
     novelty_weight: Annotated[int, Meta(ge=0, le=NAT)] = 0  # for each BOUND-th past a bound
     swing_bounds: Bounds = (0, 0)
-    distance_bounds: tuple[Bounds, Bounds] = ((0, 0), (0, 0))
-    shift_bounds: tuple[Bounds, Bounds] = ((0, 0), (0, 0))
-    level_bounds: tuple[Bounds, Bounds] = ((0, 0), (0, 0))
+    distance_bounds: Bounds = (0, 0)
+    reading_bounds: Bounds = (0, 0)
+    level_bounds: Bounds = (0, 0)
+    shift_bounds: Bounds = (0, 0)
     base: Weight = 0  # the evidence with every feature at or below every threshold
     # Each is a feature, a value of it, and the evidence that is added while the feature is above that value.
     thresholds: Annotated[tuple[Threshold, ...], Meta(max_length=MOST_THRESHOLDS)] = ()

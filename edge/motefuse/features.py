@@ -77,7 +77,7 @@ class WeighedEvidence:
     def slowest_ramp(self, rule: Rule) -> float:
         if not rule.evidence:
             return 0.0
-        lag = min(BOUND * rule.evidence.shift_bounds[1][1], rule.evidence.baseline_clips[2])
+        lag = min(BOUND * rule.evidence.shift_bounds[1], rule.evidence.baseline_clips[2])
         return lag / (rule.evidence.stride << BASELINE_SHIFTS[2] + FRACTION_BITS)
 
 

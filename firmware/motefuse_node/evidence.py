@@ -23,6 +23,9 @@ VALUE_LIMIT = (1 << 28) - 1
 MEAN_SHIFTS = (2, 4, 6)  # a mean or a baseline averages over 2 to this power steps
 BASELINE_SHIFTS = (4, 6, 8)
 SWING_SHIFT = 4
+_JUMP_STEPS = (32, 32, 128)  # each baseline jumps to a level that has been steady for this long
+_FIRST_SHIFT = 3
+_STRONG = 4 * NAT
 
 # The settings. `motefuse.evidence_rule.Evidence` says what each means.
 STRIDE = 0
@@ -36,12 +39,13 @@ BASELINE_CLIPS = 7  # three
 NOVELTY_WEIGHT = 10
 # Each pair of bounds is a BOUND-th of how far normal data goes down and up, or 0 for no bound.
 SWING_BOUNDS = 11
-DISTANCE_BOUNDS = 13  # two pairs: from the fast baseline and from the middle one
-SHIFT_BOUNDS = 17  # two pairs: the reading and its slow mean, less the slow baseline
-LEVEL_BOUNDS = 21  # two pairs: the same, less home
-BASE = 25
-THRESHOLDS = 26  # how many follow
-SETTINGS_SIZE = 27
+DISTANCE_BOUNDS = 13  # of the fast distance
+READING_BOUNDS = 15  # of the reading less home
+LEVEL_BOUNDS = 17  # of the lasting level less home
+SHIFT_BOUNDS = 19  # of the lasting level less the slow baseline
+BASE = 21
+THRESHOLDS = 22  # how many follow
+SETTINGS_SIZE = 23
 
 # The features, as offsets from FEATURES in a channel's state.
 READING = 0
@@ -60,7 +64,9 @@ _NOVELTY = 34  # at the last step
 _OFFSET = 35  # how far from home an accepted level is
 _STEADY_AT = 36
 _STEADY_FOR = 37
-FEATURES = 38
+_AGE = 38  # in steps, until the slowest baseline has its full time
+_AGE_SHIFT = 39  # no mean or baseline is yet slower than this
+FEATURES = 40
 _BASELINES = FEATURES + FEATURE_COUNT  # three
 _REST = 17  # this far after each mean and baseline is what its shift has left over
 STATE_END = _BASELINES + 3 + _REST
@@ -80,8 +86,9 @@ def start(rule: "Sequence[int]", at: int, state: "MutableSequence[int]", counts:
     for scale in range(3):
         state[FEATURES + MEANS + scale] = state[_BASELINES + scale] = level
         state[FEATURES + ROUGHNESS + scale] = rule[at + USUAL_CHANGE]
-    novelty = _novelty(rule, at + LEVEL_BOUNDS, level - home)
-    if state[_NOVELTY] >= DECISIVE and novelty >= DECISIVE:
+    state[_AGE], state[_AGE_SHIFT] = 0, _FIRST_SHIFT
+    novelty = _novelty(rule, at + READING_BOUNDS, level - home)
+    if is_new(state) and _novelty(rule, at + LEVEL_BOUNDS, level - home) >= DECISIVE:
         state[_BASELINES + 2] = baseline  # an outage does not make a departure normal
     elif novelty > _START_BOUNDS * BOUND:
         state[_BASELINES + 2] = home + (level - home) // novelty * _START_BOUNDS * BOUND
@@ -97,11 +104,14 @@ def weigh(rule: "Sequence[int]", at: int, state: "MutableSequence[int]", counts:
     departure = _departure(rule, at, state)
     if departure < DECISIVE:
         _move_baselines(rule, at, state)
+    # A reading that comes back to its slow baseline is no news, and nor is a swing that has stopped.
+    distance = _between(state[FEATURES + DISTANCES], 0, state[FEATURES + DISTANCES + 2])
+    swing = min(
+        state[FEATURES + SWING] - rule[at + USUAL_SWING],
+        2 * (state[FEATURES + ROUGHNESS] - rule[at + USUAL_CHANGE]),
+    )
     novelty = max(
-        departure,
-        _novelty(rule, at + DISTANCE_BOUNDS, state[FEATURES + DISTANCES]),
-        _novelty(rule, at + DISTANCE_BOUNDS + 2, state[FEATURES + DISTANCES + 1]),
-        _novelty(rule, at + SWING_BOUNDS, state[FEATURES + SWING] - rule[at + USUAL_SWING]),
+        departure, _novelty(rule, at + DISTANCE_BOUNDS, distance), _novelty(rule, at + SWING_BOUNDS, swing)
     )
     # A lone outlier is no event, so novelty counts only as far as it has lasted for two steps.
     lasting = min(novelty, state[_NOVELTY], _MOST_NOVELTY)
@@ -116,9 +126,14 @@ def weigh(rule: "Sequence[int]", at: int, state: "MutableSequence[int]", counts:
     return state[LATEST]
 
 
+def is_new(state: "Sequence[int]") -> bool:
+    """Whether the channel is decisively past anything in normal data."""
+    return state[_NOVELTY] >= DECISIVE
+
+
 def has_moved(evidence: int, sent: int, step: int) -> bool:
     """Whether evidence is worth a message. Strong evidence decides alone, so it may move further."""
-    return abs(evidence - sent) > step + (max(0, min(evidence, sent)) >> 1)
+    return abs(evidence - sent) > step + (max(0, min(evidence, sent) - _STRONG) >> 1)
 
 
 def clip(value: int, bound: int) -> int:
@@ -137,6 +152,11 @@ def _update_features(rule: "Sequence[int]", at: int, state: "MutableSequence[int
     home = rule[at + HOME]
     believed = home + max(-rule[at + MEAN_BELOW], min(rule[at + MEAN_ABOVE], level - home))
     state[FEATURES + READING] = level
+    # At first each mean is quicker, so that it is about the mean of the readings so far.
+    if state[_AGE_SHIFT] < BASELINE_SHIFTS[2]:
+        state[_AGE] += 1
+        if state[_AGE] >> state[_AGE_SHIFT]:
+            state[_AGE_SHIFT] += 1
     for scale in range(3):
         mean, roughness = FEATURES + MEANS + scale, FEATURES + ROUGHNESS + scale
         _follow(state, mean, believed - state[mean], MEAN_SHIFTS[scale])
@@ -152,7 +172,7 @@ def _update_features(rule: "Sequence[int]", at: int, state: "MutableSequence[int
 
 
 def _move_baselines(rule: "Sequence[int]", at: int, state: "MutableSequence[int]") -> None:
-    """Each baseline takes a clipped step, or jumps to a level that has been steady for half of its time."""
+    """Each baseline takes a clipped step, or jumps to a level that has been steady for long enough."""
     mean = state[FEATURES + MEANS]
     if abs(mean - state[_STEADY_AT]) > rule[at + BASELINE_CLIPS] >> 1:
         state[_STEADY_AT], state[_STEADY_FOR] = mean, 0
@@ -161,8 +181,7 @@ def _move_baselines(rule: "Sequence[int]", at: int, state: "MutableSequence[int]
     for scale in range(3):
         baseline, most = _BASELINES + scale, rule[at + BASELINE_CLIPS + scale]
         distance = state[FEATURES + DISTANCES + scale]
-        steady = state[_STEADY_FOR] > 1 << (BASELINE_SHIFTS[scale] - 1)
-        if steady and min(abs(distance), abs(mean - state[baseline])) > most:
+        if state[_STEADY_FOR] > _JUMP_STEPS[scale] and min(abs(distance), abs(mean - state[baseline])) > most:
             state[baseline] = mean
         else:
             _follow(state, baseline, clip(distance, most), BASELINE_SHIFTS[scale])
@@ -170,24 +189,20 @@ def _move_baselines(rule: "Sequence[int]", at: int, state: "MutableSequence[int]
 
 def _departure(rule: "Sequence[int]", at: int, state: "Sequence[int]") -> int:
     """The novelty of a level that is far from home, and got there faster than normal data does."""
-    home, baseline = rule[at + HOME], state[_BASELINES + 2]
-    reading, lasting = state[FEATURES + READING], lasting_level(state)
-    return max(
-        min(
-            _novelty(rule, at + SHIFT_BOUNDS, reading - baseline),
-            _novelty(rule, at + LEVEL_BOUNDS, reading - home),
-        ),
-        min(
-            _novelty(rule, at + SHIFT_BOUNDS + 2, lasting - baseline),
-            _novelty(rule, at + LEVEL_BOUNDS + 2, lasting - home),
-        ),
+    level = lasting_level(state)
+    return min(
+        _novelty(rule, at + LEVEL_BOUNDS, level - rule[at + HOME]),
+        _novelty(rule, at + SHIFT_BOUNDS, level - state[_BASELINES + 2]),
     )
 
 
 def lasting_level(state: "Sequence[int]") -> int:
     """The slow mean, except that it comes back to the slow baseline as quickly as the reading does."""
-    baseline, reading = state[_BASELINES + 2], state[FEATURES + READING]
-    return max(min(baseline, reading), min(max(baseline, reading), state[FEATURES + MEANS + 2]))
+    return _between(state[FEATURES + MEANS + 2], state[_BASELINES + 2], state[FEATURES + READING])
+
+
+def _between(value: int, one: int, other: int) -> int:
+    return max(min(one, other), min(max(one, other), value))
 
 
 def _novelty(rule: "Sequence[int]", bounds: int, value: int) -> int:
@@ -197,6 +212,7 @@ def _novelty(rule: "Sequence[int]", bounds: int, value: int) -> int:
 
 def _follow(state: "MutableSequence[int]", field: int, difference: int, shift: int) -> None:
     """Move a mean by a share of a difference. What is left over is kept, so that small ones move it too."""
+    shift = min(shift, state[_AGE_SHIFT])
     rest = state[field + _REST] + difference
     move = rest >> shift
     state[field + _REST] = rest - (move << shift)

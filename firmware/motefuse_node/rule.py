@@ -12,7 +12,17 @@ must be its default, because that is what `pad_rule` and `pad_state` give to one
 
 from math import floor
 
-from motefuse_node.evidence import FRACTION_BITS, LATEST, STATE_END, WAIT, clip, has_moved, start, weigh
+from motefuse_node.evidence import (
+    FRACTION_BITS,
+    LATEST,
+    STATE_END,
+    WAIT,
+    clip,
+    has_moved,
+    is_new,
+    start,
+    weigh,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -301,7 +311,7 @@ def _next_word(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int
             return word
     else:
         feature = _feature(rule, state, signal)
-    if stuck:
+    if stuck and not (rule[FEATURE] == EVIDENCE and is_new(state)):  # being stuck at a new level is news
         return word
     if rule[SENDS_VALUE]:
         return word | KNOWN | (_value_to_send(rule, state, feature) << FLAG_BITS)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from motefuse.arrays import Flags, Floats, Ints
+from motefuse.arrays import Flags, Floats
 from motefuse.evidence_rule import Bounds, Evidence
 from motefuse.rules import Rule
 from motefuse_node.evidence import BOUND, DISTANCES, READING, SWING
@@ -24,7 +24,6 @@ from motefuse_trainer.models.evidence.features import (
 from motefuse_trainer.windows import near, trailing_min
 
 _TAIL = 0.001  # the share of normal time that is past a bound
-_SHIFT_STEPS = 8  # a shift is a move that lasts this long
 _SETTLING_STEPS = 64  # on each side of an outage, as equipment that stops or starts is not in normal use
 _SUSPECT_STEPS = 16  # on each side of an outlier
 _BULK = (0.15, 0.04)  # shares of the time, from the top, which are taken to be below any unmarked events
@@ -60,30 +59,24 @@ def fit_bounds(dataset: Dataset, channel: int, checks: Rule, clips: Evidence, or
     usable = known & ordinary if (known & ordinary).any() else known & dataset.normal
     usual = sample(features, usable)
     margin = constants.LEVEL_MARGIN * wander(usual[READING])
-    baseline = features[READING] - features[DISTANCES + 2]
-
-    def shift_bounds(level: Ints) -> Bounds:
-        steps = _SHIFT_STEPS * clips.stride
-        largest = max(
-            trailing_min(side * (level - baseline), steps)[usable].max(initial=0) for side in (1, -1)
-        )
-        return _bound(largest), _bound(largest)
-
+    shifts = features[LASTING_LEVEL] - (features[READING] - features[DISTANCES + 2])
+    shift = _bound(np.abs(shifts[usable]).max(initial=0))
     return replace(
         clips,
-        swing_bounds=(0, _tails(usual[SWING] - clips.usual_swing, 2 * wander(usual[SWING]), 1.18)[1]),
-        distance_bounds=(_tails(usual[DISTANCES]), _tails(usual[DISTANCES + 1])),
-        shift_bounds=(shift_bounds(features[READING]), shift_bounds(features[LASTING_LEVEL])),
-        level_bounds=(
-            _tails(usual[READING] - clips.home, margin),
-            _tails(usual[LASTING_LEVEL] - clips.home, margin),
+        swing_bounds=(
+            0,
+            _tails(usual[SWING] - clips.usual_swing, constants.LEVEL_MARGIN * wander(usual[SWING]))[1],
         ),
+        distance_bounds=_tails(usual[DISTANCES]),
+        reading_bounds=_tails(usual[READING] - clips.home, margin),
+        level_bounds=_tails(usual[LASTING_LEVEL] - clips.home, margin),
+        shift_bounds=(shift, shift),
     )
 
 
-def _tails(values: Floats, margin: float = 0.0, factor: float = 1.0) -> Bounds:
+def _tails(values: Floats, margin: float = 0.0) -> Bounds:
     low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
-    return _bound(factor * (max(0, -low) + margin)), _bound(factor * (max(0, high) + margin))
+    return _bound(max(0, -low) + margin), _bound(max(0, high) + margin)
 
 
 def _bound(reach: float) -> int:

@@ -16,7 +16,6 @@ from motefuse_trainer.fitting.features import channel_words
 from motefuse_trainer.parallel import map_on_cores
 
 _READINGS_A_MESSAGE, _MESSAGES_A_DAY, _MESSAGES_A_HEARTBEAT = 40, 36, 1.5
-_USED = 0.85  # of the allowance, as later data is livelier than what the tables were fitted to
 _STEPS = np.round(NAT * np.geomspace(1 / 8, 8, 31)).astype(int).tolist()
 
 
@@ -37,7 +36,7 @@ def with_steps(dataset: Dataset, rules: Sequence[Rule]) -> tuple[Rule, ...]:
     if not dataset.persistent:
         return tuple(replace(rule, step=_STEPS[0]) for rule in rules)
     words = map_on_cores(lambda channel: channel_words(dataset, channel, rules[channel]), range(len(rules)))
-    allowed = _USED * allowance(dataset.site) * sum(np.count_nonzero(own & KNOWN) for own in words)
+    allowed = allowance(dataset.site) * sum(np.count_nonzero(own & KNOWN) for own in words)
     low, high = 0, len(_STEPS) - 1
     while low < high:
         middle = (low + high) // 2
