@@ -45,7 +45,7 @@ def run_demo(scenario: str) -> None:
         f"\nPlaying the other {duration(len(later) * site.period_seconds)} through "
         f"{len(site.node_channels())} MicroPython nodes, mosquitto and the head:"
     )
-    timeline = lay_out(read_recording(later, trainer.LogOptions(), site.channels, say), site)
+    timeline = lay_out(read_recording(later, trainer.LogOptions(), site.measured_channels(), say), site)
     rehearsal = rehearse(bundle, timeline, show)
     click.echo()
     print_rehearsal(rehearsal)

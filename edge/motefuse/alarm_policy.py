@@ -7,6 +7,7 @@
 - With no alarm, the decision is `clear` only if enough inputs are known, and otherwise `unknown`.
 """
 
+from collections.abc import Collection
 from typing import Annotated
 
 import numpy as np
@@ -47,7 +48,8 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Decider:
     """Applies a policy to several clusters, and keeps each one's alarm state."""
 
-    def __init__(self, policy: Policy, clusters: int) -> None:
+    def __init__(self, policy: Policy, clusters: int, sums: Collection[int] = ()) -> None:
+        """The channels at the positions in `sums` are no sensors, so they do not count towards the half."""
         self._settings = (
             policy.high,
             policy.low,
@@ -57,12 +59,14 @@ class Decider:
             policy.confirm_above,
         )
         self._reliance = np.array(policy.reliance, np.int32)
+        self._sensors = np.ones(len(policy.reliance), np.int32)
+        self._sensors[list(sums)] = 0
         self.state = np.zeros((clusters, _STATE_SIZE), np.int32)
 
     def decide(self, held: Ints, probability: Ints) -> Codes:
         """Decisions, `[ticks, clusters]`. Where a limit or guard overrides, `probability` becomes certain."""
         decisions = np.empty(probability.shape, np.int8)
-        _decide(held, probability, self._reliance, self.state, decisions, *self._settings)
+        _decide(held, probability, self._reliance, self._sensors, self.state, decisions, *self._settings)
         return decisions
 
     def raise_alarm(self, cluster: int, latched: bool = False) -> None:
@@ -78,6 +82,7 @@ def _decide(
     held: Ints,
     probability: Ints,
     reliance: Ints,
+    sensors: Ints,
     state: Ints,
     decisions: Codes,
     high: int,
@@ -88,20 +93,21 @@ def _decide(
     confirm_above: int,
 ) -> None:
     ticks, clusters, channels = held.shape
+    all_sensors = sensors.sum()
     for tick in range(ticks):
         for cluster in range(clusters):
             flags = known = lost_reliance = 0
             for channel in range(channels):
                 word = held[tick, cluster, channel]
                 flags |= word
-                known += word & KNOWN
+                known += word & KNOWN & sensors[channel]
                 if not word & KNOWN:
                     lost_reliance += reliance[channel]
             # With no inputs a model gives only its prior, which is no evidence.
             chance = probability[tick, cluster] if known else 0
             if flags & TRIPPED:
                 probability[tick, cluster] = CERTAIN
-            blind = lost_reliance >= ESSENTIAL or 2 * known < channels
+            blind = lost_reliance >= ESSENTIAL or 2 * known < all_sensors
             confirming = chance > low
             if confirm_channel >= 0:
                 word = held[tick, cluster, confirm_channel]

@@ -7,10 +7,11 @@ from motefuse.bundle import Bundle
 from motefuse.codes import CERTAIN
 from motefuse.durations import duration
 from motefuse.evidence_rule import Evidence
-from motefuse.features import feature_of
+from motefuse.features import feature_of, signal_name
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import Channel
+from motefuse.site.sums import formula
 from motefuse_node.evidence import BASELINE_SHIFTS, BOUND, FRACTION_BITS, MEAN_SHIFTS, NAT, SWING_SHIFT
 from motefuse_node.rule import ANGLE, COUNT_LIMIT, FEATURE_LIMIT, TOTAL
 
@@ -57,7 +58,7 @@ def describe(bundle: Bundle) -> Description:
                 _rule(rule, channel, period),
                 _checks(rule, channel, period),
                 _intervals(network, at, channel),
-                _evidence(rule.evidence, channel, period) if rule.evidence else [],
+                _evidence(rule.evidence, signal_name(rule), channel, period) if rule.evidence else [],
             )
             for at, ((name, channel), rule) in enumerate(
                 zip(site.channels.items(), network.rules, strict=True)
@@ -117,11 +118,11 @@ def _rule(rule: Rule, channel: Channel, period: float) -> str:
     return text + (f", and for {duration(rule.hold_ticks * period)} after" if rule.hold_ticks else "")
 
 
-def _evidence(evidence: Evidence, channel: Channel, period: float) -> list[str]:
+def _evidence(evidence: Evidence, signal: str, channel: Channel, period: float) -> list[str]:
     def reading(value: int) -> str:
         return amount(round(value / (1 << FRACTION_BITS), 1), channel)
 
-    names = _feature_names(evidence.stride * period)
+    names = _feature_names(signal, evidence.stride * period)
     slopes: dict[tuple[int, bool], list[tuple[int, int]]] = {}
     for feature, value, weight in sorted(evidence.thresholds):
         slopes.setdefault((feature, weight > 0), []).append((value, abs(weight)))
@@ -142,16 +143,16 @@ def _evidence(evidence: Evidence, channel: Channel, period: float) -> list[str]:
     return lines
 
 
-def _feature_names(step_seconds: float) -> list[str]:
+def _feature_names(signal: str, step_seconds: float) -> list[str]:
     """In the order of `motefuse_node.evidence`."""
     means, baselines = (
         [duration(step_seconds * 2**shift) for shift in one] for one in (MEAN_SHIFTS, BASELINE_SHIFTS)
     )
     return [
-        "the reading",
+        signal,
         *(f"its {time} mean" for time in means),
         *(f"its {fast} mean less its {slow} mean" for fast, slow in pairwise(means)),
-        *(f"the reading less its {time} baseline" for time in baselines),
+        *(f"{signal} less its {time} baseline" for time in baselines),
         f"its distance from its {baselines[1]} baseline",
         *(f"its mean change over {time}" for time in means),
         f"its mean swing over {duration(step_seconds * 2**SWING_SHIFT)}",
@@ -171,6 +172,8 @@ def _checks(rule: Rule, channel: Channel, period: float) -> str:
     elif rule.kind == ANGLE:
         speed = amount(round(rule.turn_counts * 86_400 / (rule.turn_ticks * period)), channel)
         checks.insert(0, f"an angle, judged against a direction that follows it by up to {speed} a day")
+    if channel.sum:
+        checks.insert(0, f"computed as {formula(channel.sum)}")
     if rule.limit_delay_ticks:
         checks.append(f"limits alarm after {duration(rule.limit_delay_ticks * period)}")
     if rule.limit_release:

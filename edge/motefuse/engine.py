@@ -39,7 +39,8 @@ class Engine:
         self._alarm_classes = list(network.outputs.alarms)
         self._model = model or network.build_model()
         self._model_state = self._model.new_state(clusters)
-        self._decider = Decider(network.policy, clusters)
+        self._sums = site.sum_inputs()
+        self._decider = Decider(network.policy, clusters, self._sums)
         self._words = np.zeros((clusters, len(self._names)), np.int32)
         self._ages = np.zeros_like(self._words)
         self._ignored = np.zeros(self._words.shape, np.bool_)
@@ -53,6 +54,7 @@ class Engine:
         _hold(reports, self._timeouts, self._words, self._ages, held)
         if self._is_ignoring:
             held[:, self._ignored] = 0
+        self._hide_blind_sums(held)
         class_probabilities = self._model.infer(held, self._model_state)
         if (undecidable := self._model.undecidable(held)) is not None:
             class_probabilities = np.where(undecidable, np.int32(0), class_probabilities)
@@ -92,11 +94,11 @@ class Engine:
         if self._model.undecidable(self.words(cluster)[None, None]) is not None:
             return True
         known, no_chance = self.words(cluster)[None, None] & KNOWN, np.zeros((1, 1), np.int32)
-        return bool(Decider(self._network.policy, 1).decide(known, no_chance).item() == UNKNOWN)
+        return bool(Decider(self._network.policy, 1, self._sums).decide(known, no_chance).item() == UNKNOWN)
 
     def known(self) -> Flags:
         """Whether each channel is known, as `[clusters, channels]`."""
-        return (self._words & KNOWN).astype(np.bool_) & ~self._ignored
+        return (self._hide_blind_sums(self._words & KNOWN)).astype(np.bool_) & ~self._ignored
 
     def fresh(self) -> "Engine":
         """A new engine for one cluster of the same network."""
@@ -104,7 +106,7 @@ class Engine:
 
     def words(self, cluster: int) -> Ints:
         """The words that the model sees."""
-        return np.where(self._ignored[cluster], np.int32(0), self._words[cluster])
+        return self._hide_blind_sums(np.where(self._ignored[cluster], np.int32(0), self._words[cluster]))
 
     def held_words(self, cluster: int) -> Ints:
         """The words that are held, also in channels that are ignored."""
@@ -127,6 +129,13 @@ class Engine:
     def weights(self, words: Ints) -> Floats:
         """How far each word pushes towards an alarm."""
         return np.where(words & TRIPPED, np.inf, self._model.contributions(words, self._alarm_classes))
+
+    def _hide_blind_sums(self, words: Ints) -> Ints:
+        """Make each sum unknown, in place, where an input is. Its own rule cannot tell that one is stuck."""
+        for position, inputs in self._sums.items():
+            seen = (words[..., inputs] & KNOWN).all(axis=-1)
+            words[..., position] = np.where(seen, words[..., position], words[..., position] & TRIPPED)
+        return words
 
     def _find_reasons(self, held: bytes) -> list[str]:
         weights = self.weights(np.frombuffer(held, np.int32))

@@ -10,12 +10,12 @@ import numba
 from numba.extending import intrinsic, overload
 
 from motefuse import codes
-from motefuse_node import evidence, recorder, rule
+from motefuse_node import evidence, recorder, rule, sums
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Any kernel may have code or constants from these files compiled into it.
-_SHARED_FILES = {__file__, *map(inspect.getfile, (rule, evidence, recorder, codes))}
+_SHARED_FILES = {__file__, *map(inspect.getfile, (rule, evidence, recorder, sums, codes))}
 _INLINE = {"forceinline": True}
 _inlined_functions: set[Callable[..., Any]] = set()
 
@@ -86,3 +86,4 @@ overload(_borrow, jit_options=_INLINE, strict=False)(_borrow_overload)
 for _function in dict.fromkeys(filter(inspect.isfunction, (vars(evidence) | vars(rule)).values())):
     inlined(_function)
 inlined(recorder.is_due)
+inlined(sums.weighted_sum)

@@ -14,6 +14,7 @@ from motefuse.network import Network
 from motefuse.origin import Origin
 from motefuse.rules import check_reach, given_checks
 from motefuse.site.schema import Channel, DecisionRule, Site, with_nodes
+from motefuse.site.sums import completed_sum, sum_terms
 from motefuse_node.rule import COUNT_LIMIT
 
 _HEADROOM = 4
@@ -26,13 +27,15 @@ def limits_bundle(site: Site) -> Bundle:
         raise MotefuseError(
             "To run with no bundle, the site file needs period_seconds and at least one channel."
         )
-    channels = {}
-    for name, channel in with_nodes(site).channels.items():
-        channels[name] = replace(
-            channel,
-            resolution=channel.resolution or _resolution(channel),
-            on_change=channel.is_on_change,
-        )
+    channels = dict(with_nodes(site).channels)
+    for name, channel in site.measured_channels().items():
+        resolution = channel.resolution or _resolution(channel)
+        channels[name] = replace(channels[name], resolution=resolution, on_change=channel.is_on_change)
+    for name, channel in channels.items():
+        if channel.sum:
+            _check_inputs(name, site)
+            channels[name] = completed_sum(channel, channels)
+            sum_terms(name, channels, range(len(channel.sum)))
         check_reach(name, _as_level(channels[name]))
     wanted = site.policy or DecisionRule()
     if for_model := sorted(msgspec.to_builtins(wanted).keys() - {"clear_seconds"}):
@@ -52,6 +55,12 @@ def limits_bundle(site: Site) -> Bundle:
     return Bundle.of(Network(replace(site, channels=channels), rules, "limits", {}, policy)).with_origin(
         Origin(site=site)
     )
+
+
+def _check_inputs(name: str, site: Site) -> None:
+    for one in site.channels[name].sum:
+        if not site.channels[one].resolution:
+            raise MotefuseError(f"With no log to show it, {one!r} needs a resolution, for the sum {name!r}.")
 
 
 def _as_level(channel: Channel) -> Channel:

@@ -13,6 +13,7 @@ from motefuse.arrays import Ints
 from motefuse.errors import MotefuseError
 from motefuse.evidence_rule import Evidence
 from motefuse.site.schema import MAX_TICKS, Channel, Site, Ticks
+from motefuse.site.sums import sum_terms
 from motefuse_node import rule as firmware
 from motefuse_node.config import MAX_RULES_BYTES
 from motefuse_node.rule import (
@@ -202,10 +203,18 @@ class NodeChannel(Struct, frozen=True, omit_defaults=True):
     rule: list[int]
     optional: list[int] = []  # the rule's next fields, which firmware 0.1.0 can safely ignore
     evidence: list[int] = []
+    sum: list[int] = []  # the terms of a channel that the node computes; see `motefuse_node.sums`
 
 
-def _node_channel(name: str, channel: Channel, rule: Rule, row: list[int]) -> NodeChannel:
-    fields = _without_defaults(row)
+def _node_channel(site: Site, name: str, rule: Rule, row: list[int]) -> NodeChannel:
+    channel, fields = site.channels[name], _without_defaults(row)
+    if channel.sum and all(site.channels[one].node == channel.node for one in channel.sum):
+        own = [one for one, other in site.channels.items() if other.node == channel.node]
+        terms = sum_terms(name, site.channels, [own.index(one) for one in channel.sum])
+        # Firmware 0.1.0 would look for a sensor. The length of the rule makes it refuse.
+        fields = row[: max(len(fields), firmware.KIND + 1)]
+        evidence = rule.evidence.numbers() if rule.evidence else []
+        return NodeChannel(name, channel.resolution, fields, evidence=evidence, sum=terms)
     if rule.evidence:
         return NodeChannel(name, channel.resolution, fields, evidence=rule.evidence.numbers())
     used = {index for index in range(BASE_RULE_SIZE, len(row)) if row[index]}
@@ -239,8 +248,8 @@ def rules_for_board(node: str, rules: NodeRules) -> bytes:
 def node_rules(site: Site, rules: Sequence[Rule]) -> dict[str, NodeRules]:
     rows = rule_table(rules)[:, : firmware.RULE_SIZE].tolist()
     channels = [
-        _node_channel(name, channel, rule, row)
-        for (name, channel), rule, row in zip(site.channels.items(), rules, rows, strict=True)
+        _node_channel(site, name, rule, row)
+        for name, rule, row in zip(site.channels, rules, rows, strict=True)
     ]
     by_node = {}
     for node, positions in site.node_channels().items():

@@ -6,6 +6,7 @@ from motefuse_node import frame, rule
 from motefuse_node.backlog import CRITICAL, ROUTINE, URGENT
 from motefuse_node.evidence import NAT
 from motefuse_node.rule import BIT, FAILED, FLAG_BITS, KNOWN, TRIPPED, WORD
+from motefuse_node.sums import weighted_sum
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,12 +60,14 @@ class Channels:
     def sample(self, readings: "Mapping[str, float | None]") -> None:
         ruleset = self.ruleset
         for channel in range(len(self.counts)):
-            reading = readings[ruleset.names[channel]]
+            reading = readings.get(ruleset.names[channel])
             self.counts[channel] = (
                 FAILED
                 if reading is None
                 else rule.channel_counts(ruleset.rules[channel], reading, ruleset.resolutions[channel])
             )
+        for channel, terms in ruleset.sums:
+            self.counts[channel] = weighted_sum(terms, ruleset.rules, self.counts)
         self.sampled = True
 
     def decide(self) -> bool:

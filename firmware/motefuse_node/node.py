@@ -109,10 +109,14 @@ class Node:
     def use_rules(self, rulesets: "list[Ruleset]", saved: "list[dict[str, Any]]") -> None:
         """Put rules in force. The channels carry on from `saved`, a list of what `Channels.save` gave."""
         sets = [self._channels_for(ruleset, saved) for ruleset in rulesets]
-        readings: dict[str, float | None] = {name: None for one in sets for name in one.ruleset.names}
+        readings: dict[str, float | None] = {name: None for one in sets for name in one.ruleset.measured}
         recorder, first = self.recorder, sets[0].ruleset
-        if recorder is None or recorder.settings != (first.names, first.recorder_ticks, first.upload_ticks):
-            recorder = Recorder(first.names, first.recorder_ticks, first.upload_ticks)
+        if recorder is None or recorder.settings != (
+            first.measured,
+            first.recorder_ticks,
+            first.upload_ticks,
+        ):
+            recorder = Recorder(first.measured, first.recorder_ticks, first.upload_ticks)
             recorder.unconfirmed = self.recorder.unconfirmed if self.recorder else None
             recorder.set_signal(self._record_signal or (self.recorder.signal if self.recorder else b""))
         # Nothing has changed up to here, so running out of memory leaves the old rules whole.

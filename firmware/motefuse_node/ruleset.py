@@ -5,6 +5,7 @@ from array import array
 
 from motefuse_node import evidence, rule
 from motefuse_node.config import MOST_RECORDED
+from motefuse_node.sums import MOST_INPUTS, WEIGHT_LIMIT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,9 +43,15 @@ class Ruleset:
             _checked_rule(channel["rule"] + channel.get("optional", []), channel.get("evidence", []))
             for channel in channels
         ]
+        self.sums = [
+            (place, _checked_terms(channel["sum"], len(channels)))
+            for place, channel in enumerate(channels)
+            if "sum" in channel
+        ]
+        self.measured = [str(channel["name"]) for channel in channels if "sum" not in channel]
         self.fresh = fresh  # a channel takes its present level as normal when its number here is new
         self.epoch = max(fresh.values()) if fresh else 0
-        if not channels or not all(resolution > 0 for resolution in self.resolutions):
+        if not self.measured or not all(resolution > 0 for resolution in self.resolutions):
             raise ValueError("they lack a channel or a resolution")
 
 
@@ -74,6 +81,15 @@ def _checked_evidence(settings: "list[object]") -> "list[int]":
     for place in range(first, len(numbers), 3):
         _within(numbers[place], 0, evidence.FEATURE_COUNT - 1)
     return numbers
+
+
+def _checked_terms(terms: "list[object]", channels: int) -> "array[int]":
+    checked = [_within(terms[0] if terms else 0, 1, WEIGHT_LIMIT)]
+    if len(terms) % 2 == 0 or len(terms) > 2 * MOST_INPUTS + 1:
+        raise ValueError(f"a sum has {len(terms)} terms")
+    for at in range(1, len(terms), 2):
+        checked += [_within(terms[at], 0, channels - 1), _within(terms[at + 1], -WEIGHT_LIMIT, WEIGHT_LIMIT)]
+    return array("i", checked)
 
 
 def _within(number: object, low: int, high: int) -> int:

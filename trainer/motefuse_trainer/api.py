@@ -160,7 +160,9 @@ def evaluate(
         3
     """
     loaded = _bundle(bundle)
-    read = split_excerpts(_read(logs, _with(options, label), loaded.network.site.channels, on_note))
+    read = split_excerpts(
+        _read(logs, _with(options, label), loaded.network.site.measured_channels(), on_note)
+    )
     read = [log for log in read if log.labels] or read
     _check_period(read, loaded.network.site, on_note)
     labelled = [LabelledLog.of(log, loaded.network) for log in read]
@@ -197,7 +199,7 @@ def predict(
         ['time', 'decision', 'probability', 'messages']
     """
     network = _bundle(bundle).network.on_runtime(runtime)
-    read = read_recording(log, options, network.site.channels, on_note)
+    read = read_recording(log, options, network.site.measured_channels(), on_note)
     _check_period([read], network.site, on_note)
     return predict_on_log(network, read)
 
@@ -319,7 +321,7 @@ def bundle_onnx(
     from motefuse_trainer.exporting.custom_onnx import bundle_graph
 
     given = _given_site(site, None)
-    read = _read(logs, _with(options, label), given.channels, on_note)
+    read = _read(logs, _with(options, label), given.measured_channels(), on_note)
     complete = infer_site(read, given, find_kinds=False)  # the model was made for the readings as they are
     return bundle_graph(
         Path(model), Dataset.of(read, complete, find_classes(read, alarms, given)), steps or {}
@@ -341,7 +343,7 @@ def _listed(logs: Any) -> Sequence[Any]:
 
 
 def _read_to_fit(logs: Sources, options: LogOptions, site: Site, on_note: OnMessage) -> list[Log]:
-    read = _read(logs, options, site.channels, on_note)
+    read = _read(logs, options, site.measured_channels(), on_note)
     for note in leak_notes(read):
         on_note(note)
     if not any(log.labels for log in read):
@@ -359,7 +361,7 @@ def _read(logs: Sources, options: LogOptions, wanted: Collection[str], on_note: 
 
 def _check_period(logs: Sequence[Log], site: Site, on_note: OnMessage) -> None:
     for log in () if any(one.on_change for one in site.channels.values()) else logs:
-        period = shortest_period([log], site.channels)
+        period = shortest_period([log], site.measured_channels())
         if period and not 1 / 3 < period / site.period_seconds < 3:
             on_note(
                 f"{log.name} has a row every {period:g} s, and the bundle ticks every "

@@ -17,6 +17,7 @@ from motefuse.site.schema import Site
 from motefuse_trainer.dataset.classes import find_classes
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.dataset.infer_site import infer_site, infer_site_without_logs
+from motefuse_trainer.dataset.relations import with_relations
 from motefuse_trainer.exporting.bundling import make_bundle
 from motefuse_trainer.fitting.drift_profile import fit_drift_profile
 from motefuse_trainer.fitting.goal import Goal
@@ -82,7 +83,8 @@ def _train_with_labels(
     models, goal = _models_to_try(options, site), Goal.of(options)
     classes = find_classes(logs, options.alarms, site)
     site = site_within_budget(infer_site(logs, site, on_note), goal.messages_per_day, on_note)
-    job = Job(Dataset.of(logs, site, classes, options.horizon_ticks), options, progress)
+    dataset = with_relations(Dataset.of(logs, site, classes, options.horizon_ticks), on_note)
+    job = Job(dataset, options, progress)
     if not (job.dataset.event.any() and job.dataset.normal.any()):
         raise MotefuseError(
             "The recordings need both events and normal time. Mark events with `motefuse label real` or "
@@ -149,7 +151,7 @@ def _train_without_labels(
         raise MotefuseError(f"The {options.model} model {remedy}")
     fit_unlabelled = able[next(iter(able)) if options.model == AUTO else options.model]
     site = site_within_budget(infer_site(logs, site, on_note), goal.messages_per_day, on_note)
-    job = Job(Dataset.of(logs, site, Classes()), options)
+    job = Job(with_relations(Dataset.of(logs, site, Classes()), on_note), options)
     _check_channels(job.dataset, on_note)
     network = apply_policy_and_budget(fit_unlabelled(job, on_note), job)
     network = replace(network, habits=fit_drift_profile(network, job.dataset))

@@ -31,7 +31,7 @@ def rehearse(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogO
 
     loaded = Bundle.load(bundle)
     site = loaded.network.site
-    log = read_recording(logs, options, site.channels, say, keep_cells=True)
+    log = read_recording(logs, options, site.measured_channels(), say, keep_cells=True)
     result = rehearsal.rehearse(loaded, lay_out(log, site), log=log)
     (print_json if as_json else print_rehearsal)(result)
     require_agreement(result)

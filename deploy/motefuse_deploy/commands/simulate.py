@@ -86,7 +86,9 @@ def _run_energy(output: Path, seed: int, bundle: Path | None = None, log: Path |
     else:
         say("Training an LSTM on a simulated water log.")
         network = trainer.train(water(seed=seed), "event", model="slstm", seed=seed).bundle.network
-    recording = read_recording(log or water(seed=seed + 1), trainer.LogOptions(), network.site.channels, say)
+    recording = read_recording(
+        log or water(seed=seed + 1), trainer.LogOptions(), network.site.measured_channels(), say
+    )
     rounds = energy_by_round(network, lay_out(recording, network.site).counts, seed)
     plot = output.with_name(f"{output.name.removesuffix('.csv')}.png")
     write_csv(rounds, output)

@@ -86,7 +86,9 @@ def node_image(
 
 def _sensors(node: str, site: Site, timing: Site) -> dict[str, wiring.Sensor]:
     nodes = {
-        name: channel.node for name, channel in with_nodes(timing).channels.items() if not channel.is_foreign
+        name: channel.node
+        for name, channel in with_nodes(timing).measured_channels().items()
+        if not channel.is_foreign
     }
     if node not in nodes.values():
         raise MotefuseError(f"No channel is on node {node!r}. {suggest(node, nodes.values())}")
@@ -140,7 +142,8 @@ def _check_sleep(node: str, timing: Site, sensors: dict[str, Any]) -> None:
         )
     # During sleep, the real-time clock's memory must hold each channel's state and the recorder's readings.
     # The readings are stored as text, which takes 4 bytes for every 3.
-    room = (_RTC_BYTES - _RTC_BYTES_A_CHANNEL * len(sensors)) * 3 // (4 * READING_BYTES * len(sensors))
+    channels = len(with_nodes(timing).node_channels()[node])
+    room = (_RTC_BYTES - _RTC_BYTES_A_CHANNEL * channels) * 3 // (4 * READING_BYTES * len(sensors))
     if timing.node_recorder_ticks(node) > max(0, room):
         raise MotefuseError(
             f"Node {node} sleeps, so its flight recorder holds at most {max(0, room)} ticks. Set "

@@ -34,7 +34,7 @@ def permissions(site: Site, clusters: Sequence[str]) -> dict[str, list[str]]:
     for cluster in clusters:
         head += [f"read {topic}" for topic in topics.inputs(cluster)]
         head += [f"write {topic}" for topic in (*topics.outputs(cluster), _HOME.topic(cluster))]
-        for name, channel in with_nodes(site).channels.items():
+        for name, channel in with_nodes(site).measured_channels().items():
             for topic in channel.source.route().of(cluster).filters if channel.source else ():
                 head.append(f"read {topic}")
                 if isinstance(channel.source, Statestream):

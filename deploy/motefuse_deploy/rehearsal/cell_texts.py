@@ -31,7 +31,7 @@ def misread_ticks(bundle: Bundle, log: Log, timeline: Timeline) -> tuple[Flags, 
     """Flag each tick with a cell that the head reads differently as a bare reading, and give the first."""
     wrong, misread = np.zeros(timeline.ticks, np.bool_), []
     with _head(bundle) as parts:
-        for name, channel in bundle.network.site.channels.items():
+        for name, channel in bundle.network.site.measured_channels().items():
             for cells in log.series(name).cells:
                 cells = _to_send(cells, log, name, timeline)
                 # Sending every cell is slow, so it is done only to count a difference that a few have shown.

@@ -31,8 +31,11 @@ def cluster_status(parts: Parts, cluster: Cluster) -> ClusterStatus:
 
 def _node_health(cluster: Cluster, missing: set[str]) -> dict[str, Health]:
     paused, health = set(cluster.paused()), dict[str, Health]()
+    measured = (
+        cluster.running.site.measured_channels().keys()
+    )  # a sum may be missing for another node's fault
     for node, names in cluster.running.site.node_channel_names().items():
-        channels = names - paused
+        channels = (names & measured) - paused
         if node in cluster.on_other_rules:
             health[node] = "other rules"
         elif cluster.has_twin(node):

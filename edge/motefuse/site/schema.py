@@ -5,17 +5,19 @@ Where a default is 0 or empty, the trainer works the value out.
 
 import re
 import unicodedata
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from motefuse.errors import suggest
+from motefuse.errors import MotefuseError, suggest
 from motefuse.files.toml import Section, convert_section, read_toml
 from motefuse.site.sensors import Adc, Number, Sensor
 from motefuse.site.sources import Source
 from motefuse_node.config import MOST_RECORDED, ROOT_TOPIC
+from motefuse_node.sums import MOST_INPUTS
 
 MAX_CHANNELS = 2000
 MAX_TICKS = 1 << 28  # of any duration in a rule, so that counting up to it stays within 31 bits
@@ -54,6 +56,7 @@ class Channel(Section, frozen=True):
         cluster: The cluster whose decision is its reading. Give only one of these last three.
         kind: "level", a running "total", or an "angle". By default the log decides.
         turn: An angle's full circle, in its unit. By default 360, or 2π if the log is in radians.
+        sum: The weights of other channels, by name, if it is their weighted sum and has no sensor.
 
     Example:
         >>> Channel(node="tank", resolution=0.01, valid_min=0, valid_max=14, alarm_below=6.5).has_limits
@@ -79,6 +82,7 @@ class Channel(Section, frozen=True):
     alarm_after_seconds: Seconds = 0.0
     kind: Literal["level", "total", "angle"] | None = None
     turn: Annotated[float, Meta(gt=0, le=1e30)] = 0.0
+    sum: Annotated[dict[str, Number], Meta(max_length=MOST_INPUTS)] = {}
 
     def __post_init__(self) -> None:
         if self.node and not TOPIC_NAME.fullmatch(self.node):
@@ -97,6 +101,8 @@ class Channel(Section, frozen=True):
             raise ValueError("alarm_below must be above valid_min, or no valid reading could pass it")
         if (self.hysteresis is not None or self.alarm_after_seconds) and not self.has_limits:
             raise ValueError("hysteresis and alarm_after_seconds need alarm_below or alarm_above")
+        if self.sum and (self.sensor or self.is_foreign or not all(self.sum.values())):
+            raise ValueError("a sum has no sensor, source or cluster, and no weight of 0")
         if self.turn and self.kind != "angle":
             raise ValueError('turn needs kind = "angle"')
         if self.hysteresis:
@@ -178,6 +184,7 @@ class Site(Section, frozen=True):
         channels: Each `Channel`, by the name of its column in the log.
         classes: Which classes are alarms, and the intervals of readings that they cover, by name.
         policy: When a probability becomes an alarm. By default the trainer chooses.
+        relations: Whether the trainer may add a sum where one channel closely follows others.
 
     Example:
         >>> site = Site(period_seconds=60, channels={"pH": Channel(node="tank", alarm_below=6.5)})
@@ -194,6 +201,7 @@ class Site(Section, frozen=True):
     channels: Annotated[dict[str, Channel], Meta(max_length=MAX_CHANNELS)] = {}
     classes: dict[str, Class] = {}
     policy: DecisionRule | None = None
+    relations: bool = True
 
     def __post_init__(self) -> None:
         if idle := self.nodes.keys() - {channel.node or name for name, channel in self.channels.items()}:
@@ -203,12 +211,32 @@ class Site(Section, frozen=True):
         for name in sorted(self.level_channels() & self.channels.keys()):
             if not self.channels[name].is_level:
                 raise ValueError(f"an interval or the policy names {name!r}, so its kind must be level")
-        for node, positions in self.node_channels().items():
-            if node and self.node_recorder_ticks(node) * len(positions) > MOST_RECORDED:
+        measured = self.measured_channels()
+        for name, channel in self.channels.items():
+            if strange := channel.sum.keys() - measured.keys():
                 raise ValueError(
-                    f"node {node!r} has {len(positions)} channels, so its recorder_ticks can be at most "
-                    f"{MOST_RECORDED // len(positions)}"
+                    f"the sum {name!r} needs {min(strange)!r} to be a listed channel that is not itself a "
+                    f"sum. {suggest(min(strange), measured)}"
                 )
+        for node, channels in Counter(channel.node for channel in measured.values()).items():
+            if node and self.node_recorder_ticks(node) * channels > MOST_RECORDED:
+                raise ValueError(
+                    f"node {node!r} has {channels} channels, so its recorder_ticks can be at most "
+                    f"{MOST_RECORDED // channels}"
+                )
+
+    def measured_channels(self) -> dict[str, Channel]:
+        """The channels that have readings of their own, which is all but the sums."""
+        return {name: channel for name, channel in self.channels.items() if not channel.sum}
+
+    def sum_inputs(self) -> dict[int, list[int]]:
+        """The positions of each sum's inputs, by the sum's own position."""
+        positions = {name: position for position, name in enumerate(self.channels)}
+        return {
+            position: [positions[name] for name in channel.sum]
+            for position, channel in enumerate(self.channels.values())
+            if channel.sum
+        }
 
     def level_channels(self) -> set[str]:
         """The channels that an interval or the policy names. Their nodes must send the level itself."""
@@ -248,9 +276,8 @@ class Site(Section, frozen=True):
 
     def own_nodes(self) -> list[str]:
         """The nodes that may run the firmware, as opposed to other makers' sensors."""
-        return list(
-            dict.fromkeys(channel.node for channel in self.channels.values() if not channel.is_foreign)
-        )
+        measured = self.measured_channels().values()
+        return list(dict.fromkeys(channel.node for channel in measured if not channel.is_foreign))
 
     def node_recorder_ticks(self, node: str) -> int:
         own = self.nodes[node].recorder_ticks if node in self.nodes else None
@@ -306,12 +333,35 @@ def node_name(channel: str, taken: set[str]) -> str:
 
 
 def with_nodes(site: Site) -> Site:
-    """The site, with a node of its own for each channel that has none."""
-    taken, channels = {channel.node for channel in site.channels.values()}, {}
-    for name, channel in site.channels.items():
+    """The site, with a node of its own for each channel that has none. A sum is on its first input's node."""
+    taken, channels = {channel.node for channel in site.channels.values()}, dict(site.channels)
+    for name, channel in site.measured_channels().items():
         taken.add(node := channel.node or node_name(name, taken))
         channels[name] = replace(channel, node=node)
+    for name, channel in site.channels.items():
+        if channel.sum:
+            channels[name] = replace(channel, node=_node_of_sum(name, channels))
     return replace(site, channels=channels)
+
+
+def _node_of_sum(name: str, channels: dict[str, Channel]) -> str:
+    inputs = {each: channels[each] for each in channels[name].sum}
+    nodes = list(dict.fromkeys(one.node for one in inputs.values()))
+    foreign = [one.is_foreign for one in inputs.values()]
+    if not all(foreign) and (any(foreign) or len(nodes) > 1):
+        raise MotefuseError(
+            f"The inputs of the sum {name!r} never meet, because a node does not send every reading. Give "
+            f"{', '.join(inputs)} the same `node`, or give each a `source`."
+        )
+    if channels[name].node not in ("", nodes[0]):
+        raise MotefuseError(f"The sum {name!r} belongs with its inputs, on {nodes[0]}. Remove its `node`.")
+    for each, one in inputs.items():
+        if not one.is_level:
+            raise MotefuseError(
+                f"The sum {name!r} can add only levels, and the kind of {each!r} is {one.kind}. If that is "
+                'wrong, give it kind = "level".'
+            )
+    return nodes[0]
 
 
 def load_site(path: Path) -> Site:

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from motefuse.arrays import Floats
 from motefuse.errors import MotefuseError, suggest
 from motefuse.rules import check_reach
-from motefuse.site.schema import Channel, Site, node_name
+from motefuse.site.schema import Channel, Site, node_name, with_nodes
 from motefuse.site.sources import ENTITY_ID, Statestream
+from motefuse.site.sums import completed_sum
 from motefuse_node.rule import COUNT_LIMIT, TOTAL_FOLD
 from motefuse_trainer.dataset.kinds import with_kind
 from motefuse_trainer.dataset.outer_limits import with_outer_limits
@@ -42,9 +43,11 @@ def infer_site(
     given = site.channels or _all_channels(logs)
     taken = {channel.node for channel in given.values()}
     nodes: dict[str, str] = {}
-    channels = {}
+    channels, sizes = dict(given), {}
     hours = sum(int(log.times[-1] - log.times[0]) for log in logs) / (3600 * MICROSECONDS)
     for name, channel in given.items():
+        if channel.sum:
+            continue
         if lacking := [log for log in logs if not match_name(name, log.channels)]:
             raise MotefuseError(
                 f"{lacking[0].name} has no channel {name!r}. Every recording needs it, unless --ignore "
@@ -71,7 +74,16 @@ def infer_site(
         )
         _check_range(name, channels[name], readings, not channel.resolution)
         channels[name] = with_outer_limits(site, name, channels[name], readings)
-    period_seconds = site.period_seconds or shortest_period(logs, channels)
+        sizes[name] = float(np.median(np.abs(readings))) if readings.size else 0.0
+    measured = {name: channels[name] for name in sizes}
+    for name, channel in given.items():
+        if channel.sum:
+            size = sum(abs(weight) * sizes[one] for one, weight in channel.sum.items())
+            channels[name] = with_outer_limits(
+                site, name, completed_sum(channel, measured, size), np.zeros(0)
+            )
+            check_reach(name, channels[name])
+    period_seconds = site.period_seconds or shortest_period(logs, measured)
     if period_seconds is None:
         raise MotefuseError(f"{logs[0].name} has too few rows to show its period. Give it with --period.")
     if strange := site.level_channels() - channels.keys():
@@ -79,7 +91,8 @@ def infer_site(
             f"The site names {min(strange)!r}, which is no channel. {suggest(min(strange), channels)}"
         )
     site = replace(site, period_seconds=period_seconds, channels=channels)
-    return replace(site, channels={name: _with_timeout(logs, site, name) for name in channels})
+    channels |= {name: _with_timeout(logs, site, name) for name in measured}
+    return with_nodes(replace(site, channels=channels))
 
 
 def infer_site_without_logs(site: Site) -> Site:

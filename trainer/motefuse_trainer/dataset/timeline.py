@@ -10,8 +10,10 @@ from motefuse.errors import MotefuseError
 from motefuse.jit import kernel
 from motefuse.rules import given_checks, rule_table
 from motefuse.site.schema import Site
+from motefuse.site.sums import sum_terms
 from motefuse.tick_reading import CHOICE_SIZE, end_tick, offer
 from motefuse_node.rule import channel_counts
+from motefuse_node.sums import weighted_sum
 from motefuse_trainer.logs.log import MICROSECONDS, Log
 from motefuse_trainer.logs.size_limits import MAX_CELLS
 
@@ -48,12 +50,32 @@ def lay_out(log: Log, site: Site) -> Timeline:
         )
     counts = np.empty((len(timeouts), ticks), np.int32)
     for position, (name, channel) in enumerate(site.channels.items()):
+        if channel.sum:
+            continue
         series = log.series(name)
         logged = np.ones(len(row_ticks), np.bool_) if series.logged is None else series.logged
         holding = (timeouts[position], bool(channel.on_change))
         rule = rule_table([given_checks(channel, site.period_seconds)])[0]
         _fill(row_ticks, series.readings, logged, rule, channel.resolution, *holding, counts[position])
+    fill_sums(site, counts)
     return Timeline(counts, row_ticks)
+
+
+def fill_sums(site: Site, counts: Ints) -> None:
+    """Compute each sum's row of `counts` from its inputs' rows."""
+    names, channels = list(site.channels), list(site.channels.values())
+    for position, inputs in site.sum_inputs().items():
+        terms = np.array(sum_terms(names[position], site.channels, range(len(inputs))), np.int32)
+        rules = rule_table([given_checks(channels[at], site.period_seconds) for at in inputs])
+        _fill_sum(terms, rules, np.ascontiguousarray(counts[inputs].T), counts[position])
+
+
+@kernel
+def _fill_sum(terms: Ints, rules: Ints, inputs: Ints, counts: Ints) -> None:
+    for tick in range(len(counts)):
+        # A sum runs when the node of its first input does.
+        running = inputs[tick, 0] != OFF
+        counts[tick] = weighted_sum(terms, rules, inputs[tick]) if running else OFF  # type: ignore[arg-type]
 
 
 @kernel

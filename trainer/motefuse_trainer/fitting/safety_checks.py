@@ -34,7 +34,7 @@ def fit_checks(dataset: Dataset) -> tuple[Rule, ...]:
 def _fit_channel(site: Site, channel: Channel, counts: Ints, signal: Ints, calm: Flags) -> Rule:
     given = given_checks(channel, site.period_seconds)
     valid = signal > FAILED
-    may_rest = channel.on_change or channel.kind == "total"
+    may_rest = channel.on_change or channel.kind == "total" or channel.sum
     home, width = _fit_guard(site, signal[valid], calm[valid])
     counts_a_tick = width * site.period_seconds / (_DRIFT_DAYS * _DAY)
     drift_counts = min(FEATURE_LIMIT, math.ceil(counts_a_tick))

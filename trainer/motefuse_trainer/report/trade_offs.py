@@ -13,6 +13,7 @@ from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import MAX_TICKS, Node
 from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_trainer.dataset.timeline import fill_sums
 from motefuse_trainer.evaluation import Evaluation, LabelledLog, score
 from motefuse_trainer.parallel import map_on_cores
 
@@ -64,6 +65,7 @@ def without_each_node(network: Network, labelled: Sequence[LabelledLog]) -> dict
     def without(one: LabelledLog, channels: list[int]) -> LabelledLog:
         counts = one.timeline.counts.copy()
         counts[channels] = OFF
+        fill_sums(network.site, counts)
         return dataclasses.replace(one, timeline=dataclasses.replace(one.timeline, counts=counts))
 
     relied = sorted(nodes, key=lambda node: -reliance[nodes[node]].sum())[:MOST_LOST_NODES]

@@ -80,7 +80,7 @@ def _find(path: str, folder: Path, given: Sequence[Any], digest: str = "") -> Pa
 
 
 def _read(sources: Sequence[Any], options: LogOptions, site: Site, on_note: OnMessage) -> list[Log]:
-    return read_logs(sources, options, site.channels, on_note) if sources else []
+    return read_logs(sources, options, site.measured_channels(), on_note) if sources else []
 
 
 def _read_new(sources: Sequence[Any], options: LogOptions, site: Site, on_note: OnMessage) -> list[Log]:

@@ -47,7 +47,7 @@ class Acceptor:
         self._done = [*self._done[-100:], request_id] if request_id else self._done
         record, now, by_node = self._pauses[cluster], self._clock.time(), dict[str, list[str]]()
         for name, one in cluster.channels().items():
-            if channel in (name, ""):
+            if channel in (name, "", *one.sum):
                 for detector in cluster.detectors:
                     detector.accept(name)
                 if one.node in cluster.history.state.streams and one.node not in cluster.gone:

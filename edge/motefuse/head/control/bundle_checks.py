@@ -42,7 +42,7 @@ def check_limits(new: Site, running: Site) -> None:
 def check_channels(bundle: Bundle, given: Site, running: Site) -> None:
     """Each channel must get its readings from the node or source that the cluster has for it."""
     known, site = given.channels | running.channels, bundle.network.site
-    for name, channel in site.channels.items():
+    for name, channel in site.measured_channels().items():
         if channel.is_foreign:
             continue
         if name not in known:

@@ -14,7 +14,7 @@ from motefuse.rules import check_reach, given_checks
 from motefuse.site.schema import Channel, DecisionRule, Node, Site, with_nodes
 
 _STRICTER = {"alarm_below": max, "alarm_above": min}
-_NEED_TRAINING = ("resolution", "kind", "turn")
+_NEED_TRAINING = ("resolution", "kind", "turn", "sum")
 _UNUSED_BY_HEAD = {"unit", "sensor", "flip_to_one", "flip_to_zero", "loss"}
 
 
@@ -43,6 +43,8 @@ def apply_edit(bundle: Bundle, old: Site, new: Site) -> Edited:
         if name not in channels and channel.has_limits and changes.keys() & _STRICTER:
             raise MotefuseError(f"It has no channel {name!r}, to which the site file gives a hard limit.")
         if name in channels:
+            if channel.has_limits and "sum" in changes and channel.sum != channels[name].sum:
+                raise MotefuseError(f"It has another sum for {name!r}, which has a hard limit.")
             for key in _NEED_TRAINING:
                 if key in changes and changes.pop(key) != getattr(channels[name], key):
                     postponed.append(f"the {key} of {name!r}")
@@ -53,10 +55,11 @@ def apply_edit(bundle: Bundle, old: Site, new: Site) -> Edited:
     postponed += [f"the removal of {name!r}, which the detector still reads" for name in sorted(removed)]
     settings = {key: value for key, value in settings.items() if key not in ("classes", "policy")}
     nodes = trained.nodes | _changed_nodes(old, new)
+    channels |= {name: replace(one, node="") for name, one in channels.items() if one.sum}
     used = {channel.node for channel in channels.values()}
     settings |= {"channels": channels, "nodes": {name: one for name, one in nodes.items() if name in used}}
     try:
-        site = Site(**asdict(trained) | settings)
+        site = with_nodes(Site(**asdict(trained) | settings))
         clear_ticks = bundle.network.policy.clear_ticks
         if (seconds := _clear_seconds(new)) > _clear_seconds(old):
             clear_ticks = max(clear_ticks, site.ticks(seconds))

@@ -4,9 +4,10 @@ import numpy as np
 
 from motefuse.arrays import Flags, Ints
 from motefuse.codes import OFF
-from motefuse.jit import kernel
+from motefuse.jit import inlined, kernel
 from motefuse.network import Network
 from motefuse.rules import rule_table
+from motefuse.site.sums import sum_terms
 from motefuse.tick_reading import CHOICE_SIZE, LAST, OTHER_STATE, PAST_LIMIT, RANK, end_tick, offer
 from motefuse_node.rule import (
     FAILED,
@@ -21,6 +22,7 @@ from motefuse_node.rule import (
     start_afresh,
     step_channel,
 )
+from motefuse_node.sums import MOST_INPUTS, weighted_sum
 
 
 class BareReadings:
@@ -35,6 +37,13 @@ class BareReadings:
         self.latest: dict[tuple[int, int], float] = {}  # by slot and channel
         self._rule_table = rule_table(network.rules)
         self._rules = self._rule_table.tolist()
+        names, inputs = list(network.site.channels), network.site.sum_inputs()
+        # The channel whose readings show that a channel is read here: itself, or a sum's first input.
+        self._leaders = [inputs[at][0] if at in inputs else at for at in range(len(names))]
+        self._sums = np.zeros((len(inputs), 2 + 2 * MOST_INPUTS), np.int32)  # a position, then its terms
+        for row, (position, places) in zip(self._sums, inputs.items(), strict=True):
+            terms = sum_terms(names[position], network.site.channels, places)
+            row[:] = [position, *terms, *[places[0], 0] * (MOST_INPUTS - len(places))]
         self._timeouts = np.array([network.site.reading_timeout_ticks(c) for c in channels], np.int32)
         self._on_change = np.array([bool(channel.on_change) for channel in channels])
         self._counts = np.full((slots, len(channels)), OFF, np.int32)
@@ -50,6 +59,8 @@ class BareReadings:
 
     def take(self, slot: int, channel: int, reading: float) -> bool:
         """Returns whether the reading is an alarm at once: past a hard limit that has no delay."""
+        if self._leaders[channel] != channel:
+            return False  # a sum has no readings of its own
         self.latest[slot, channel] = reading
         counts = channel_counts(self._rules[channel], reading, self._resolutions[channel])
         self._counts[slot, channel] = counts
@@ -60,6 +71,10 @@ class BareReadings:
             return False
         self._chosen[slot, channel] = reading
         return choice[RANK] == PAST_LIMIT
+
+    def reads(self, slot: int, channel: int) -> bool:
+        """Whether the channel's words come from here, and not from a node."""
+        return (slot, self._leaders[channel]) in self.latest
 
     def kept_reading(self, slot: int, channel: int) -> float | None:
         """The reading that the coming tick will take in place of any later one, if there is one."""
@@ -97,7 +112,8 @@ class BareReadings:
 
     def accept(self, slot: int, channel: int) -> None:
         """Start the baseline and guard from the present level. With no reading, only forget the flags."""
-        if self._counts[slot, channel] != OFF and self._ages[slot, channel] <= self._timeouts[channel]:
+        leader = self._leaders[channel]
+        if self._counts[slot, leader] != OFF and self._ages[slot, leader] <= self._timeouts[leader]:
             start_afresh(self._states[slot, channel])
         else:
             self._states[slot, channel, WORD] = 0
@@ -111,14 +127,23 @@ class BareReadings:
     def sample(self, reports: Ints) -> None:
         """Write the word of each channel that has a reading into a block of one tick."""
         _sample(
-            self._rule_table, self._timeouts, self._on_change, self._counts, self._ages, self._choices,
-            self._states, self._nodes, self._heartbeats, self._quiet_ticks, reports,
+            self._rule_table, self._sums, self._timeouts, self._on_change, self._counts, self._ages,
+            self._choices, self._states, self._nodes, self._heartbeats, self._quiet_ticks, reports,
         )  # fmt: skip
+
+
+@inlined
+def _add_sums(rules: Ints, sums: Ints, counts: Ints) -> None:
+    for row in sums:
+        position, first_input = row[0], row[2]
+        if counts[first_input] != OFF:
+            counts[position] = weighted_sum(row[1:], rules, counts)  # type: ignore[arg-type]
 
 
 @kernel
 def _sample(
     rules: Ints,
+    sums: Ints,
     timeouts: Ints,
     on_change: Flags,
     counts: Ints,
@@ -131,25 +156,33 @@ def _sample(
     reports: Ints,
 ) -> None:
     slots, channels = counts.shape
+    taken = np.empty(channels, np.int32)
     for slot in range(slots):
         quiet = quiet_ticks[slot]
         for node in range(len(quiet)):
             quiet[node] = (quiet[node] + 1) % heartbeats[node]
         for channel in range(channels):
             now, rule, state = counts[slot, channel], rules[channel], states[slot, channel]
+            taken[channel] = OFF
             if now == OFF:
-                count_silence(rule, state, 1)
                 continue
             if ages[slot, channel] > timeouts[channel]:
                 if not on_change[channel] and is_valid(rule, now):
                     count_silence(rule, state, timeouts[channel])  # as in a log, from the last reading
                 now, counts[slot, channel] = FAILED, OFF
             ages[slot, channel] += 1
-            if step_channel(rule, state, end_tick(choices[slot, channel], now)):
+            taken[channel] = end_tick(choices[slot, channel], now)
+        _add_sums(rules, sums, taken)
+        for channel in range(channels):
+            rule, state = rules[channel], states[slot, channel]
+            if taken[channel] == OFF:
+                count_silence(rule, state, 1)
+                continue
+            if step_channel(rule, state, taken[channel]):
                 quiet[nodes[channel]] = 0
             reports[0, slot, channel] = state[WORD]
         # Evidence is renewed in the ticks in which a node would have reported.
         for channel in range(channels):
-            if counts[slot, channel] != OFF and not quiet[nodes[channel]]:
+            if taken[channel] != OFF and not quiet[nodes[channel]]:
                 refresh(rules[channel], states[slot, channel])
                 reports[0, slot, channel] = states[slot, channel, WORD]

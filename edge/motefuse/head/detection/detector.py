@@ -107,9 +107,11 @@ class Detector:
             self._engine.forget(slot, np.arange(len(batch.names)) == channel)
 
     def pause(self, names: Collection[str]) -> Verdict | None:
-        """Treat these channels, and no others, as unknown. Their words and baselines are kept up to date."""
+        """Treat just these channels and their sums as unknown. Their words and baselines stay up to date."""
         batch, slot = self.batch, self._slot
-        batch.paused[slot] = [name in names for name in batch.names]
+        batch.paused[slot] = [
+            any(one in names for one in (name, *channel.sum)) for name, channel in self.site.channels.items()
+        ]
         self._engine.ignore(slot, batch.paused[slot])
         if self.decision == CLEAR and self.is_blind():
             batch.decisions[slot] = UNKNOWN
@@ -160,7 +162,7 @@ class Detector:
         if not batch.bare_readings.latest:
             return {}
         each = enumerate(zip(batch.names, self._engine.held_words(slot).tolist(), strict=True))
-        return {name: word for at, (name, word) in each if (slot, at) in batch.bare_readings.latest}
+        return {name: word for at, (name, word) in each if batch.bare_readings.reads(slot, at)}
 
     def parting_verdict(self) -> Verdict:
         """What is true once the head has stopped."""

@@ -192,7 +192,9 @@ def _excerpts(
 
 def _without_ignored(site: Site, options: LogOptions) -> Site:
     channels = {
-        name: channel for name, channel in site.channels.items() if not match_name(name, options.ignore)
+        name: channel
+        for name, channel in site.channels.items()
+        if not any(match_name(one, options.ignore) for one in (name, *channel.sum))
     }
     used = {channel.node or name for name, channel in channels.items()}
     return msgspec.structs.replace(

@@ -38,7 +38,9 @@ def read_recordings(paths: Sequence[Path], options: LogOptions) -> list[Log]:
             f"{paths[0]} has no readings. Nodes send raw ones only under `run --site`, during `motefuse "
             "collect`, or with recorder_ticks in the site file."
         )
-    whole = [log for log in logs if log.site and log.site.channels.keys() <= log.channels.keys()] or logs
+    whole = [
+        log for log in logs if log.site and log.site.measured_channels().keys() <= log.channels.keys()
+    ] or logs
     notes += [f"Left out {log.name}, in which a channel has no reading." for log in logs if log not in whole]
     return [replace(whole[0], notes=(*whole[0].notes, *notes)), *whole[1:]]
 
