@@ -58,15 +58,15 @@ SWING = 13  # a mean of the size of the fast distance
 FEATURE_COUNT = 14
 
 # The fields of a channel's state, which follow those of `motefuse_node.rule`.
-WAIT = 32  # the ticks until the next step, and 0 until the features have started
-LATEST = 33  # the evidence
-_NOVELTY = 34  # at the last step
-_OFFSET = 35  # how far from home an accepted level is
-_STEADY_AT = 36
-_STEADY_FOR = 37
-_AGE = 38  # in steps, until the slowest baseline has its full time
-_AGE_SHIFT = 39  # no mean or baseline is yet slower than this
-FEATURES = 40
+WAIT = 24  # the ticks until the next step, and 0 until the features have started
+LATEST = 25  # the evidence
+_NOVELTY = 26  # at the last step
+_OFFSET = 27  # how far from home an accepted level is
+_STEADY_AT = 28
+_STEADY_FOR = 29
+_AGE = 30  # in steps, until the slowest baseline has its full time
+_AGE_SHIFT = 31  # no mean or baseline is yet slower than this
+FEATURES = 32
 _BASELINES = FEATURES + FEATURE_COUNT  # three
 _REST = 17  # this far after each mean and baseline is what its shift has left over
 STATE_END = _BASELINES + 3 + _REST

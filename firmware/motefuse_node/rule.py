@@ -110,6 +110,7 @@ _LIMIT_BAND = 19  # the default hysteresis: about 8 times the usual change betwe
 _CHANGES = 20
 _SILENT_FOR = 21  # the ticks since the last valid reading
 _ANCHORED = 22  # 1 if the guard has an anchor from before an outage, which a new warm-up must keep
+_INSIDE_FOR = 23  # the ticks in a row for which only its hysteresis has held the guard
 # The fields of `motefuse_node.evidence` come next, and then those of `condition`.
 _STATE_KIND = STATE_END  # the kind of signal that the state describes
 _SIGNAL = STATE_END + 1  # the last one
@@ -417,9 +418,15 @@ def _guard_trips(rule: "Sequence[int]", state: "MutableSequence[int]", counts: i
     """Whether the reading has stayed far from both its trained level and its slowly drifting anchor."""
     tripped = state[WORD] & GUARD != 0
     width = rule[GUARD_WIDTH]
-    if tripped:
+    distance = min(abs(counts - state[_ANCHOR]), abs(counts - rule[GUARD_HOME]))
+    if distance > width or not tripped:
+        state[_INSIDE_FOR] = 0
+    elif rule[FEATURE] == EVIDENCE:
+        # Its hysteresis must not hold a level for ever that would never have tripped it.
+        state[_INSIDE_FOR] = min(state[_INSIDE_FOR] + 1, COUNT_LIMIT)
+    if tripped and state[_INSIDE_FOR] >> 2 < rule[GUARD_TICKS]:
         width -= width >> 2
-    if abs(counts - state[_ANCHOR]) > width and abs(counts - rule[GUARD_HOME]) > width:
+    if distance > width:
         if state[_OUTSIDE_FOR] < rule[GUARD_TICKS]:
             state[_OUTSIDE_FOR] += 1
         return tripped or state[_OUTSIDE_FOR] >= rule[GUARD_TICKS]

@@ -25,9 +25,9 @@ from motefuse_trainer.fitting.message_budget import site_within_budget
 from motefuse_trainer.fitting.safety_checks import require_readings
 from motefuse_trainer.fitting.site_policy import with_site_policy
 from motefuse_trainer.logs.log import Log
+from motefuse_trainer.models.evidence.episodes import unusual_episodes
+from motefuse_trainer.models.evidence.false_alarms import USUAL_RATE
 from motefuse_trainer.models.job import Job
-from motefuse_trainer.models.novelty.fit import USUAL_RATE
-from motefuse_trainer.models.novelty.unlabelled import unusual_episodes
 from motefuse_trainer.models.registry import DEFAULT_MODEL, TRAINERS
 from motefuse_trainer.progress import OnMessage
 from motefuse_trainer.replay.metrics import Score
@@ -149,7 +149,7 @@ def _train_without_labels(
         raise MotefuseError(f"A horizon {remedy}")
     if options.model not in (AUTO, *able):
         raise MotefuseError(f"The {options.model} model {remedy}")
-    fit_unlabelled = able[next(iter(able)) if options.model == AUTO else options.model]
+    fit_unlabelled = able[_models_to_try(options, Site())[0]]
     site = site_within_budget(infer_site(logs, site, on_note), goal.messages_per_day, on_note)
     job = Job(with_relations(Dataset.of(logs, site, Classes()), on_note), options)
     _check_channels(job.dataset, on_note)

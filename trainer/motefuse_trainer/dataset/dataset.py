@@ -16,7 +16,7 @@ from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.windows import event_spans, near
 
-_RECOVERY_TICKS = 120  # ticks on each side of an event, which are labelled normal but often are not
+_RECOVERY_EVENTS = 5  # event lengths on each side of an event, which are labelled normal but often are not
 _RARE = 0.1
 _STRETCH_TICKS = 4096
 _FIT_CELLS = 3_000_000
@@ -69,13 +69,19 @@ class Dataset:
         )
 
     @cached_property
+    def event_ticks(self) -> float:
+        """The typical length of an event, as a geometric mean. It is 1 if there are none."""
+        return float(np.exp(np.log(np.diff(self.events)).mean())) if len(self.events) else 1.0
+
+    @cached_property
     def normal(self) -> Flags:
         return np.isin(self.labels, [*self.classes.alarms, UNLABELLED], invert=True)
 
     @cached_property
     def calm(self) -> Flags:
         """Normal ticks that are not close to an event, unless those are too few."""
-        close = np.concatenate([near(self.event[part], _RECOVERY_TICKS) for part in self.recordings])
+        recovery = round(_RECOVERY_EVENTS * self.event_ticks)
+        close = np.concatenate([near(self.event[part], recovery) for part in self.recordings])
         calm = self.normal & ~close
         return calm if 2 * calm.sum() >= self.normal.sum() else self.normal
 

@@ -36,8 +36,7 @@ def find_stride(dataset: Dataset) -> int:
     changes = np.flatnonzero((np.diff(dataset.counts) != 0).any(axis=0))
     stride = np.quantile(np.diff(changes), 0.05) if len(changes) >= _LEAST_CHANGES else 1
     if len(dataset.events):
-        event_ticks = np.exp(np.log(np.diff(dataset.events)).mean())
-        stride = np.clip(stride, event_ticks / _EVENT_STEPS[1], event_ticks / _EVENT_STEPS[0])
+        stride = np.clip(stride, dataset.event_ticks / _EVENT_STEPS[1], dataset.event_ticks / _EVENT_STEPS[0])
     return int(np.clip(stride, 1, dataset.site.heartbeat_ticks))
 
 

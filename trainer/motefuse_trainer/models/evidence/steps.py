@@ -28,7 +28,7 @@ def allowance(site: Site) -> float:
     )
 
 
-def with_steps(dataset: Dataset, rules: Sequence[Rule]) -> tuple[Rule, ...]:
+def with_steps(dataset: Dataset, rules: Sequence[Rule], least: int = 0) -> tuple[Rule, ...]:
     """Give every channel the smallest step with which they keep within the allowance, on average.
 
     The step is the same in log-odds, so the messages go to the channels that say most about events.
@@ -42,7 +42,7 @@ def with_steps(dataset: Dataset, rules: Sequence[Rule]) -> tuple[Rule, ...]:
         middle = (low + high) // 2
         messages = sum(_count_messages(own, _STEPS[middle], dataset.site.heartbeat_ticks) for own in words)
         low, high = (low, middle) if messages <= allowed else (middle + 1, high)
-    return tuple(replace(rule, step=_STEPS[low]) for rule in rules)
+    return tuple(replace(rule, step=max(least, _STEPS[low])) for rule in rules)
 
 
 @kernel
