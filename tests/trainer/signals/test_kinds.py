@@ -15,9 +15,11 @@ from motefuse.description import describe
 from motefuse.errors import MotefuseError
 from motefuse.rules import check_reach, given_checks, node_rules, rule_table
 from motefuse.site.schema import Channel, Site
+from motefuse_deploy.rehearsal import rehearse
 from motefuse_node import rule
 from motefuse_node.flash_files import RULES, STATE
 from motefuse_node.rule import FAILED, FLAG_BITS, KNOWN
+from motefuse_trainer.api import read_recording
 from motefuse_trainer.dataset.signals import signals_of
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.log import MICROSECONDS, Log, Series
@@ -172,3 +174,26 @@ def test_veering_is_quiet_and_a_sudden_turn_is_not_wherever_north_is():
         found.append(alarms(motefuse.train(log[: 14 * DAY]).bundle, log[14 * DAY :]))
     assert found[0][:-50].mean() < 0.01 and found[0][-45:].all()
     assert np.array_equal(found[0], found[1]) and np.array_equal(found[0], found[2])
+
+
+def test_micropython_agrees_through_the_fold_a_reset_north_and_an_outage():
+    random = np.random.default_rng(2)
+    total = 41_900 + np.cumsum(use(3 * DAY))  # 41,943 is the end of the range of counts
+    total[700:] -= total[700]
+    total[[400, 401]] = np.nan
+    wind = random.normal(0, 10, len(total)).round()
+    wind[750:] += 150
+    log = frame(kwh=total.round(2), wind_dir=wind % 360)
+    bundle = motefuse.train(log[: 2 * DAY]).bundle
+    read = read_recording(
+        pl.concat([log[:500], log[600:]]), motefuse.LogOptions(), (), print, keep_cells=True
+    )
+    changes = []
+    result = rehearse(
+        bundle,
+        lay_out(read, bundle.network.site),
+        lambda tick, told: changes.append((tick, told["decision"])),
+        read,
+    )
+    assert result.agrees
+    assert min(tick for tick, decision in changes if decision == "alarm") >= 750
