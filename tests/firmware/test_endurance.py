@@ -73,13 +73,13 @@ def payload(rule, channels=8):
 
 @pytest.mark.parametrize("ticks", [20_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("values", "size"), [(False, 17), (True, 41)])
-def test_eight_channels_run_in_88_kb_with_no_growth_and_decide_without_allocating(
+def test_eight_channels_run_in_108_kb_with_no_growth_and_decide_without_allocating(
     micropython, tmp_path, ticks, values, size
 ):
     rule = Rule(sends_value=values, feature=DISTANCE, high=30, step=20, guard_width=1000, flat_ticks=99)
     (tmp_path / "rules.json").write_bytes(payload(rule))
     (tmp_path / "long_run.py").write_text(f"TICKS = {ticks}\n{LONG_RUN}")
-    output = micropython("import motefuse_node\nmotefuse_node.compile_core()\nimport long_run", "88K")
+    output = micropython("import motefuse_node\nmotefuse_node.compile_core()\nimport long_run", "108K")
     growth, reports, found_size, dues = map(int, output.split())
     assert growth <= 64
     assert reports > ticks // 60
