@@ -7,9 +7,8 @@ import numpy as np
 from measuring import best_seconds, figure, show, use_one_core
 from motefuse.rules import Rule
 from motefuse_trainer.models.bits.links import Link, Links
-from motefuse_trainer.models.bits.samples import Samples, instant_view
+from motefuse_trainer.models.bits.samples import Samples, binned_sensor
 from motefuse_trainer.models.bits.search import own_best_cuts, sweep
-from motefuse_trainer.models.bits.sensor import Sensor
 from motefuse_trainer.models.vote.search import Search
 from motefuse_trainer.research import design
 
@@ -27,9 +26,7 @@ def one_sweep(sensors: int, samples: int, family: str) -> dict[str, object]:
     event = (np.arange(samples) >= samples // 2) / samples
     normal, known = event[::-1].copy(), np.ones(samples, np.bool_)
     counts = (unlike_readings(sensors, samples) * 1000).astype(np.int32)
-    data = Samples(
-        [Sensor([instant_view(Rule(), own, normal, event)], known) for own in counts], normal, event
-    )
+    data = Samples([binned_sensor(Rule(), own, known, normal, event) for own in counts], normal, event)
     fusion, start = Search(data, Links([LINK] * sensors), 1).fusion(family), own_best_cuts(data)
     seconds = best_seconds(lambda: sweep(data, start, fusion, 1))
     tracemalloc.start()

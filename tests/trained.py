@@ -19,4 +19,4 @@ def water_bundle(model="logistic"):
 
 def job_for(frame, label="event"):
     logs = read_logs([frame], trainer.LogOptions(label=label))
-    return Job(Dataset.of(logs, infer_site(logs), find_classes(logs)), TrainingOptions())
+    return Job(Dataset.of(logs, infer_site(logs).with_default_times(), find_classes(logs)), TrainingOptions())

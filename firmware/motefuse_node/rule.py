@@ -316,7 +316,7 @@ def _next_word(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int
         return word
     if rule[SENDS_VALUE]:
         return word | KNOWN | (_value_to_send(rule, state, feature) << FLAG_BITS)
-    return word | KNOWN | (BIT if _bit_is_set(rule, state, feature) else 0)
+    return word | KNOWN | (BIT if bit_is_set(rule, state, feature) else 0)
 
 
 def _limit_trips(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) -> bool:
@@ -439,7 +439,7 @@ def _guard_trips(rule: "Sequence[int]", state: "MutableSequence[int]", counts: i
     return tripped and state[_OUTSIDE_FOR] > 0
 
 
-def _bit_is_set(rule: "Sequence[int]", state: "MutableSequence[int]", feature: int) -> bool:
+def bit_is_set(rule: "Sequence[int]", state: "MutableSequence[int]", feature: int) -> bool:
     slack = rule[HYSTERESIS] if state[WORD] & BIT else 0
     if rule[INSIDE]:
         crossed = rule[LOW] - slack <= feature <= rule[HIGH] + slack

@@ -1,25 +1,54 @@
 import numpy as np
-from msgspec.structs import replace
+import polars as pl
+import pytest
 
-from motefuse_node.rule import BIT
+import motefuse_trainer as trainer
+from motefuse_node.rule import BIT, EVIDENCE, LEVEL
 from motefuse_trainer.fitting.features import channel_words
-from motefuse_trainer.models.bits.samples import bit_samples
+from motefuse_trainer.models.bits.evidence_bits import fit_bits
 from motefuse_trainer.models.bits.sensor import Cut
-from motefuse_trainer.scenarios.water import water
+from motefuse_trainer.research import simulate
 from trained import job_for
 
 
-def test_every_view_gives_the_bits_that_the_firmware_would(monkeypatch):
-    monkeypatch.setattr("motefuse_trainer.fitting.features._DRIFT_FACTOR", 0)
-    job = job_for(water(rows=4000, seed=2))
-    sensor = bit_samples(job.dataset, job.checks(), drifting=True, seed=0).sensors[2]
-    assert len(sensor.views) > 20
-    for position, view in enumerate(sensor.views):
-        middle = len(view.edges) // 2
-        cuts = [Cut(position, 0, middle, False)]
-        if view.flanks:
-            cuts += [Cut(position, middle - 3, middle + 3, inside) for inside in (True, False)]
-        for cut in cuts:
-            words = channel_words(job.dataset, 2, replace(sensor.rule(cut), hysteresis=0))
-            # A trailing window has nothing to go on in a recording's first ticks.
-            assert np.array_equal((words & BIT != 0)[40:], sensor.bits(cut)[40:]), (view.rule, cut)
+def weak_sensors(seed, rows=12_000):
+    """Six sensors that events raise by little more than their noise, and one that they leave alone."""
+    random, event = np.random.default_rng(seed), np.arange(rows) % 300 >= 260
+    readings = {f"s{n}": random.normal(0.6 * event, 1) for n in range(6)}
+    idle = random.normal(0, 1, rows)
+    return pl.DataFrame({"time": np.arange(rows) * 60, **readings, "idle": idle, "event": event})
+
+
+def test_a_cut_gives_the_bits_that_the_firmware_would():
+    job = job_for(simulate("gaussian", rows=2000))
+    sensor = job.bit_samples().sensors[0]
+    middle = len(sensor.edges) // 2
+    for cut in (Cut(0, middle, False), *(Cut(middle - 3, middle + 3, inside) for inside in (True, False))):
+        assert np.array_equal(channel_words(job.dataset, 0, sensor.rule(cut)) & BIT != 0, sensor.bits(cut))
+
+
+def test_the_bits_of_evidence_that_are_fitted_are_those_that_the_firmware_sends():
+    job = job_for(weak_sensors(0).with_columns(s0=pl.when(pl.col("time") % 3000 > 100).then("s0")))
+    found = fit_bits(job.dataset, job.evidence(), job.evidence().threshold)
+    assert found.bits[0].any()
+    for channel, rule in enumerate(found.rules):
+        assert np.array_equal(channel_words(job.dataset, channel, rule) & BIT != 0, found.bits[channel])
+
+
+@pytest.mark.parametrize("model", ["vote", "logistic"])
+def test_weak_sensors_must_agree_but_an_idle_one_alarms_alone_on_something_new(model):
+    bundle, later = trainer.train(weak_sensors(0), "event", model=model).bundle, weak_sensors(1)
+    assert {(rule.sends_value, rule.feature) for rule in bundle.network.rules} == {(False, EVIDENCE)}
+    assert bundle.network.rules[-1].high > bundle.network.rules[0].high
+    result = trainer.evaluate(bundle, later, "event")
+    assert result.mcc > 0.65  # measured 0.75, and 0.58 if one bit is enough
+    assert result.fewer_messages > 30
+    # Too short for the guard to trip.
+    burst = later.head(108).with_columns(pl.col("idle") + 30 * (pl.int_range(108) >= 100))
+    assert trainer.predict(bundle, burst)["decision"].gather([99, 107]).to_list() == ["clear", "alarm"]
+
+
+def test_a_fusion_rule_gets_plain_thresholds_on_the_readings():
+    network = trainer.train(weak_sensors(0, 3000), "event", fusion="3").bundle.network
+    assert {rule.feature for rule in network.rules} == {LEVEL}
+    assert network.tables["band"][1] == 2

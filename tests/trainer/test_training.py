@@ -5,6 +5,7 @@ import pytest
 
 import motefuse_trainer as trainer
 from motefuse_trainer.models.job import Fit, Recipe
+from motefuse_trainer.replay.metrics import TICKS
 from motefuse_trainer.scenarios.water import water
 from motefuse_trainer.selection.cross_validation import validate
 from trained import job_for, water_bundle
@@ -50,7 +51,7 @@ def test_validation_fits_only_to_the_past_and_splits_no_event():
     trials = validate(job, [Recipe("logistic", "spy", fit)])
     assert len(seen) == 4
     assert not job.dataset.event[seen].any()
-    ticks = [trials.tallies[0, trials.blocks == block, 3].sum() for block in range(4)]
+    ticks = [trials.tallies[0, trials.blocks == block, TICKS].sum() for block in range(4)]
     assert ticks == np.diff([*seen, job.dataset.ticks]).tolist()
 
 

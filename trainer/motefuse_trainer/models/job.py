@@ -31,9 +31,7 @@ class Job:
         self.checks = checks = computed_once(lambda: fit_checks(dataset))
         self.evidence = computed_once(lambda: fit_evidence(dataset.thinned, checks(), options.seed))
         self.deviations = computed_once(lambda shift: fit_deviations(dataset, checks(), shift))
-        self.bit_samples = computed_once(
-            lambda drifting: bit_samples(dataset, checks(), drifting, options.seed)
-        )
+        self.bit_samples = computed_once(lambda: bit_samples(dataset, checks()))
         self.value_features = computed_once(lambda: fit_value_features(dataset, checks(), options.seed))
 
     def on(self, dataset: Dataset) -> "Job":

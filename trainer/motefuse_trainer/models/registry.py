@@ -13,7 +13,6 @@ from motefuse_trainer.models.evidence import onnx_graph as evidence_graph
 from motefuse_trainer.models.job import Job, Recipe
 from motefuse_trainer.models.logistic import fit as logistic
 from motefuse_trainer.models.logistic import onnx_graph as logistic_graph
-from motefuse_trainer.models.novelty import fit as novelty
 from motefuse_trainer.models.novelty.unlabelled import fit_unlabelled
 from motefuse_trainer.models.onnx_builder import Graph
 from motefuse_trainer.models.slstm import fit as slstm
@@ -38,7 +37,7 @@ DEFAULT_MODEL = "evidence"
 TRAINERS = {
     "evidence": ModelTrainer(evidence.recipes, evidence_graph.build, fit_unlabelled=evidence.fit_unlabelled),
     "vote": ModelTrainer(
-        lambda job: vote.recipes(job) + novelty.recipes(job),
+        vote.recipes,
         vote_graph.build,
         takes_fusion_rule=True,
         fit_unlabelled=fit_unlabelled,

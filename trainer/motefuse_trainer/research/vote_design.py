@@ -14,8 +14,7 @@ from motefuse.errors import MotefuseError
 from motefuse.rules import Rule
 from motefuse_node.rule import BIT, COUNT_LIMIT, FEATURE_LIMIT, KNOWN
 from motefuse_trainer.models.bits.links import Link, Links
-from motefuse_trainer.models.bits.samples import Samples, instant_view
-from motefuse_trainer.models.bits.sensor import Sensor
+from motefuse_trainer.models.bits.samples import Samples, binned_sensor
 from motefuse_trainer.models.vote.rule import VoteRule
 from motefuse_trainer.models.vote.search import Plan, Search, plans
 from motefuse_trainer.selection.select import simplest_of_cheapest
@@ -167,7 +166,7 @@ class _Designer:
             column = np.where(known, column, 0)
             self._resolutions.append(float(np.abs(column).max() or 1) / COUNT_LIMIT)
             counts = np.rint(column / self._resolutions[-1]).astype(np.int32)
-            self._sensors.append(Sensor([instant_view(Rule(), counts, normal * known, event * known)], known))
+            self._sensors.append(binned_sensor(Rule(), counts, known, normal, event))
         self._search = Search(Samples(self._sensors, normal, event), links, 1.0)
 
     def run(self, plan: Plan) -> tuple[list[Interval], VoteRule]:

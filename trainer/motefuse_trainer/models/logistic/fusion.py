@@ -30,7 +30,7 @@ class LogisticFusion:
 
     def refit(self, bits: Flags) -> None:
         rates = np.array([self._mass @ ones for ones in bits]) / self._known_mass
-        first, members = _distinct(np.packbits(np.vstack([bits, self._known]), axis=0))
+        first, members = distinct_columns(np.vstack([bits, self._known]))
         # Centred bits make an unknown channel, which is left out of the sum, count as its average.
         influences = self._fit((bits[:, first] - rates[:, None]) * self._known[:, first], members)
         self.weights = np.stack(
@@ -42,10 +42,12 @@ class LogisticFusion:
         normal, event = (np.bincount(members, each).astype(float) for each in (self._normal, self._event))
         if self._signed:
             # Each weight is the difference of two that are not negative, which keeps L1 smooth.
-            both, self.bias = self._solve(np.vstack([inputs, -inputs]), normal, event)
+            both, self.bias = solve(
+                np.vstack([inputs, -inputs]), normal, event, self._penalty, self._strength
+            )
             influences = np.subtract(*np.split(both, 2))
         else:
-            influences, self.bias = self._solve(inputs, normal, event)
+            influences, self.bias = solve(inputs, normal, event, self._penalty, self._strength)
         scores = influences @ inputs + self.bias
         self.benefit = -float(_log_loss(scores, normal, event).sum())
         self._scores = scores[members]
@@ -63,26 +65,6 @@ class LogisticFusion:
 
     def _loss(self, scores: Floats) -> Floats:
         return _log_loss(scores, self._normal, self._event)
-
-    def _solve(self, inputs: Floats, normal: Floats, event: Floats) -> tuple[Floats, float]:
-        scale = 1 / min(normal.sum(), event.sum())  # keeps the solver's tolerances meaningful for rare events
-
-        def objective(parameters: Floats) -> tuple[float, Floats]:
-            influences = parameters[:-1]
-            scores = influences @ inputs + parameters[-1]
-            gradients = (normal + event) * expit(scores) - event
-            size, penalty_gradient = (
-                (influences.sum(), 1) if self._penalty == "L1" else (influences @ influences / 2, influences)
-            )
-            loss = _log_loss(scores, normal, event).sum() + self._strength * size
-            return scale * loss, scale * np.append(
-                inputs @ gradients + self._strength * penalty_gradient, gradients.sum()
-            )
-
-        start = np.append(np.zeros(len(inputs)), np.log(event.sum() / normal.sum()))
-        bounds = [(0, None)] * len(inputs) + [(None, None)]
-        found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-        return found[:-1], float(found[-1])
 
 
 class CountLogistic(LogisticFusion):
@@ -105,13 +87,38 @@ class CountLogistic(LogisticFusion):
         self.weights = np.tile([reporting, reporting + one], (len(bits), 1))
 
 
+def solve(
+    inputs: Floats, normal: Floats, event: Floats, penalty: Penalty, strength: float
+) -> tuple[Floats, float]:
+    """Return a weight of at least 0 for each row of `inputs`, and the bias."""
+    scale = 1 / min(normal.sum(), event.sum())  # keeps the solver's tolerances meaningful for rare events
+
+    def objective(parameters: Floats) -> tuple[float, Floats]:
+        influences = parameters[:-1]
+        scores = influences @ inputs + parameters[-1]
+        gradients = (normal + event) * expit(scores) - event
+        size, penalty_gradient = (
+            (influences.sum(), 1) if penalty == "L1" else (influences @ influences / 2, influences)
+        )
+        loss = _log_loss(scores, normal, event).sum() + strength * size
+        return scale * loss, scale * np.append(
+            inputs @ gradients + strength * penalty_gradient, gradients.sum()
+        )
+
+    start = np.append(np.zeros(len(inputs)), np.log(event.sum() / normal.sum()))
+    bounds = [(0, None)] * len(inputs) + [(None, None)]
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return found[:-1], float(found[-1])
+
+
 def _log_loss(scores: Floats, normal: Floats, event: Floats) -> Floats:
     softplus = np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores)))
     return np.asarray((normal + event) * softplus - event * scores)
 
 
-def _distinct(columns: np.ndarray) -> tuple[Longs, Longs]:
+def distinct_columns(bits: Flags) -> tuple[Longs, Longs]:
     """Return the position of one copy of each distinct column, and each column's index among those."""
+    columns = np.packbits(bits, axis=0)
     if len(columns) <= 8:  # integers sort far faster than bytes do
         keys = reduce(
             lambda high, low: high << 8 | low,

@@ -1,7 +1,6 @@
 """Fitting the channels' thresholds, and the number of votes needed, to a false-alarm rate."""
 
 import math
-from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,8 +8,8 @@ from msgspec.structs import replace
 from motefuse.arrays import Floats
 from motefuse.errors import MotefuseError
 from motefuse_node.rule import FEATURE_LIMIT
-from motefuse_trainer.models.job import Fit, Job, Recipe
-from motefuse_trainer.models.novelty.deviations import RISE_TICKS, USUAL_SHIFT, Deviations
+from motefuse_trainer.models.job import Fit, Job
+from motefuse_trainer.models.novelty.deviations import RISE_TICKS, Deviations
 from motefuse_trainer.models.vote.fit import vote_network
 from motefuse_trainer.models.vote.rule import VoteRule
 from motefuse_trainer.models.vote.search import parse_fusion
@@ -22,23 +21,6 @@ LEAST_COUNTED = 3  # a log that should hold fewer false alarms than this cannot 
 _MARGIN = 0.7  # aim for this share of the allowed rate, as later data deviates more
 _CHANNELS_A_VOTE = 8  # an event is taken to reach at least one channel in this many,
 _FADE = 0.25  # and to fade as this power of a channel's rank
-
-
-def recipes(job: Job) -> list[Recipe]:
-    """With labels, these compete with the supervised fits, and the labels choose among them."""
-    if job.options.fusion != "auto":
-        return []
-    rate = job.goal.false_alarms_per_day
-    return [
-        Recipe(
-            "vote",
-            f"straying from baselines of {2**shift} ticks",
-            partial(fit, shift=shift, rate=each),
-            False,
-        )
-        for shift in ((USUAL_SHIFT, 8, 10) if job.dataset.rare_events else (8,))
-        for each in ([rate, rate / 3] if rate else [USUAL_RATE, USUAL_RATE / 4, USUAL_RATE * 5])
-    ]
 
 
 def fit(job: Job, shift: int, rate: float) -> Fit:

@@ -11,6 +11,7 @@ from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse_node.rule import FAILED
 from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.models.bits.evidence_bits import EvidenceBits, evidence_recipes
 from motefuse_trainer.models.bits.links import Links
 from motefuse_trainer.models.bits.reliance import reliance
 from motefuse_trainer.models.job import Fit, Job, Recipe
@@ -23,16 +24,23 @@ _NOTABLE_GAPS = 0.05  # of readings
 
 def recipes(job: Job) -> list[Recipe]:
     dataset = job.dataset
+    if dataset.persistent and job.options.fusion == "auto":
+        return evidence_recipes(job, "vote", _fit_to_evidence)
     gaps = bool((dataset.counts <= FAILED).mean() > _NOTABLE_GAPS or Links.of(dataset.site).arrives.min() < 1)
     return [
         Recipe("vote", str(plan), partial(_fit, plan=plan, miss_cost=cost), tune_threshold=False)
         for cost in ([job.goal.miss_cost] if job.goal.miss_cost else _MISS_COSTS)
-        for plan in plans(job.options.fusion, len(dataset.counts), gaps, bands=not dataset.persistent)
+        for plan in plans(job.options.fusion, len(dataset.counts), gaps)
     ]
 
 
+def _fit_to_evidence(job: Job, found: EvidenceBits) -> Fit:
+    vote = VoteRule(np.outer(found.votes, [0, 1]).astype(np.int32), high=found.needed - 1)
+    return Fit(vote_network(job.dataset, found.rules, vote))
+
+
 def _fit(job: Job, plan: Plan, miss_cost: float) -> Fit:
-    samples = job.bit_samples(job.dataset.persistent)
+    samples = job.bit_samples()
     cuts, vote = Search(samples, Links.of(job.dataset.site), miss_cost).run(plan)
     rules = [sensor.rule(cut) for sensor, cut in zip(samples.sensors, cuts, strict=True)]
     return Fit(vote_network(job.dataset, rules, vote))

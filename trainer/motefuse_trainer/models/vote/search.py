@@ -28,11 +28,8 @@ class Plan:
         return f"{self.name}, {'own rules' if self.sweeps else 'one false-alarm rate'}"
 
 
-def plans(fusion: str | VoteRule, sensors: int, gaps: bool, bands: bool = True) -> list[Plan]:
-    """List the plans to try.
-
-    `gaps` says that reports go missing. `bands` allows rules under which a low count of ones is an alarm.
-    """
+def plans(fusion: str | VoteRule, sensors: int, gaps: bool) -> list[Plan]:
+    """List the plans to try. `gaps` says that reports go missing."""
     if isinstance(fusion, VoteRule):
         if len(fusion.weights) != sensors:
             raise MotefuseError(
@@ -40,7 +37,7 @@ def plans(fusion: str | VoteRule, sensors: int, gaps: bool, bands: bool = True) 
             )
         choices: dict[str, str | VoteRule] = {"the given rule": fusion}
     elif fusion == "auto":
-        offered = {"fraction": gaps, "band": bands, "table": bands and sensors <= _USUAL_TABLE_SENSORS}
+        offered = {"fraction": gaps, "table": sensors <= _USUAL_TABLE_SENSORS}
         choices = {family: family for family in FAMILIES if offered.get(family, True)}
     else:
         choices = {fusion: parse_fusion(fusion, sensors)}
