@@ -1,5 +1,7 @@
 """Fitting an evidence network to a dataset, with labels or without."""
 
+from collections.abc import Callable
+
 import numpy as np
 from msgspec.structs import replace
 from scipy.special import expit
@@ -46,6 +48,14 @@ def _fit(job: Job) -> Fit:
 
 def fit_unlabelled(job: Job, on_note: OnMessage) -> Network:
     """Alarm on one decisively new channel, or several nearly so, unless that breaks the false-alarm rate."""
+    rules, level = calibrate(job, on_note, _total)
+    return _network(job.dataset, rules, -level / NAT - _HYSTERESIS_NATS, 0.0)
+
+
+def calibrate(
+    job: Job, on_note: OnMessage, fuse: Callable[[Dataset, tuple[Rule, ...]], Ints]
+) -> tuple[tuple[Rule, ...], float]:
+    """Return rules of novelty, and the level past which their evidence, fused by `fuse`, is an alarm."""
     dataset, found, rate = job.dataset.thinned, job.evidence(), job.goal.false_alarms_per_day
     share = dataset.normal.sum() / job.dataset.normal.sum()
     allowed = share * allowed_alarms(job.dataset, rate or USUAL_RATE, on_note)
@@ -54,10 +64,10 @@ def fit_unlabelled(job: Job, on_note: OnMessage) -> Network:
         rules, level = tuple(map(_keener, rules)), 0
     rules = with_steps(dataset, rules, _NOVELTY_STEP)
     if allowed >= LEAST_COUNTED:
-        level = max(level, counted_level(_total(dataset, rules), found.ordinary, allowed))
+        level = max(level, counted_level(fuse(dataset, rules), found.ordinary, allowed))
     elif rate:
-        level = max(level, extrapolated_level(_total(dataset, rules), found.ordinary, allowed))
-    return _network(dataset, rules, -level / NAT - _HYSTERESIS_NATS, 0.0)
+        level = max(level, extrapolated_level(fuse(dataset, rules), found.ordinary, allowed))
+    return rules, level
 
 
 def _keener(rule: Rule) -> Rule:
