@@ -8,6 +8,7 @@ from motefuse_trainer.fitting.features import channel_words
 from motefuse_trainer.models.bits.evidence_bits import fit_bits
 from motefuse_trainer.models.bits.sensor import Cut
 from motefuse_trainer.research import simulate
+from motefuse_trainer.scenarios.signals import wander
 from trained import job_for
 
 
@@ -52,3 +53,33 @@ def test_a_fusion_rule_gets_plain_thresholds_on_the_readings():
     network = trainer.train(weak_sensors(0, 3000), "event", fusion="3").bundle.network
     assert {rule.feature for rule in network.rules} == {LEVEL}
     assert network.tables["band"][1] == 2
+
+
+def calm_sensors(seed, days=40):
+    random, rows = np.random.default_rng(seed), days * 1440
+    common = wander(random, rows, 5)
+    readings = {f"s{n}": common + wander(random, rows, 5) for n in range(4)}
+    return pl.DataFrame({"time": np.arange(rows) * 60, **readings, "event": 0})
+
+
+@pytest.mark.parametrize(("choice", "needed"), [({"model": "vote"}, 1), ({"fusion": "2"}, 2)])
+def test_with_no_labels_a_vote_meets_its_rate_and_needs_its_count(choice, needed):
+    bundle = trainer.train(calm_sensors(0).drop("event"), false_alarms="1/day", **choice).bundle
+    assert 0.2 < trainer.evaluate(bundle, calm_sensors(1), "event").false_alarms_per_day < 1.3
+    calm = calm_sensors(2, days=1).head(308)
+    for moved in (1, 2):
+        burst = calm.with_columns(pl.col(*calm.columns[1 : 1 + moved]) + 30 * (pl.int_range(308) >= 300))
+        assert (trainer.predict(bundle, burst)["decision"][-1] == "alarm") == (moved >= needed)
+
+
+def test_with_no_labels_a_vote_lists_the_episodes_and_notes_a_short_log():
+    log, notes = simulate("water", rows=8 * 1440, seed=2), []
+    training = trainer.train(log.drop("event"), fusion="or", on_note=notes.append)
+    assert training.bundle.network.model == "vote"
+    assert any("too short" in note for note in notes)
+    assert len(training.episodes) >= 4  # measured 5 of 8
+    for start, end in training.episodes.select("start", "end").rows():
+        assert log.filter(pl.col("time").is_between(start, end))["event"].max() == 1
+    assert all(note.removeprefix("unusual ") for note in training.episodes["note"])
+    with pytest.raises(trainer.MotefuseError, match="the fusion rule is a count"):
+        trainer.train(log.drop("event"), fusion="xor")

@@ -10,7 +10,6 @@ from motefuse_trainer.fitting.goal import Goal
 from motefuse_trainer.fitting.safety_checks import fit_checks
 from motefuse_trainer.models.bits.samples import bit_samples
 from motefuse_trainer.models.evidence.tables import fit_evidence
-from motefuse_trainer.models.novelty.deviations import fit_deviations
 from motefuse_trainer.models.value_features import fit_value_features
 from motefuse_trainer.parallel import computed_once
 from motefuse_trainer.progress import OnMessage, discard
@@ -30,7 +29,6 @@ class Job:
         # These do not refer to `self`, so that a fold's arrays are freed as soon as its job is dropped.
         self.checks = checks = computed_once(lambda: fit_checks(dataset))
         self.evidence = computed_once(lambda: fit_evidence(dataset.thinned, checks(), options.seed))
-        self.deviations = computed_once(lambda shift: fit_deviations(dataset, checks(), shift))
         self.bit_samples = computed_once(lambda: bit_samples(dataset, checks()))
         self.value_features = computed_once(lambda: fit_value_features(dataset, checks(), options.seed))
 

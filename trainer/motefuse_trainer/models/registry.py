@@ -13,12 +13,12 @@ from motefuse_trainer.models.evidence import onnx_graph as evidence_graph
 from motefuse_trainer.models.job import Job, Recipe
 from motefuse_trainer.models.logistic import fit as logistic
 from motefuse_trainer.models.logistic import onnx_graph as logistic_graph
-from motefuse_trainer.models.novelty.unlabelled import fit_unlabelled
 from motefuse_trainer.models.onnx_builder import Graph
 from motefuse_trainer.models.slstm import fit as slstm
 from motefuse_trainer.models.slstm import onnx_graph as slstm_graph
 from motefuse_trainer.models.vote import fit as vote
 from motefuse_trainer.models.vote import onnx_graph as vote_graph
+from motefuse_trainer.models.vote.unlabelled import fit_unlabelled
 from motefuse_trainer.progress import OnMessage
 
 
