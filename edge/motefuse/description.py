@@ -57,8 +57,10 @@ def describe(bundle: Bundle) -> Description:
                 channel.unit,
                 _rule(rule, channel, period),
                 _checks(rule, channel, period),
-                _intervals(network, at, channel),
-                _evidence(rule.evidence, signal_name(rule), channel, period) if rule.evidence else [],
+                {} if rule.evidence else _intervals(network, at, channel),
+                _evidence(rule.evidence, signal_name(rule), channel, period) + _boxes(network, at)
+                if rule.evidence
+                else [],
             )
             for at, ((name, channel), rule) in enumerate(
                 zip(site.channels.items(), network.rules, strict=True)
@@ -94,6 +96,15 @@ def _intervals(network: Network, position: int, channel: Channel) -> dict[str, l
         network.classes.names[label]: [(reading(low), reading(high)) for low, high in intervals]
         for label, intervals in network.model_class.class_intervals(network.tables, position).items()
     }
+
+
+def _boxes(network: Network, position: int) -> list[str]:
+    """Each class's intervals on a channel that sends evidence, if the model has any."""
+    return [
+        f"class {network.classes.names[label]}: {low / NAT:.2g} to {high / NAT:.2g} nats"
+        for label, intervals in network.model_class.class_intervals(network.tables, position).items()
+        for low, high in intervals
+    ]
 
 
 def _rule(rule: Rule, channel: Channel, period: float) -> str:

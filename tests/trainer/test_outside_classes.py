@@ -41,8 +41,11 @@ def test_intervals_alone(reading, decision):
 @pytest.mark.parametrize(("model", "site"), [("enn", SITE), ("vote", SITE), ("enn", None)])
 def test_with_a_log(model, site):
     bundle = trainer.train(labelled_log(), label="label", site=site, model=model).bundle
-    assert "clear" not in decisions(bundle, [-50, -49, -48] * 20)
-    assert decisions(bundle, [15, 16] * 10 + [-50])[-2:] == ["clear", "alarm"]
+    # With no intervals the nodes send evidence, which takes a lone outlier for no event.
+    wait = 0 if site else 1
+    known = [each for each in decisions(bundle, [-50, -49, -48] * 20) if each != "unknown"]
+    assert set(known[wait:]) == {"alarm"}
+    assert decisions(bundle, [15, 16] * 10 + [-50] * (1 + wait))[19:] == ["clear"] * (1 + wait) + ["alarm"]
     assert decisions(bundle, [3, 4] * 20)[-1] == "clear"
 
 

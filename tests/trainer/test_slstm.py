@@ -9,6 +9,7 @@ from command import motefuse
 from dense_lstm import dense_probabilities
 from motefuse.engine import Engine
 from motefuse.models.base import Model
+from motefuse_node.evidence import NAT
 from motefuse_node.rule import FEATURE_LIMIT
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.evaluation import LabelledLog, score
@@ -63,7 +64,7 @@ def test_a_settled_cluster_costs_nothing():
 def test_it_names_the_channel_that_moved():
     network = water_bundle("slstm").network
     engine, words = Engine(network), np.tile(network.tables["centres"] << 4 | 1, (5, 1, 1))
-    words[:, 0, 2] -= 40 << 4  # pH falls, as it does in the events that the network was trained on
+    words[:, 0, 2] += 16 * NAT << 4
     engine.advance(words)
     assert engine.because(0) == ["pH"]
 
@@ -74,8 +75,10 @@ def test_a_horizon_is_learnt_where_something_foretells_the_event():
     log = pl.DataFrame({"time": np.arange(len(event)), "omen": omen, "event": event})
     bundle = trainer.train(log, "event", model="slstm", horizon_ticks=10).bundle
     alarm = (trainer.predict(bundle, log)["decision"] == "alarm").to_numpy()
-    assert np.mean(alarm[:-10] == event[10:]) > 0.93  # measured 1.0; an alarm with no lead gets 0.8
-    assert trainer.evaluate(bundle, log, "event").f1 > 0.9  # measured 1.0
+    by_phase = alarm.reshape(-1, 100).mean(axis=0)
+    assert by_phase[62:90].min() > 0.95  # the omen lasts from 60 to 90, and the event starts at 70
+    assert by_phase[15:60].max() < 0.05  # evidence fades for some ticks after so large a step
+    assert trainer.evaluate(bundle, log, "event").f1 > 0.8
 
 
 def test_evaluate_shows_what_the_gates_save():

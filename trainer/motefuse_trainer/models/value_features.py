@@ -18,6 +18,7 @@ from motefuse_trainer.fitting.features import channel_words, feature, unseen_dri
 from motefuse_trainer.models.evidence.features import find_stride
 from motefuse_trainer.windows import trailing_min
 
+STEP_SHARES = (0.6, 0.4, 0.25, 0.15, 0.08, 0.04, 0.02)  # the send steps to try, in units
 _BASELINE_STEPS = 64  # a step is the evidence's stride, so the baseline suits the log's own pace
 _LARGEST_SHIFT = 20  # that a rule may have
 _LASTING_STEPS = 3  # a lone outlier says nothing about how far a channel usually goes

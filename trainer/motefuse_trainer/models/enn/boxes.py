@@ -12,6 +12,7 @@ from scipy.special import log_softmax
 from motefuse.arrays import Floats, Ints, Longs
 from motefuse.jit import kernel
 from motefuse.models.enn import DISTANCE_BITS, FARTHEST
+from motefuse_trainer.models.class_correlation import class_correlation
 
 _FARTHEST = FARTHEST >> DISTANCE_BITS
 _QUANTILES = (0.1, 0.9)
@@ -105,15 +106,16 @@ def refine(
 ) -> Boxes:
     """For each sample that is wrong, draw its class's nearest box towards it and push the winner away.
 
-    Each of `orders` is one epoch's rows. The best epoch's boxes are kept.
+    Each of `orders` is one epoch's rows. The boxes of the epoch with the best MCC are kept.
     """
-    centres, best, least_errors = boxes.centres.copy(), boxes, np.inf
+    centres, best, best_score = boxes.centres.copy(), boxes, -np.inf
     for epoch, order in enumerate(orders):
-        current = Boxes(centres.copy(), boxes.half_widths)
-        if (errors := int(np.sum(current.classify(samples[order]) != labels[order]))) < least_errors:
-            best, least_errors = current, errors
-        if errors == 0:
-            break
+        current = Boxes(centres.copy(), boxes.half_widths, boxes.temperature)
+        found = current.classify(samples[order])
+        if np.array_equal(found, labels[order]):
+            return current
+        if (score := class_correlation(labels[order], found)) > best_score:
+            best, best_score = current, score
         _correct(samples, labels, order, centres, boxes.half_widths, rate * decay**epoch)
     return best
 

@@ -5,62 +5,87 @@ from functools import cache
 import numpy as np
 from msgspec.structs import replace
 
-from motefuse.arrays import Floats, Longs
+from motefuse.arrays import Floats, Ints, Longs
 from motefuse.errors import MotefuseError
 from motefuse.models.enn import ExtensionNetwork
 from motefuse.network import Classes, Network
 from motefuse.rules import given_checks
 from motefuse.site.schema import Site
+from motefuse_node.evidence import NAT
 from motefuse_node.rule import FLAG_BITS, KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.logs.columns.label_column import label_name
 from motefuse_trainer.logs.log import UNLABELLED
-from motefuse_trainer.models.enn.boxes import FOR_GIVEN_BOXES, FOR_LOGS, FOR_TRIALS, Boxes, fit_boxes
-from motefuse_trainer.models.enn.tables import quantised
+from motefuse_trainer.models.class_correlation import class_correlation
+from motefuse_trainer.models.enn.boxes import FOR_GIVEN_BOXES, FOR_LOGS, FOR_TRIALS, Boxes, fit_boxes, refine
+from motefuse_trainer.models.enn.tables import quantised, reading_bounds
 from motefuse_trainer.models.job import Fit, Job, Recipe
-from motefuse_trainer.models.value_features import all_words, value_policy
+from motefuse_trainer.models.sent_evidence import sends_evidence, sent_evidence
+from motefuse_trainer.models.value_features import STEP_SHARES, all_words, value_policy
 
 _MOST_SAMPLES, _LEAST_CLASS_SAMPLES = 3000, 200
-_STEP_SHARES = (0.6, 0.4, 0.25, 0.15, 0.08, 0.04, 0.02)  # cheapest first
-_ERROR_FACTOR, _ERROR_TOLERANCES = 1.1, (0.003, 0.03)
+_EVIDENCE_RATE = 0.003  # shared between the channels, as their moves add up
+_STEP_TOLERANCES = (0.01, 0.05)  # the MCC that a send step may cost, and the MCC if none meets that
 _UNTRAINED_STEP = 0.1  # of a channel's narrowest half-width
 
 
 def recipes(job: Job) -> list[Recipe]:
-    return [Recipe("enn", "boxes", _fit)]
+    if sends_evidence(job.dataset):
+        tune_threshold = bool(job.goal.miss_cost or job.goal.false_alarms_per_day)
+        return [Recipe("enn", "boxes on evidence", _fit_to_evidence, tune_threshold)]
+    return [Recipe("enn", "boxes", _fit_to_readings)]
 
 
-def _fit(job: Job) -> Fit:
+def _fit_to_evidence(job: Job) -> Fit:
+    """The boxes start out where the nearer one is the answer that the sum of the evidence would give.
+
+    Boxes around each class's own evidence do worse, as it is tidier on the log that it was fitted to.
+    """
+    dataset, sent = job.dataset.thinned, sent_evidence(job)
+    random = np.random.default_rng([job.options.seed, 0])
+    channels, rows = len(sent.rules), _sample_rows(dataset)
+    # On each channel the two boxes meet at an equal share of the margin, so a dead one changes it little.
+    sides = np.where(np.isin(np.arange(2), dataset.classes.alarms), 1, -1)[:, None, None]
+    half_widths = np.full((2, 1, channels), sent.margin)
+    start = Boxes(sent.margin / channels + sides * half_widths, half_widths, 2 * NAT / sent.margin)
+    orders = (random.permutation(len(rows)) for _ in range(FOR_LOGS.epochs))
+    samples, rate = _values(sent.words[rows]), _EVIDENCE_RATE / channels
+    boxes = refine(start, samples, dataset.labels[rows], orders, rate, FOR_LOGS.decay)
+    # One channel with the whole margin rules out normal, so that the quiet ones cannot outvote its novelty.
+    tables = quantised(boxes, dataset.classes, np.tile([-np.inf, sent.margin], (channels, 1)))
+    return Fit(Network(dataset.site, sent.rules, "enn", tables, sent.policy, dataset.classes))
+
+
+def _fit_to_readings(job: Job) -> Fit:
     dataset, values = job.dataset.thinned, job.value_features()
     random = np.random.default_rng([job.options.seed, 0])
-    words, rows = all_words(dataset, values.rules), _sample_rows(dataset)
-    features = np.where(words & KNOWN, words >> FLAG_BITS, np.nan)
+    features, rows = _values(all_words(dataset, values.rules)), _sample_rows(dataset)
     start = given_boxes(dataset.site, dataset.classes)
     hyperparameters = FOR_GIVEN_BOXES if start else FOR_LOGS if dataset.persistent else FOR_TRIALS
     boxes = fit_boxes(
         features[rows], dataset.labels[rows], len(dataset.classes.names), hyperparameters, random, start
     )
-    tables = quantised(boxes, dataset.classes, _quiet_range(features[dataset.normal]))
+    bounds = reading_bounds(boxes, dataset.classes, _quiet_range(features[dataset.normal]))
+    tables = quantised(boxes, dataset.classes, bounds)
 
     model = ExtensionNetwork(tables, len(values.rules), len(dataset.classes.names))
 
     @cache
-    def error(share: float) -> float:
+    def score(share: float) -> float:
         sent = all_words(dataset, values.stepped(share))[rows]
-        return float(np.mean(model.infer(sent[:, None], {})[:, 0].argmax(axis=1) != dataset.labels[rows]))
+        return class_correlation(dataset.labels[rows], model.infer(sent[:, None], {})[:, 0].argmax(axis=1))
 
-    # Use the largest send step whose error rate is close to that of sending every change. If there is none at
-    # either tolerance, send every change.
-    unstepped = error(0)
-    shares = (
-        share
-        for tolerance in _ERROR_TOLERANCES
-        for share in _STEP_SHARES
-        if job.dataset.persistent and error(share) <= unstepped * _ERROR_FACTOR + tolerance
-    )
-    rules = values.stepped(next(shares, 0))
+    # Use the largest send step whose MCC is close to that of sending every change. If there is none at either
+    # tolerance, send every change.
+    shares = STEP_SHARES if job.dataset.persistent else ()
+    cheap = (share for lost in _STEP_TOLERANCES for share in shares if score(share) >= score(0) - lost)
+    rules = values.stepped(next(cheap, 0))
     policy = value_policy(dataset.site, rules)
     return Fit(Network(dataset.site, rules, "enn", tables, policy, dataset.classes))
+
+
+def _values(words: Ints) -> Floats:
+    return np.where(words & KNOWN, words >> FLAG_BITS, np.nan)
 
 
 def _sample_rows(dataset: Dataset) -> Longs:
@@ -114,4 +139,5 @@ def from_intervals(site: Site, classes: Classes) -> Network:
         replace(given_checks(channel, site.period_seconds), sends_value=True, step=step)
         for channel, step in zip(site.channels.values(), steps, strict=True)
     )
-    return Network(site, rules, "enn", quantised(boxes, classes), value_policy(site, rules), classes)
+    tables = quantised(boxes, classes, reading_bounds(boxes, classes))
+    return Network(site, rules, "enn", tables, value_policy(site, rules), classes)

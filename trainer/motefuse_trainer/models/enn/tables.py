@@ -11,23 +11,29 @@ from motefuse_trainer.models.value_features import exp_table
 _EXP_BITS = 6
 
 
-def quantised(boxes: Boxes, classes: Classes, quiet_range: Floats | None = None) -> Tables:
-    """`quiet_range` is `[channels, 2]`: how far normal readings have been seen to go, with room for drift."""
-    standing = np.isin(np.arange(len(classes.names)), classes.alarms).astype(np.int32)
-    standing[np.isnan(boxes.centres[:, 0, 0])] = -1
+def quantised(boxes: Boxes, classes: Classes, bounds: Floats) -> Tables:
+    """`bounds` is `[channels, 2]`: the values beyond which the quiet classes are ruled out."""
     sharpness = 2.0 ** (_EXP_BITS + enn.SHARPNESS_BITS - enn.DISTANCE_BITS) / boxes.temperature
     return {
         "centres": _positions(np.nan_to_num(boxes.centres)),
         "half_widths": _positions(np.nan_to_num(boxes.half_widths)).clip(1, None),
-        "bounds": _positions(
-            np.stack(
-                [-_bound(boxes, standing, quiet_range, -1), _bound(boxes, standing, quiet_range, 1)], axis=1
-            )
-        ),
-        "standing": standing,
+        "bounds": _positions(bounds),
+        "standing": _standing(boxes, classes),
         "sharpness": np.array([max(1, round(sharpness))], np.int32),
         "exp": exp_table(_EXP_BITS),
     }
+
+
+def reading_bounds(boxes: Boxes, classes: Classes, quiet_range: Floats | None = None) -> Floats:
+    """`quiet_range` is `[channels, 2]`: how far normal readings have been seen to go, with room for drift."""
+    standing = _standing(boxes, classes)
+    return np.stack([side * _bound(boxes, standing, quiet_range, side) for side in (-1, 1)], axis=1)
+
+
+def _standing(boxes: Boxes, classes: Classes) -> Ints:
+    standing = np.isin(np.arange(len(classes.names)), classes.alarms).astype(np.int32)
+    standing[np.isnan(boxes.centres[:, 0, 0])] = -1
+    return standing
 
 
 def _positions(counts: Floats) -> Ints:

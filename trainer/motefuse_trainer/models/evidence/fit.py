@@ -86,11 +86,15 @@ def _total(dataset: Dataset, rules: tuple[Rule, ...]) -> Ints:
 
 
 def _network(dataset: Dataset, rules: tuple[Rule, ...], bias: float, threshold: float) -> Network:
+    tables, policy = sigmoid_tables(bias, NAT, SCORE_SHIFT), evidence_policy(dataset, rules, threshold)
+    return Network(dataset.site, rules, "evidence", tables, policy, dataset.classes)
+
+
+def evidence_policy(dataset: Dataset, rules: tuple[Rule, ...], threshold: float) -> Policy:
+    """Alarm at the log-odds `threshold`, with some hysteresis."""
     slack = _HYSTERESIS_NATS if dataset.persistent else 0.0
     high = int(np.clip(round(expit(threshold + slack) * CERTAIN), 1, CERTAIN))
     low = min(high - 1, round(expit(threshold - slack) * CERTAIN))
     confirm_ticks = _CONFIRM_STEPS * (rules[0].evidence or Evidence()).stride if slack else 1
     # Any channel's novelty can raise an alarm by itself, so a `clear` needs every channel.
-    policy = Policy(high=high, low=low, confirm_ticks=confirm_ticks, reliance=[ESSENTIAL] * len(rules))
-    tables = sigmoid_tables(bias, NAT, SCORE_SHIFT)
-    return Network(dataset.site, rules, "evidence", tables, policy, dataset.classes)
+    return Policy(high=high, low=low, confirm_ticks=confirm_ticks, reliance=[ESSENTIAL] * len(rules))

@@ -1,15 +1,15 @@
-"""Sampling training batches from an augmented copy of a dataset, as the head would receive it."""
+"""Sampling training batches from the words that the head would hold."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from motefuse.arrays import Flags
+from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse_node.rule import KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
-from motefuse_trainer.logs.log import UNLABELLED
-from motefuse_trainer.models.slstm.augmentation import augmented
 from motefuse_trainer.models.slstm.cell import WINDOW_TICKS, Batch
 from motefuse_trainer.models.slstm.tables import float_inputs
-from motefuse_trainer.models.value_features import ValueFeatures, all_words
+from motefuse_trainer.models.value_features import ValueFeatures
 
 BATCH_SIZE = 32
 WINDOWS = 4
@@ -25,32 +25,31 @@ def held_out_ticks(dataset: Dataset) -> Flags:
     return np.asarray(np.arange(dataset.ticks) // _BLOCK_TICKS % _HELD_OUT == _HELD_OUT - 1)
 
 
-class BatchSampler:
-    """Draws batches from one augmented copy of the dataset, sent with one step size."""
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """An augmented copy of a dataset."""
 
-    def __init__(
-        self, dataset: Dataset, values: ValueFeatures, step_share: float, random: np.random.Generator
-    ) -> None:
-        self._real_events = dataset.events[:, 0]
-        self._values, self._random = values, random
-        self.dataset = augmented(dataset, values, random)
-        self.words = all_words(self.dataset, values.stepped(step_share))
-        self._counted = (self.dataset.labels != UNLABELLED) & ~held_out_ticks(dataset)
+    words: Ints  # [ticks, channels]
+    labels: Ints
+    weights: Floats  # each tick's weight in the loss
 
-    def batch(self) -> Batch:
-        random = self._random
-        starts = random.integers(-STRETCH_TICKS // 2, self.dataset.ticks - STRETCH_TICKS // 2, BATCH_SIZE)
-        if self._real_events.size:
-            before = random.integers(_SPLICE_TICKS, STRETCH_TICKS // 2, _AT_EVENTS)
-            starts[:_AT_EVENTS] = random.choice(self._real_events, _AT_EVENTS) - before
-        ticks = (np.arange(STRETCH_TICKS)[:, None] + starts) % self.dataset.ticks
-        words = self.words[ticks]
-        running = (words & KNOWN).any(axis=-1)
-        counted = self._counted[ticks] & running & (np.arange(STRETCH_TICKS) >= _SPLICE_TICKS)[:, None]
-        parts = (
-            float_inputs(words, self._values),
-            running.astype(np.float32),
-            self.dataset.labels[ticks].clip(0),
-            counted.astype(np.float32),
-        )
-        return Batch(*(part.reshape(WINDOWS, WINDOW_TICKS, *part.shape[1:]) for part in parts))
+
+def draw_batch(
+    examples: Examples, real_events: Longs, values: ValueFeatures, random: np.random.Generator
+) -> Batch:
+    length = len(examples.labels)
+    starts = random.integers(-STRETCH_TICKS // 2, length - STRETCH_TICKS // 2, BATCH_SIZE)
+    if real_events.size:
+        before = random.integers(_SPLICE_TICKS, STRETCH_TICKS // 2, _AT_EVENTS)
+        starts[:_AT_EVENTS] = random.choice(real_events[:, 0], _AT_EVENTS) - before
+    ticks = (np.arange(STRETCH_TICKS)[:, None] + starts) % length
+    words = examples.words[ticks]
+    running = (words & KNOWN).any(axis=-1)
+    counted = running & (np.arange(STRETCH_TICKS) >= _SPLICE_TICKS)[:, None]
+    parts = (
+        float_inputs(words, values),
+        running.astype(np.float32),
+        examples.labels[ticks].clip(0),
+        np.where(counted, examples.weights[ticks], 0).astype(np.float32),
+    )
+    return Batch(*(part.reshape(WINDOWS, WINDOW_TICKS, *part.shape[1:]) for part in parts))

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
+from motefuse.arrays import Floats
 from motefuse.models import slstm
 
 WINDOW_TICKS = 32  # gradients are truncated to this many ticks, but the state carries on
@@ -41,7 +43,19 @@ State = tuple[jax.Array, jax.Array]  # the hidden values last passed on, and the
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
 
 
-def new_train_state(weights: Weights) -> TrainState:
+def random_matrix(channels: int, hidden: int, classes: int, random: np.random.Generator) -> Floats:
+    """Random weights for the gates, and none yet for the classes."""
+    inputs = slstm.INPUTS * channels
+    spreads = np.repeat([channels**-0.5, 0.3 * hidden**-0.5], [inputs, hidden])[:, None]
+    matrix = (random.normal(size=(inputs + hidden, 3 * hidden + classes)) * spreads).clip(-1.9, 1.9)
+    matrix[:, 3 * hidden :] = 0
+    # A reading that goes missing should at first change nothing.
+    matrix[slstm.INPUTS - 1 : inputs : slstm.INPUTS] = 0
+    return np.asarray(matrix)
+
+
+def new_train_state(matrix: Floats, bias: Floats) -> TrainState:
+    weights = Weights(jax.device_put(matrix.astype(np.float32)), jax.device_put(bias.astype(np.float32)))
     return TrainState(weights, weights, _OPTIMISER.init(weights))
 
 

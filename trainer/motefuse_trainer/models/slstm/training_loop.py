@@ -1,25 +1,27 @@
-"""The LSTM's training loop and the choice of its gates, both validated with the head's integer kernel."""
+"""Training the LSTM on readings and choosing its gates, both validated with the head's integer kernel."""
 
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 
 from motefuse.arrays import Ints, Tables
 from motefuse.codes import CERTAIN
 from motefuse.models import slstm
+from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.logs.log import UNLABELLED
+from motefuse_trainer.models.class_correlation import class_correlation
 from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.slstm import cell
-from motefuse_trainer.models.slstm.batches import BATCH_SIZE, BatchSampler, held_out_ticks
+from motefuse_trainer.models.slstm.augmentation import augmented
+from motefuse_trainer.models.slstm.batches import BATCH_SIZE, Examples, draw_batch, held_out_ticks
 from motefuse_trainer.models.slstm.tables import quantised
-from motefuse_trainer.models.value_features import ValueFeatures, all_words
+from motefuse_trainer.models.value_features import STEP_SHARES, ValueFeatures, all_words
 
-# Cheapest first. Training sees them all, so that the network works with whichever is chosen.
-_STEP_SHARES = (0.6, 0.5, 0.4, 0.3, 0.15, 0.05)
+# Each epoch has its own send step, so that the network works with whichever is chosen.
+_TRAINED_SHARES = (0.3, 0.4, 0.15, 0.5)
 _THRESHOLDS = (8, 4, 2)  # larger ones hide borderline events, which the validation set rarely has
 _TRAINED_THRESHOLDS, _USUAL_THRESHOLD = (0, 32, 24, 16, 8, 4), 16
-# The F1 that each gate may cost. The head's gate saves only computation, so it is allowed less than the
+# The MCC that each gate may cost. The head's gate saves only computation, so it is allowed less than the
 # nodes' gate, which saves messages.
 _STEP_TOLERANCE, _THRESHOLD_TOLERANCE = 0.015, 0.003
 _LEARNING_RATE = 0.2  # divided by the square root of the number of hidden units
@@ -49,18 +51,21 @@ def learn(job: Job, earlier: TrainedLstm | None) -> TrainedLstm:
         old.feature == new.feature for old, new in zip(earlier.values.rules, values.rules, strict=True)
     )
     train_state = earlier.train_state if earlier and same_features else _initial_state(job, random)
-    validation = _ValidationSet(BatchSampler(dataset, values, _STEP_SHARES[3], random), values)
+    validation = _ValidationSet(augmented(dataset, values, random), values)
     state = (np.zeros((BATCH_SIZE, hidden), np.float32),) * 2
     best, least_loss, waited = train_state, validation.loss(train_state), 0
     first_epoch = _WARM_START_EPOCHS if same_features else 0
     for epoch in range(_MOST_FURTHER_EPOCHS if same_features else _MOST_EPOCHS):
-        sampler = BatchSampler(dataset, values, _STEP_SHARES[(3, 2, 4, 1)[epoch % 4]], random)
+        copy = augmented(dataset, values, random)
+        words = all_words(copy, values.stepped(_TRAINED_SHARES[epoch % len(_TRAINED_SHARES)]))
+        counted = (copy.labels != UNLABELLED) & ~held_out_ticks(dataset)
+        examples = Examples(words, copy.labels, counted.astype(float))
         for _ in range(_BATCHES_AN_EPOCH):
             threshold = float(random.choice(_TRAINED_THRESHOLDS)) / 2**slstm.VALUE_BITS
             train_state, state = cell.learn(
                 train_state,
                 state,
-                sampler.batch(),
+                draw_batch(examples, dataset.events, values, random),
                 threshold,
                 _LEARNING_RATE * _DECAY ** (epoch + first_epoch) / hidden**0.5,
             )
@@ -76,16 +81,10 @@ def learn(job: Job, earlier: TrainedLstm | None) -> TrainedLstm:
 
 
 def _initial_state(job: Job, random: np.random.Generator) -> cell.TrainState:
-    hidden, inputs = job.options.hidden, slstm.INPUTS * len(job.dataset.counts)
-    columns = 3 * hidden + len(job.dataset.classes.names)
-    spreads = np.repeat([len(job.dataset.counts) ** -0.5, 0.3 * hidden**-0.5], [inputs, hidden])[:, None]
-    matrix = (random.normal(size=(inputs + hidden, columns)) * spreads).clip(-1.9, 1.9)
-    matrix[:, 3 * hidden :] = 0
-    # A reading that goes missing should at first change nothing.
-    matrix[slstm.INPUTS - 1 : inputs : slstm.INPUTS] = 0
-    return cell.new_train_state(
-        cell.Weights(jax.device_put(matrix.astype(np.float32)), jax.device_put(np.zeros(columns, np.float32)))
+    matrix = cell.random_matrix(
+        len(job.dataset.counts), job.options.hidden, len(job.dataset.classes.names), random
     )
+    return cell.new_train_state(matrix, np.zeros(matrix.shape[1]))
 
 
 def _tables(train_state: cell.TrainState, values: ValueFeatures, threshold: int) -> Tables:
@@ -96,12 +95,12 @@ def _tables(train_state: cell.TrainState, values: ValueFeatures, threshold: int)
 class _ValidationSet:
     """The held-out blocks of one augmented copy, end to end. A log too short to spare any is used whole."""
 
-    def __init__(self, sampler: BatchSampler, values: ValueFeatures) -> None:
-        self._dataset, self._values = sampler.dataset, values
+    def __init__(self, copy: Dataset, values: ValueFeatures) -> None:
+        self._dataset, self._values = copy, values
         held = held_out_ticks(self._dataset)
         self._ticks = np.flatnonzero(held | (not self._dataset.event[held].any()))
         self._ticks = self._ticks[self._dataset.labels[self._ticks] != UNLABELLED][-_MAX_VALIDATION_TICKS:]
-        self._words = sampler.words[self._ticks]
+        self._words = self._sent(_TRAINED_SHARES[0])
 
     def loss(self, train_state: cell.TrainState) -> float:
         probabilities = self._run(train_state, self._words, _USUAL_THRESHOLD)
@@ -109,23 +108,21 @@ class _ValidationSet:
         return float(-np.log((right + 1) / CERTAIN).mean())
 
     def cheapest_gates(self, train_state: cell.TrainState) -> tuple[float, int]:
-        """Return the largest send step, and then the largest threshold, that cost almost no F1."""
-
-        def sent(share: float) -> Ints:
-            return all_words(self._dataset, self._values.stepped(share))[self._ticks]
-
-        needed = self._f1(train_state, sent(0), 0) - _STEP_TOLERANCE
+        """Return the largest send step, and then the largest threshold, that cost almost no MCC."""
+        needed = self._mcc(train_state, self._sent(0), 0) - _STEP_TOLERANCE
         share = next(
-            (s for s in _STEP_SHARES if self._f1(train_state, sent(s), 0) >= needed), _STEP_SHARES[-1]
+            (s for s in STEP_SHARES if self._mcc(train_state, self._sent(s), 0) >= needed), STEP_SHARES[-1]
         )
-        words = sent(share)
-        needed = self._f1(train_state, words, 0) - _THRESHOLD_TOLERANCE
-        return share, next((t for t in _THRESHOLDS if self._f1(train_state, words, t) >= needed), 0)
+        words = self._sent(share)
+        needed = self._mcc(train_state, words, 0) - _THRESHOLD_TOLERANCE
+        return share, next((t for t in _THRESHOLDS if self._mcc(train_state, words, t) >= needed), 0)
 
-    def _f1(self, train_state: cell.TrainState, words: Ints, threshold: int) -> float:
-        chance = self._run(train_state, words, threshold)[:, list(self._dataset.classes.alarms)].sum(axis=1)
-        alarm, event = chance >= CERTAIN // 2, self._dataset.event[self._ticks]
-        return float(2 * (alarm & event).sum() / max(1, alarm.sum() + event.sum()))
+    def _sent(self, share: float) -> Ints:
+        return all_words(self._dataset, self._values.stepped(share))[self._ticks]
+
+    def _mcc(self, train_state: cell.TrainState, words: Ints, threshold: int) -> float:
+        found = self._run(train_state, words, threshold).argmax(axis=1)
+        return class_correlation(self._dataset.labels[self._ticks], found)
 
     def _run(self, train_state: cell.TrainState, words: Ints, threshold: int) -> Ints:
         model = slstm.SparseLstm(
