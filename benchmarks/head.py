@@ -29,7 +29,7 @@ from motefuse.rules import NodeRules, node_rules
 from motefuse_deploy.local.mosquitto import HOST, Broker, loopback_broker
 from motefuse_deploy.local.processes import running
 from motefuse_node import frame
-from motefuse_node.rule import KNOWN, LIMIT
+from motefuse_node.rule.word import KNOWN, LIMIT
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.replay.network import Nodes

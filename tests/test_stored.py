@@ -9,7 +9,7 @@ from motefuse.bundle import Bundle
 from motefuse.head.storage.state_db import StateDb
 from motefuse.rules import node_rules
 from motefuse.site.schema import load_site
-from motefuse_node.rule import pad_rule
+from motefuse_node.rule.fields import pad_rule
 from motefuse_node.ruleset import load_rules
 from parsers import STORED
 from simulation.head import VirtualHead

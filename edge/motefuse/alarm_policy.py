@@ -18,7 +18,7 @@ from motefuse.codes import ALARM, CERTAIN, CLEAR, UNKNOWN
 from motefuse.jit import kernel
 from motefuse.rules import Counts
 from motefuse.site.schema import Ticks
-from motefuse_node.rule import FLAG_BITS, KNOWN, TRIPPED
+from motefuse_node.rule.word import FLAG_BITS, KNOWN, TRIPPED
 
 Probability = Annotated[int, Meta(ge=0, le=CERTAIN + 1)]  # nothing reaches CERTAIN + 1
 ESSENTIAL = 1 << 16

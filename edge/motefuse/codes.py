@@ -1,6 +1,6 @@
 """The integers that pass between the engine's stages. Kernels are compiled with these built in."""
 
-from motefuse_node.rule import FAILED
+from motefuse_node.rule.counts import FAILED
 
 # In place of counts: the channel's source is not running.
 OFF = FAILED - 1

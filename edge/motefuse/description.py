@@ -12,8 +12,9 @@ from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import Channel
 from motefuse.site.sums import formula
-from motefuse_node.evidence import BASELINE_SHIFTS, BOUND, FRACTION_BITS, MEAN_SHIFTS, NAT, SWING_SHIFT
-from motefuse_node.rule import ANGLE, COUNT_LIMIT, FEATURE_LIMIT, TOTAL
+from motefuse_node.rule.counts import COUNT_LIMIT, FEATURE_LIMIT, FRACTION_BITS
+from motefuse_node.rule.evidence import BASELINE_SHIFTS, BOUND, MEAN_SHIFTS, NAT, SWING_SHIFT
+from motefuse_node.rule.fields import ANGLE, TOTAL
 
 _MOST_INFLUENCES = 4
 
@@ -155,7 +156,7 @@ def _evidence(evidence: Evidence, signal: str, channel: Channel, period: float) 
 
 
 def _feature_names(signal: str, step_seconds: float) -> list[str]:
-    """In the order of `motefuse_node.evidence`."""
+    """In the order of `motefuse_node.rule.evidence`."""
     means, baselines = (
         [duration(step_seconds * 2**shift) for shift in one] for one in (MEAN_SHIFTS, BASELINE_SHIFTS)
     )

@@ -15,7 +15,7 @@ from motefuse.jit import kernel
 from motefuse.rules import Duration, Threshold
 from motefuse.site.schema import Ticks
 from motefuse.site.sensors import Number
-from motefuse_node.rule import BIT, FLAG_BITS, KNOWN
+from motefuse_node.rule.word import BIT, FLAG_BITS, KNOWN
 
 RAISED, CHANGES = range(2)
 _LEAST_READINGS = 20

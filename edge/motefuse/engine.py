@@ -17,7 +17,7 @@ from motefuse.jit import kernel
 from motefuse.models.base import Model
 from motefuse.models.class_probabilities import alarm_probability
 from motefuse.network import Network
-from motefuse_node.rule import KNOWN, TRIPPED
+from motefuse_node.rule.word import KNOWN, TRIPPED
 
 _MOST_REASONS = 3
 _KEPT_REASONS = 256  # cached sets of words; with one-bit channels the same few recur

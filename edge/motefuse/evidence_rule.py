@@ -1,6 +1,7 @@
 """The part of a rule that turns a channel's features into evidence, by field name.
 
-`motefuse_node.evidence` runs it. Sizes are in counts with FRACTION_BITS, and evidence is in 1/NAT of a nat.
+`motefuse_node.rule.evidence` runs it. Sizes are in counts with FRACTION_BITS, and evidence is in
+1/NAT of a nat.
 """
 
 from typing import Annotated, Any
@@ -8,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from motefuse_node.evidence import EVIDENCE_LIMIT, FEATURE_COUNT, MOST_THRESHOLDS, NAT, VALUE_LIMIT
+from motefuse_node.rule.evidence import EVIDENCE_LIMIT, FEATURE_COUNT, MOST_THRESHOLDS, NAT, VALUE_LIMIT
 
 Value = Annotated[int, Meta(ge=-VALUE_LIMIT, le=VALUE_LIMIT)]
 Size = Annotated[int, Meta(ge=0, le=VALUE_LIMIT)]

@@ -7,14 +7,15 @@ from typing import Protocol
 
 from motefuse.durations import duration
 from motefuse.rules import Rule
-from motefuse_node.evidence import BASELINE_SHIFTS, BOUND, FRACTION_BITS
-from motefuse_node.rule import ANGLE, DISTANCE, EVIDENCE, LEVEL, PLAIN, TOTAL
+from motefuse_node.rule.counts import FRACTION_BITS
+from motefuse_node.rule.evidence import BASELINE_SHIFTS, BOUND
+from motefuse_node.rule.fields import ANGLE, DISTANCE, EVIDENCE, LEVEL, PLAIN, TOTAL
 
 _SIGNALS = {PLAIN: "the reading", TOTAL: "the increase per tick", ANGLE: "the turn from its recent direction"}
 
 
 def signal_name(rule: Rule) -> str:
-    """A phrase for what `motefuse_node.rule.condition` makes of the channel's readings."""
+    """A phrase for what `motefuse_node.rule.kinds` makes of the channel's readings."""
     return _SIGNALS[rule.kind]
 
 

@@ -10,12 +10,14 @@ import numba
 from numba.extending import intrinsic, overload
 
 from motefuse import codes
-from motefuse_node import evidence, recorder, rule, sums
+from motefuse_node import recorder
+from motefuse_node.rule import counts, evidence, fields, guard, kinds, limits, step, sums, warm_up, word
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_RULE_MODULES = (counts, evidence, fields, guard, kinds, limits, step, sums, warm_up, word)
 # Any kernel may have code or constants from these files compiled into it.
-_SHARED_FILES = {__file__, *map(inspect.getfile, (rule, evidence, recorder, sums, codes))}
+_SHARED_FILES = {__file__, *map(inspect.getfile, (*_RULE_MODULES, recorder, codes))}
 _INLINE = {"forceinline": True}
 _inlined_functions: set[Callable[..., Any]] = set()
 
@@ -83,7 +85,8 @@ def _address_to_pointer(typing_context: Any, address: Any) -> Any:
 
 _pointer = intrinsic(_address_to_pointer)
 overload(_borrow, jit_options=_INLINE, strict=False)(_borrow_overload)
-for _function in dict.fromkeys(filter(inspect.isfunction, (vars(evidence) | vars(rule)).values())):
-    inlined(_function)
+for _module in _RULE_MODULES:
+    for _, _function in inspect.getmembers(_module, inspect.isfunction):
+        if _function not in _inlined_functions:
+            inlined(_function)
 inlined(recorder.is_due)
-inlined(sums.weighted_sum)

@@ -15,7 +15,7 @@ from motefuse.origin import Origin
 from motefuse.rules import check_reach, given_checks
 from motefuse.site.schema import Channel, DecisionRule, Site, with_nodes
 from motefuse.site.sums import completed_sum, sum_terms
-from motefuse_node.rule import COUNT_LIMIT
+from motefuse_node.rule.counts import COUNT_LIMIT
 
 _HEADROOM = 4
 

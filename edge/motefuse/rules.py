@@ -14,21 +14,20 @@ from motefuse.errors import MotefuseError
 from motefuse.evidence_rule import Evidence
 from motefuse.site.schema import MAX_TICKS, Channel, Site, Ticks
 from motefuse.site.sums import sum_terms
-from motefuse_node import rule as firmware
 from motefuse_node.config import MAX_RULES_BYTES
-from motefuse_node.rule import (
+from motefuse_node.rule import fields as firmware
+from motefuse_node.rule.counts import COUNT_LIMIT, FEATURE_LIMIT
+from motefuse_node.rule.fields import (
     ANGLE,
     BASE_RULE_SIZE,
-    COUNT_LIMIT,
     DISTANCE,
     FEATURE_COUNT,
-    FEATURE_LIMIT,
     KIND_COUNT,
     LEVEL,
     PLAIN,
     TOTAL,
-    TOTAL_FOLD,
 )
+from motefuse_node.rule.kinds import TOTAL_FOLD
 
 NODE_RULES_FORMAT = 1
 NEVER = 2 * FEATURE_LIMIT  # a threshold that no feature crosses, whatever the hysteresis
@@ -49,7 +48,7 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How a channel's readings become its word. Sizes are in counts, and times in ticks.
 
     With the defaults a channel is known, and its bit is always 0. The fields are in the order of their
-    indexes in `motefuse_node.rule`. A new one goes last, with the default 0.
+    indexes in `motefuse_node.rule.fields`. A new one goes last, with the default 0.
     """
 
     sends_value: bool = False  # otherwise a bit
@@ -81,7 +80,7 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     limit_release: Distance = 0
     limit_delay_ticks: Duration = 0  # for which a reading may be past a limit with no alarm
     forget_ticks: Duration = 0  # with no valid reading, after which the channel warms up again; 0 is never
-    kind: Annotated[int, Meta(ge=0, lt=KIND_COUNT)] = PLAIN  # see `motefuse_node.rule.condition`
+    kind: Annotated[int, Meta(ge=0, lt=KIND_COUNT)] = PLAIN  # see `motefuse_node.rule.kinds`
     turn_counts: Annotated[int, Meta(ge=0, le=COUNT_LIMIT)] = 0  # an angle's full circle
     turn_ticks: Duration = 0  # the least time in which an angle's centre can go round it
     evidence: Evidence | None = None  # with the feature EVIDENCE; its numbers follow the other fields
@@ -203,7 +202,7 @@ class NodeChannel(Struct, frozen=True, omit_defaults=True):
     rule: list[int]
     optional: list[int] = []  # the rule's next fields, which firmware 0.1.0 can safely ignore
     evidence: list[int] = []
-    sum: list[int] = []  # the terms of a channel that the node computes; see `motefuse_node.sums`
+    sum: list[int] = []  # the terms of a channel that the node computes; see `motefuse_node.rule.sums`
 
 
 def _node_channel(site: Site, name: str, rule: Rule, row: list[int]) -> NodeChannel:

@@ -12,7 +12,9 @@ The next tick starts from the last reading, so it sees the state after a pulse.
 from collections.abc import MutableSequence, Sequence
 
 from motefuse.jit import inlined
-from motefuse_node.rule import FAILED, LIMIT_DELAY_TICKS, LIMIT_HIGH, LIMIT_LOW, is_valid
+from motefuse_node.rule.counts import FAILED
+from motefuse_node.rule.fields import LIMIT_DELAY_TICKS, LIMIT_HIGH, LIMIT_LOW
+from motefuse_node.rule.limits import is_valid
 
 # The fields of a channel's choice. All zero is a channel that has had no reading.
 CHOSEN = 0  # the counts of the reading that counts so far

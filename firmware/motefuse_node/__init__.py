@@ -11,6 +11,6 @@ def compile_core() -> None:
     Compiling needs more memory than running does. Garbage left between lasting objects would also fragment
     the heap, and MicroPython's table of names needs several kilobytes in one piece when it grows.
     """
-    for name in ("mqtt.client", "rule", "backlog", "node", "loop"):
+    for name in ("mqtt.client", "rule.evidence", "rule.kinds", "rule.step", "backlog", "node", "loop"):
         __import__(f"{__name__}.{name}")
         gc.collect()

@@ -2,11 +2,16 @@
 
 from array import array
 
-from motefuse_node import frame, rule
+from motefuse_node import frame
 from motefuse_node.backlog import CRITICAL, ROUTINE, URGENT
-from motefuse_node.evidence import NAT
-from motefuse_node.rule import BIT, FAILED, FLAG_BITS, KNOWN, TRIPPED, WORD
-from motefuse_node.sums import weighted_sum
+from motefuse_node.rule import fields
+from motefuse_node.rule.counts import FAILED
+from motefuse_node.rule.evidence import NAT
+from motefuse_node.rule.kinds import channel_counts
+from motefuse_node.rule.step import step_node
+from motefuse_node.rule.sums import weighted_sum
+from motefuse_node.rule.warm_up import count_silence, start_afresh
+from motefuse_node.rule.word import BIT, FLAG_BITS, KNOWN, TRIPPED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +29,7 @@ class Channels:
         """A channel keeps its baseline and alarms from `saved` if its name and resolution are the same."""
         self.ruleset = ruleset
         self.counts = array("i", [FAILED] * len(ruleset.names))
-        self.states = [array("i", [0] * rule.STATE_SIZE) for _ in ruleset.names]
+        self.states = [array("i", [0] * fields.STATE_SIZE) for _ in ruleset.names]
         self.landmarks = array("i", [0] * len(ruleset.names))  # the words at the last urgent change
         self.quiet_ticks = ruleset.heartbeat_ticks
         self.sampled = False  # whether there has been a tick under these rules
@@ -40,11 +45,11 @@ class Channels:
                 continue
             self.landmarks[place] = landmark if same_rules else 0
             if name in ruleset.fresh and ruleset.fresh[name] != saved["fresh"].get(name):
-                rule.start_afresh(self.states[place])
+                start_afresh(self.states[place])
             elif f"{ruleset.resolutions[place]:.5e}" == resolution:
-                self.states[place] = array("i", rule.pad_state(state))
+                self.states[place] = array("i", fields.pad_state(state))
                 if not same_rules:
-                    self.states[place][WORD] &= TRIPPED
+                    self.states[place][fields.WORD] &= TRIPPED
 
     def save(self) -> "dict[str, Any]":
         """The state, for JSON. A resolution is text, as a float may not come back from JSON the same."""
@@ -64,7 +69,7 @@ class Channels:
             self.counts[channel] = (
                 FAILED
                 if reading is None
-                else rule.channel_counts(ruleset.rules[channel], reading, ruleset.resolutions[channel])
+                else channel_counts(ruleset.rules[channel], reading, ruleset.resolutions[channel])
             )
         for channel, terms in ruleset.sums:
             self.counts[channel] = weighted_sum(terms, ruleset.rules, self.counts)
@@ -73,7 +78,7 @@ class Channels:
     def decide(self) -> bool:
         """Apply the rules to the counts, and return whether a report is due. It allocates nothing."""
         ruleset = self.ruleset
-        self.quiet_ticks = rule.step_node(
+        self.quiet_ticks = step_node(
             ruleset.rules, self.states, self.counts, self.quiet_ticks, ruleset.heartbeat_ticks
         )
         return not self.quiet_ticks
@@ -85,10 +90,10 @@ class Channels:
 
     def count_silence(self, ticks: int) -> None:
         for own, state in zip(self.ruleset.rules, self.states):
-            rule.count_silence(own, state, ticks)
+            count_silence(own, state, ticks)
 
     def is_tripped(self) -> bool:
-        return any(state[WORD] & TRIPPED for state in self.states)
+        return any(state[fields.WORD] & TRIPPED for state in self.states)
 
     def words(self, states: "Sequence[Sequence[int]] | None" = None) -> bytes:
         """The present words as a report has them, or else those of some other states."""
@@ -99,22 +104,22 @@ class Channels:
         """The rank and the weight of the present words, for the backlog."""
         urgent, flags, weight = False, 0, 1
         for channel, own in enumerate(self.ruleset.rules):
-            word, landmark = self.states[channel][WORD], self.landmarks[channel]
+            word, landmark = self.states[channel][fields.WORD], self.landmarks[channel]
             flags |= word
             if (word ^ landmark) & RAISED:
                 urgent = True
             if word & BIT:
                 weight += _URGENT_STEPS
-            elif word & KNOWN and own[rule.SENDS_VALUE]:
-                step = own[rule.STEP] + 1
-                if own[rule.FEATURE] == rule.EVIDENCE:
+            elif word & KNOWN and own[fields.SENDS_VALUE]:
+                step = own[fields.STEP] + 1
+                if own[fields.FEATURE] == fields.EVIDENCE:
                     step = min(step, NAT // _URGENT_STEPS)  # a nat matters, however large the send step is
-                home = own[rule.GUARD_HOME] if own[rule.FEATURE] == rule.LEVEL else 0
+                home = own[fields.GUARD_HOME] if own[fields.FEATURE] == fields.LEVEL else 0
                 weight += min(abs((word >> FLAG_BITS) - home) // step, 999)
                 if not landmark & KNOWN or abs(word - landmark) >> FLAG_BITS > _URGENT_STEPS * step:
                     urgent = True
         if not urgent:
             return ROUTINE, weight
         for channel in range(len(self.counts)):
-            self.landmarks[channel] = self.states[channel][WORD]
+            self.landmarks[channel] = self.states[channel][fields.WORD]
         return CRITICAL if flags & TRIPPED else URGENT, weight

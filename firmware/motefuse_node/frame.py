@@ -10,7 +10,8 @@ value (3, two's complement). Numbers are little-endian.
 
 import struct
 
-from motefuse_node.rule import FLAG_BITS, FLAG_MASK, SENDS_VALUE, WORD
+from motefuse_node.rule.fields import SENDS_VALUE, WORD
+from motefuse_node.rule.word import FLAG_BITS, FLAG_MASK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

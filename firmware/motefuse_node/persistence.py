@@ -5,7 +5,9 @@ import json
 from motefuse_node.backlog import RECEIPT_MS, URGENT, Backlog
 from motefuse_node.channels import RAISED
 from motefuse_node.flash_files import RULES, STATE
-from motefuse_node.rule import ACCEPTED, GUARD, RISE_TICKS, WARM_UP_READINGS, WARMED, WORD
+from motefuse_node.rule.fields import ACCEPTED, RISE_TICKS, WARMED, WORD
+from motefuse_node.rule.warm_up import WARM_UP_READINGS
+from motefuse_node.rule.word import GUARD
 from motefuse_node.ruleset import load_rules
 
 TYPE_CHECKING = False

@@ -3,9 +3,10 @@
 import json
 from array import array
 
-from motefuse_node import evidence, rule
 from motefuse_node.config import MOST_RECORDED
-from motefuse_node.sums import MOST_INPUTS, WEIGHT_LIMIT
+from motefuse_node.rule import evidence, fields
+from motefuse_node.rule.counts import COUNT_LIMIT
+from motefuse_node.rule.sums import MOST_INPUTS, WEIGHT_LIMIT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,20 +56,20 @@ class Ruleset:
             raise ValueError("they lack a channel or a resolution")
 
 
-def _checked_rule(fields: "list[object]", settings: "list[object]") -> "array[int]":
-    if len(fields) > rule.RULE_SIZE:
-        raise ValueError(f"they need newer firmware: a rule has {len(fields)} fields, not {rule.RULE_SIZE}")
-    if len(fields) < rule.BASE_RULE_SIZE:
-        raise ValueError(f"a rule has only {len(fields)} fields")
-    if _within(fields[rule.FEATURE], 0, _FIELD_LIMIT) >= rule.FEATURE_COUNT:
-        raise ValueError(f"they need newer firmware: a rule uses feature {fields[rule.FEATURE]}")
-    _within(fields[rule.SENDS_VALUE], 0, 1)
-    _within(fields[rule.BASELINE_SHIFT], 0, _LONGEST_SHIFT)
-    numbers = rule.pad_rule([_within(field, -_FIELD_LIMIT, _FIELD_LIMIT) for field in fields])
-    if _within(numbers[rule.KIND], 0, rule.KIND_COUNT - 1) == rule.ANGLE:
-        _within(numbers[rule.TURN_COUNTS], 1, rule.COUNT_LIMIT)
-        _within(numbers[rule.TURN_TICKS], 1, _FIELD_LIMIT)
-    if numbers[rule.FEATURE] == rule.EVIDENCE:
+def _checked_rule(given: "list[object]", settings: "list[object]") -> "array[int]":
+    if len(given) > fields.RULE_SIZE:
+        raise ValueError(f"they need newer firmware: a rule has {len(given)} fields, not {fields.RULE_SIZE}")
+    if len(given) < fields.BASE_RULE_SIZE:
+        raise ValueError(f"a rule has only {len(given)} fields")
+    if _within(given[fields.FEATURE], 0, _FIELD_LIMIT) >= fields.FEATURE_COUNT:
+        raise ValueError(f"they need newer firmware: a rule uses feature {given[fields.FEATURE]}")
+    _within(given[fields.SENDS_VALUE], 0, 1)
+    _within(given[fields.BASELINE_SHIFT], 0, _LONGEST_SHIFT)
+    numbers = fields.pad_rule([_within(field, -_FIELD_LIMIT, _FIELD_LIMIT) for field in given])
+    if _within(numbers[fields.KIND], 0, fields.KIND_COUNT - 1) == fields.ANGLE:
+        _within(numbers[fields.TURN_COUNTS], 1, COUNT_LIMIT)
+        _within(numbers[fields.TURN_TICKS], 1, _FIELD_LIMIT)
+    if numbers[fields.FEATURE] == fields.EVIDENCE:
         numbers += _checked_evidence(settings)
     return array("i", numbers)
 

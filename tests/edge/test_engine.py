@@ -7,7 +7,7 @@ from motefuse.engine import Engine
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import Channel, Site
-from motefuse_node.rule import BIT, GUARD, KNOWN, LIMIT
+from motefuse_node.rule.word import BIT, GUARD, KNOWN, LIMIT
 
 WORDS = {"0": KNOWN, "1": KNOWN | BIT, "?": 0, ".": SILENT, "x": LOST, "L": KNOWN | LIMIT, "G": KNOWN | GUARD}
 

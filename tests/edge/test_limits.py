@@ -11,7 +11,11 @@ from memory_node import Files, MemoryNode, run
 from motefuse.limits_bundle import limits_bundle
 from motefuse.rules import node_rules, rule_table
 from motefuse.site.schema import Channel, DecisionRule, Site
-from motefuse_node.rule import LIMIT, SETTLE_TICKS, STATE_SIZE, WORD, step_channel, to_counts
+from motefuse_node.rule.counts import to_counts
+from motefuse_node.rule.fields import STATE_SIZE, WORD
+from motefuse_node.rule.limits import SETTLE_TICKS
+from motefuse_node.rule.step import step_channel
+from motefuse_node.rule.word import LIMIT
 from motefuse_trainer.logs.log import Log, Series
 from motefuse_trainer.prediction import predict_on_log
 from simulation.head import VirtualHead

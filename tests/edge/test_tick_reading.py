@@ -7,7 +7,7 @@ import pytest
 import motefuse_trainer as trainer
 from motefuse.limits_bundle import limits_bundle
 from motefuse.site.schema import Channel, Site
-from motefuse_node.rule import FAILED
+from motefuse_node.rule.counts import FAILED
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.log import Log, Series
 from simulation.head import VirtualHead

@@ -6,7 +6,7 @@ from command import attempt
 from hand_network import hand_network, report
 from motefuse.bundle import Bundle
 from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
-from motefuse_node.rule import KNOWN
+from motefuse_node.rule.word import KNOWN
 from subscriber import wait_until
 
 NETWORK = hand_network({"ph": "tank", "flow": "pipe"}, period_seconds=0.02, heartbeat_ticks=1_000_000)

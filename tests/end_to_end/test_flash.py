@@ -18,7 +18,7 @@ from motefuse_deploy.flashing import console, install_micropython
 from motefuse_deploy.local import find_programs
 from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
 from motefuse_deploy.local.processes import running
-from motefuse_node.rule import BIT, KNOWN
+from motefuse_node.rule.word import BIT, KNOWN
 
 SITE = """
 period_seconds = 0.1

@@ -20,7 +20,7 @@ from motefuse.bundle import Bundle
 from motefuse.rules import Rule
 from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_deploy.local.processes import running
-from motefuse_node.rule import DISTANCE
+from motefuse_node.rule.fields import DISTANCE
 from subscriber import wait_until
 
 DECISION, READING = "motefuse/main/decision", "motefuse/main/reading/ph"

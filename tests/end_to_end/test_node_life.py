@@ -18,7 +18,8 @@ from motefuse.head.detection.report import decode_report
 from motefuse.rules import Rule, node_rules
 from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_deploy.local.processes import running
-from motefuse_node.rule import BIT, DISTANCE, GUARD, KNOWN
+from motefuse_node.rule.fields import DISTANCE
+from motefuse_node.rule.word import BIT, GUARD, KNOWN
 from subscriber import Subscriber, wait_until
 
 NODE, DECISION = "motefuse/main/node/tank/", "motefuse/main/decision"

@@ -12,7 +12,7 @@ from motefuse.bundle import Bundle
 from motefuse.codes import ALARM, CLEAR, UNKNOWN
 from motefuse.head.service import run_head
 from motefuse.rules import Rule
-from motefuse_node.rule import DISTANCE
+from motefuse_node.rule.fields import DISTANCE
 from subscriber import wait_until
 
 WATCHFUL = Rule(

@@ -22,7 +22,8 @@ from motefuse.errors import MotefuseError
 from motefuse.site.schema import Node
 from motefuse_deploy.local import find_programs
 from motefuse_deploy.rehearsal import rehearse
-from motefuse_node.rule import DISTANCE, FAILED
+from motefuse_node.rule.counts import FAILED
+from motefuse_node.rule.fields import DISTANCE
 from motefuse_trainer.dataset.timeline import Timeline
 from motefuse_trainer.replay.network import replay
 from subscriber import wait_until
@@ -97,7 +98,7 @@ def edit_firmware(tmp_path, monkeypatch):
 
 
 def test_nodes_that_round_wrongly_are_caught(edit_firmware):
-    edit_firmware("rule.py", "floor(steps + 0.5)", "floor(steps - 0.5)")
+    edit_firmware("rule/counts.py", "floor(steps + 0.5)", "floor(steps - 0.5)")
     result = rehearse(BUNDLE, one_event())
     assert (result.mismatches, result.first_mismatch_tick, result.agrees) == (3, 25, False)
     assert (result.messages, result.expected_messages) == (10, 12)

@@ -5,7 +5,7 @@ import pytest
 
 from motefuse.rules import Rule, node_rules
 from motefuse.site.schema import Channel, Site
-from motefuse_node.rule import DISTANCE
+from motefuse_node.rule.fields import DISTANCE
 
 LONG_RUN = """
 import gc, micropython
@@ -48,14 +48,15 @@ try:
 except SystemExit:
     pass
 
-from motefuse_node import frame, rule
+from motefuse_node import frame
+from motefuse_node.rule.counts import COUNT_LIMIT, FAILED
 channels, report, dues = node.channels, bytearray(frame.words_bytes(node.channels.ruleset.rules)), 0
 tick = channel = counts = 0  # a new global name could need memory
 micropython.heap_lock()
 for tick in range(20000):
     for channel in range(8):
         counts = tick // 7 * 2003 * (channel + 1)
-        channels.counts[channel] = counts % (2 * rule.COUNT_LIMIT + 2) + rule.FAILED
+        channels.counts[channel] = counts % (2 * COUNT_LIMIT + 2) + FAILED
     if channels.decide():
         dues += 1
         frame.encode_words(report, channels.ruleset.rules, channels.states)
@@ -73,13 +74,13 @@ def payload(rule, channels=8):
 
 @pytest.mark.parametrize("ticks", [20_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("values", "size"), [(False, 17), (True, 41)])
-def test_eight_channels_run_in_108_kb_with_no_growth_and_decide_without_allocating(
+def test_eight_channels_run_in_100_kb_with_no_growth_and_decide_without_allocating(
     micropython, tmp_path, ticks, values, size
 ):
     rule = Rule(sends_value=values, feature=DISTANCE, high=30, step=20, guard_width=1000, flat_ticks=99)
     (tmp_path / "rules.json").write_bytes(payload(rule))
     (tmp_path / "long_run.py").write_text(f"TICKS = {ticks}\n{LONG_RUN}")
-    output = micropython("import motefuse_node\nmotefuse_node.compile_core()\nimport long_run", "108K")
+    output = micropython("import motefuse_node\nmotefuse_node.compile_core()\nimport long_run", "100K")
     growth, reports, found_size, dues = map(int, output.split())
     assert growth <= 64
     assert reports > ticks // 60

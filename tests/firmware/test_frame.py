@@ -3,7 +3,8 @@ import pytest
 from motefuse.head.detection.report import decode_report, decode_words
 from motefuse.rules import Rule, rule_table
 from motefuse_node import frame
-from motefuse_node.rule import BIT, FEATURE_LIMIT, FLAG_BITS, GUARD, KNOWN, LIMIT
+from motefuse_node.rule.counts import FEATURE_LIMIT
+from motefuse_node.rule.word import BIT, FLAG_BITS, GUARD, KNOWN, LIMIT
 
 RULES = rule_table([Rule(), Rule(sends_value=True), Rule()]).tolist()
 WORDS = [KNOWN | BIT, KNOWN | LIMIT | -2 << FLAG_BITS, GUARD]

@@ -7,7 +7,8 @@ from motefuse.head.detection.report import decode_report, decode_words
 from motefuse.rules import Rule, node_rules
 from motefuse.site.schema import Channel, Site
 from motefuse_node.node import Node
-from motefuse_node.rule import BIT, DISTANCE, KNOWN
+from motefuse_node.rule.fields import DISTANCE
+from motefuse_node.rule.word import BIT, KNOWN
 
 
 def rules_payload(high=100, resolution=1.0):

@@ -4,21 +4,10 @@ import numpy as np
 import pytest
 
 from motefuse.rules import Rule, rule_table
-from motefuse_node.rule import (
-    BIT,
-    COUNT_LIMIT,
-    DISTANCE,
-    FAILED,
-    FLAG_BITS,
-    GUARD,
-    KNOWN,
-    LIMIT,
-    STATE_SIZE,
-    WORD,
-    step_channel,
-    step_node,
-    to_counts,
-)
+from motefuse_node.rule.counts import COUNT_LIMIT, FAILED, to_counts
+from motefuse_node.rule.fields import DISTANCE, STATE_SIZE, WORD
+from motefuse_node.rule.step import step_channel, step_node
+from motefuse_node.rule.word import BIT, FLAG_BITS, GUARD, KNOWN, LIMIT
 
 
 def words(rule, readings):

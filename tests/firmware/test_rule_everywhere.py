@@ -17,17 +17,9 @@ from motefuse.head.detection.report import decode_words
 from motefuse.rules import NEVER, Rule, rule_table
 from motefuse.site.schema import MAX_TICKS, Channel, Site
 from motefuse_node import frame
-from motefuse_node.rule import (
-    ANGLE,
-    COUNT_LIMIT,
-    FAILED,
-    FEATURE_COUNT,
-    FEATURE_LIMIT,
-    PLAIN,
-    STATE_SIZE,
-    TOTAL,
-    step_channel,
-)
+from motefuse_node.rule.counts import COUNT_LIMIT, FAILED, FEATURE_LIMIT
+from motefuse_node.rule.fields import ANGLE, FEATURE_COUNT, PLAIN, STATE_SIZE, TOTAL
+from motefuse_node.rule.step import step_channel
 from motefuse_trainer.replay.network import Nodes
 
 HEARTBEAT_TICKS = 25
@@ -89,16 +81,18 @@ def test_micropython_and_numba_send_equal_frames(micropython, tmp_path):
     sent = micropython(f"""
 import json, micropython
 from array import array
-from motefuse_node import frame, rule
+from motefuse_node import frame
+from motefuse_node.rule.fields import STATE_SIZE
+from motefuse_node.rule.step import step_node
 for line in open({str(tmp_path / "nodes")!r}):
     rules, rows = json.loads(line)
     rules = [array("i", fields) for fields in rules]
-    states = [array("i", [0] * rule.STATE_SIZE) for _ in rules]
+    states = [array("i", [0] * STATE_SIZE) for _ in rules]
     content = bytearray(frame.words_bytes(rules))
     quiet = {HEARTBEAT_TICKS}
     for tick, counts in enumerate(rows):
         micropython.heap_lock()
-        quiet = rule.step_node(rules, states, counts, quiet, {HEARTBEAT_TICKS})
+        quiet = step_node(rules, states, counts, quiet, {HEARTBEAT_TICKS})
         frame.encode_words(content, rules, states)
         micropython.heap_unlock()
         if quiet == 0:
@@ -143,7 +137,7 @@ def test_arithmetic_stays_within_31_bits():
 
 
 def test_the_31_bit_check_notices_a_rule_that_overflows(monkeypatch):
-    monkeypatch.setattr("motefuse_node.rule.FRACTION_BITS", 8)
+    monkeypatch.setattr("motefuse_node.rule.step.FRACTION_BITS", 8)
     with pytest.raises(OverflowError):
         run_small(Rule(), [-COUNT_LIMIT] * 5 + [COUNT_LIMIT])
 
@@ -161,7 +155,7 @@ def scaled(counts):
 """)
     (tmp_path / "probe.py").write_text("""
 from motefuse.jit import kernel
-from motefuse_node.rule import to_counts
+from motefuse_node.rule.counts import to_counts
 from shared import scaled
 
 @kernel
@@ -178,7 +172,7 @@ print(counts(2.25), "cached" if counts.stats.cache_hits else "compiled")
         )
 
     assert [probe(), probe()] == ["2 compiled\n", "2 cached\n"]
-    source = tmp_path / "motefuse_node" / "rule.py"
+    source = tmp_path / "motefuse_node" / "rule" / "counts.py"
     source.write_text(source.read_text().replace("floor(steps + 0.5)", "floor(steps + 0.9)"))
     assert probe() == "3 compiled\n"
     source = tmp_path / "shared.py"

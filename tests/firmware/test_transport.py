@@ -8,7 +8,7 @@ from memory_node import Clock, Files, MemoryNode, run
 from motefuse.head.detection.report import decode_report
 from motefuse.rules import Rule, node_rules
 from motefuse.site.schema import Channel, Site
-from motefuse_node.rule import BIT, KNOWN
+from motefuse_node.rule.word import BIT, KNOWN
 
 
 def rules(period_seconds=1):

@@ -15,8 +15,9 @@ from motefuse import rules
 from motefuse.bundle import Bundle
 from motefuse.features import FEATURES
 from motefuse.head.detection.report import decode_report
-from motefuse_node import rule
-from motefuse_node.rule import BIT, GUARD, KNOWN
+from motefuse_node.rule import fields
+from motefuse_node.rule.step import step_channel
+from motefuse_node.rule.word import BIT, FLAG_BITS, GUARD, KNOWN
 from motefuse_node.ruleset import load_rules
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -31,10 +32,10 @@ def grown(monkeypatch):
         second: int = 0
 
     monkeypatch.setattr(rules, "Rule", GrownRule)
-    monkeypatch.setattr(rule, "FIRST", rule.RULE_SIZE, raising=False)
-    monkeypatch.setattr(rule, "SECOND", rule.RULE_SIZE + 1, raising=False)
+    monkeypatch.setattr(fields, "FIRST", fields.RULE_SIZE, raising=False)
+    monkeypatch.setattr(fields, "SECOND", fields.RULE_SIZE + 1, raising=False)
     for size in ("RULE_SIZE", "STATE_SIZE"):
-        monkeypatch.setattr(rule, size, getattr(rule, size) + 2)
+        monkeypatch.setattr(fields, size, getattr(fields, size) + 2)
 
 
 @pytest.fixture(params=["today", "grown"])
@@ -80,16 +81,19 @@ def test_a_stored_snapshot_of_a_deep_sleep_carries_on(each_release):
 
 
 def test_a_state_that_was_saved_while_warming_up_keeps_its_readings(each_release):
-    (row,), state = rules.rule_table([rules.Rule(feature=rule.DISTANCE, sends_value=True)]).tolist(), [0] * 17
+    (row,), state = (
+        rules.rule_table([rules.Rule(feature=fields.DISTANCE, sends_value=True)]).tolist(),
+        [0] * 17,
+    )
     state[10], state[12:15] = 3, [100, 101, 102]  # as 0.1.0 laid out three warm-up readings
-    state = rule.pad_state(state)
+    state = fields.pad_state(state)
     for counts in (900, 900, 112):
-        rule.step_channel(row, state, counts)
-    assert state[rule.WORD] >> rule.FLAG_BITS == 112 - 102
+        step_channel(row, state, counts)
+    assert state[fields.WORD] >> FLAG_BITS == 112 - 102
 
 
 def test_a_later_releases_state_loses_only_its_extra_fields():
-    assert rule.pad_state(range(rule.STATE_SIZE + 3)) == list(range(rule.STATE_SIZE))
+    assert fields.pad_state(range(fields.STATE_SIZE + 3)) == list(range(fields.STATE_SIZE))
 
 
 @pytest.mark.parametrize("model", ["vote", "logistic", "enn", "slstm"])
@@ -102,15 +106,15 @@ def test_an_old_bundles_rules_are_written_back_the_same(each_release, model):
 def test_an_old_bundle_gives_its_nodes_the_same_rules_and_id(each_release):
     stored = (STORED / "1" / "rules.json").read_bytes()
     assert msgspec.to_builtins(tank_rules(stored_network())) == json.loads(stored)
-    assert len(load_rules(stored)[0].rules[0]) == rule.RULE_SIZE
+    assert len(load_rules(stored)[0].rules[0]) == fields.RULE_SIZE
 
 
 def test_a_new_field_that_is_used_reaches_the_manifest_and_the_node(grown):
     network = Bundle.of(stored_network(first=7)).network
     sent = tank_rules(network)
     assert sent.id != tank_rules(stored_network()).id
-    assert sent.channels[0].rule[rule.FIRST :] == [7]
-    assert list(load_rules(msgspec.json.encode(sent))[0].rules[0][rule.FIRST :]) == [7, 0]
+    assert sent.channels[0].rule[fields.FIRST :] == [7]
+    assert list(load_rules(msgspec.json.encode(sent))[0].rules[0][fields.FIRST :]) == [7, 0]
 
 
 def test_a_later_feature_is_never_sent_in_a_rule_that_the_first_firmware_would_take(grown):
@@ -118,21 +122,21 @@ def test_a_later_feature_is_never_sent_in_a_rule_that_the_first_firmware_would_t
 
 
 @pytest.mark.parametrize(
-    "fields", [[0] * (rule.RULE_SIZE + 1), [0, rule.FEATURE_COUNT] + [0] * (rule.RULE_SIZE - 2)]
+    "numbers", [[0] * (fields.RULE_SIZE + 1), [0, fields.FEATURE_COUNT] + [0] * (fields.RULE_SIZE - 2)]
 )
-def test_rules_from_a_later_release_are_refused_with_the_reason(fields):
+def test_rules_from_a_later_release_are_refused_with_the_reason(numbers):
     files = stored_files()
     one, later = MemoryNode(files, 7), json.loads(files["rules.json"])
-    later["channels"][0]["rule"] = fields
+    later["channels"][0]["rule"] = numbers
     one.link.receiver.on_rules(json.dumps(later | {"id": 1}).encode(), replayed=False)
     (status,) = one.link.statuses
     assert status["rules"] == 1831345 and "need newer firmware" in status["refused"]
 
 
 def test_the_head_and_the_firmware_agree_on_fields_and_features():
-    indexes = [getattr(rule, name.upper()) for name in rules.Rule.__struct_fields__]
-    assert indexes == list(range(rule.RULE_SIZE))
-    assert not rules.rule_table([rules.Rule()])[0, rule.BASE_RULE_SIZE :].any(), "a new field defaults to 0"
-    assert list(FEATURES) == list(range(rule.FEATURE_COUNT))
+    indexes = [getattr(fields, name.upper()) for name in rules.Rule.__struct_fields__]
+    assert indexes == list(range(fields.RULE_SIZE))
+    assert not rules.rule_table([rules.Rule()])[0, fields.BASE_RULE_SIZE :].any(), "a new field defaults to 0"
+    assert list(FEATURES) == list(range(fields.FEATURE_COUNT))
     # Only a rule's length can make firmware 0.1.0 refuse a feature that it does not have.
-    assert rule.FEATURE_COUNT == 2 or rule.RULE_SIZE > rule.BASE_RULE_SIZE
+    assert fields.FEATURE_COUNT == 2 or fields.RULE_SIZE > fields.BASE_RULE_SIZE

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from motefuse.head.detection.report import decode_report, decode_words
 from motefuse_node import frame
 from motefuse_node.mqtt import packets
-from motefuse_node.rule import FEATURE_LIMIT, FLAG_BITS
+from motefuse_node.rule.counts import FEATURE_LIMIT
+from motefuse_node.rule.word import FLAG_BITS
 
 channels = st.lists(
     st.tuples(st.booleans(), st.integers(0, 15), st.integers(-FEATURE_LIMIT, FEATURE_LIMIT)),

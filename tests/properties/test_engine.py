@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from motefuse.bundle import Bundle
 from motefuse.codes import ALARM, CERTAIN, CLEAR, LOST, SILENT
 from motefuse.engine import Engine
-from motefuse_node.rule import BIT, FEATURE_LIMIT, FLAG_BITS, GUARD, KNOWN, LIMIT, TRIPPED
+from motefuse_node.rule.counts import FEATURE_LIMIT
+from motefuse_node.rule.word import BIT, FLAG_BITS, GUARD, KNOWN, LIMIT, TRIPPED
 from parsers import STORED
 
 

@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 
 import motefuse_trainer as trainer
-from motefuse_node.rule import BIT, EVIDENCE, LEVEL
+from motefuse_node.rule.fields import EVIDENCE, LEVEL
+from motefuse_node.rule.word import BIT
 from motefuse_trainer.fitting.features import channel_words
 from motefuse_trainer.models.bits.evidence_bits import fit_bits
 from motefuse_trainer.models.bits.sensor import Cut

@@ -7,7 +7,7 @@ import motefuse_trainer as trainer
 from exact_errors import target_count_laws
 from motefuse.codes import ALARM
 from motefuse.engine import Engine
-from motefuse_node.rule import BIT, KNOWN
+from motefuse_node.rule.word import BIT, KNOWN
 from motefuse_trainer.research import simulate
 
 POWERS = (1500, 900, 500, 300, 200, 100, 50, 20)

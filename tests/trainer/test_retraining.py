@@ -11,7 +11,7 @@ from command import attempt, motefuse, refusal
 from hand_network import report
 from motefuse.bundle import Bundle
 from motefuse.rules import Rule
-from motefuse_node.rule import BIT, KNOWN
+from motefuse_node.rule.word import BIT, KNOWN
 from motefuse_trainer.logs.reading import read_logs
 from motefuse_trainer.retraining.comparison import compare
 from simulation.head import VirtualHead

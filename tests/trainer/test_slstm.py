@@ -9,8 +9,8 @@ from command import motefuse
 from dense_lstm import dense_probabilities
 from motefuse.engine import Engine
 from motefuse.models.base import Model
-from motefuse_node.evidence import NAT
-from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_node.rule.counts import FEATURE_LIMIT
+from motefuse_node.rule.evidence import NAT
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.evaluation import LabelledLog, score
 from motefuse_trainer.exporting.bundling import make_bundle, random_words

@@ -2,7 +2,7 @@ import numpy as np
 
 from motefuse.codes import OFF
 from motefuse.site.schema import Channel, Site
-from motefuse_node.rule import FAILED
+from motefuse_node.rule.counts import FAILED
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.log import Log, Series
 

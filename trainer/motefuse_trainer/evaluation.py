@@ -11,7 +11,7 @@ from motefuse.codes import UNKNOWN
 from motefuse.errors import MotefuseError
 from motefuse.models.base import GatedModel, Model
 from motefuse.network import Network
-from motefuse_node.rule import FAILED
+from motefuse_node.rule.counts import FAILED
 from motefuse_trainer.dataset.classes import tick_classes
 from motefuse_trainer.dataset.timeline import Timeline, lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log

@@ -20,7 +20,7 @@ from motefuse.mqtt import topics
 from motefuse.reading_text import EITHER_DECIMAL
 from motefuse.rules import rule_table
 from motefuse_deploy.rehearsal.result import MisreadCell
-from motefuse_node.rule import channel_counts
+from motefuse_node.rule.kinds import channel_counts
 from motefuse_trainer.dataset.timeline import Timeline
 from motefuse_trainer.logs.log import Log
 

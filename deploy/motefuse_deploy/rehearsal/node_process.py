@@ -20,7 +20,7 @@ from motefuse_node.config import REPORT, RULES, WANTED, Config
 from motefuse_node.mqtt.client import Client
 from motefuse_node.mqtt.transport import MqttTransport
 from motefuse_node.node import Node
-from motefuse_node.rule import FAILED
+from motefuse_node.rule.counts import FAILED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import numpy as np
 from motefuse.arrays import Floats, Ints, Tables
 from motefuse.jit import kernel
 from motefuse.models.base import Model, checked
-from motefuse_node.rule import BIT, KNOWN
+from motefuse_node.rule.word import BIT, KNOWN
 
 WEIGHT_LIMIT = 1 << 19  # so that a sum over the most channels allowed fits 31 bits
 SCORE_LIMIT = 1 << 30

@@ -9,7 +9,7 @@ from motefuse.arrays import Flags, Floats, Ints, Tables
 from motefuse.jit import inlined, kernel
 from motefuse.models.base import Model, checked
 from motefuse.models.softmax import EXP_ONE, softmax
-from motefuse_node.rule import FLAG_BITS, FLAG_MASK, KNOWN
+from motefuse_node.rule.word import FLAG_BITS, FLAG_MASK, KNOWN
 
 MAX_BOXES = 8  # for each class
 POSITION_BITS = FLAG_BITS  # fractional bits of centres and half-widths, which match a word's layout

@@ -6,8 +6,9 @@ from motefuse.arrays import Floats, Ints, Tables
 from motefuse.codes import CERTAIN
 from motefuse.jit import kernel
 from motefuse.models.base import Model, checked
-from motefuse_node.evidence import EVIDENCE_LIMIT, clip
-from motefuse_node.rule import FLAG_BITS, KNOWN
+from motefuse_node.rule.counts import clip
+from motefuse_node.rule.evidence import EVIDENCE_LIMIT
+from motefuse_node.rule.word import FLAG_BITS, KNOWN
 
 SCORE_SHIFT = 2  # evidence to one entry of the sigmoid table, as a power of two
 

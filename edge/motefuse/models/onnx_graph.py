@@ -19,7 +19,7 @@ from motefuse.arrays import Flags, Floats, Ints, Tables
 from motefuse.codes import CERTAIN
 from motefuse.errors import MotefuseError
 from motefuse.models.base import Model
-from motefuse_node.rule import FLAG_BITS, KNOWN
+from motefuse_node.rule.word import FLAG_BITS, KNOWN
 
 STATE, NEXT = "state_", "next_"
 _TYPES = {

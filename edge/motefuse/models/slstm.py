@@ -12,7 +12,8 @@ from motefuse.arrays import Floats, Ints, Tables
 from motefuse.jit import inlined, kernel
 from motefuse.models.base import GatedModel, checked
 from motefuse.models.softmax import EXP_ONE, softmax
-from motefuse_node.rule import COUNT_LIMIT, FLAG_BITS, KNOWN
+from motefuse_node.rule.counts import COUNT_LIMIT
+from motefuse_node.rule.word import FLAG_BITS, KNOWN
 
 MAX_HIDDEN = 256
 INPUTS = 3  # for each channel

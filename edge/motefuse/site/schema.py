@@ -17,7 +17,7 @@ from motefuse.files.toml import Section, convert_section, read_toml
 from motefuse.site.sensors import Adc, Number, Sensor
 from motefuse.site.sources import Source
 from motefuse_node.config import MOST_RECORDED, ROOT_TOPIC
-from motefuse_node.sums import MOST_INPUTS
+from motefuse_node.rule.sums import MOST_INPUTS
 
 MAX_CHANNELS = 2000
 MAX_TICKS = 1 << 28  # of any duration in a rule, so that counting up to it stays within 31 bits

@@ -1,4 +1,4 @@
-"""Turning a site's sums into the whole numbers that `motefuse_node.sums` works with."""
+"""Turning a site's sums into the whole numbers that `motefuse_node.rule.sums` works with."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from motefuse.errors import MotefuseError
 from motefuse.site.schema import Channel
-from motefuse_node.rule import COUNT_LIMIT
-from motefuse_node.sums import WEIGHT_LIMIT
+from motefuse_node.rule.counts import COUNT_LIMIT
+from motefuse_node.rule.sums import WEIGHT_LIMIT
 
 _HEADROOM = 4
 _MOST_ERROR = 0.001  # of a weight, once it is a ratio of whole numbers

@@ -9,7 +9,7 @@ import pytest
 from hand_network import hand_network, report
 from motefuse.files.sqlite import Database
 from motefuse_deploy.local.mosquitto import loopback_broker
-from motefuse_node.rule import BIT, KNOWN
+from motefuse_node.rule.word import BIT, KNOWN
 from simulation.head import VirtualHead
 from subscriber import wait_until
 

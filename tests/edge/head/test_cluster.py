@@ -6,7 +6,8 @@ from motefuse.bundle import Bundle
 from motefuse.codes import ALARM, CERTAIN, CLEAR, UNKNOWN
 from motefuse.head.detection.cluster_group import ClusterGroup
 from motefuse.head.detection.verdict import Verdict
-from motefuse_node.rule import BIT, FAILED, KNOWN, LIMIT
+from motefuse_node.rule.counts import FAILED
+from motefuse_node.rule.word import BIT, KNOWN, LIMIT
 from motefuse_trainer.replay.network import replay
 
 NETWORK = hand_network()

@@ -17,7 +17,7 @@ from motefuse.errors import MotefuseError
 from motefuse.head.decisions.publisher import MOST_WILLS
 from motefuse.head.service import run_head
 from motefuse_deploy.local.mosquitto import free_port, loopback_broker
-from motefuse_node.rule import KNOWN, LIMIT
+from motefuse_node.rule.word import KNOWN, LIMIT
 from subscriber import wait_until
 
 BUNDLE = Bundle.of(hand_network())

@@ -12,7 +12,8 @@ from motefuse import recordings
 from motefuse.alarm_policy import Policy
 from motefuse.mqtt import topics
 from motefuse.rules import Rule, node_rules
-from motefuse_node.rule import BIT, DISTANCE, KNOWN, LIMIT
+from motefuse_node.rule.fields import DISTANCE
+from motefuse_node.rule.word import BIT, KNOWN, LIMIT
 from simulation.head import VirtualHead
 
 CALM, HIGH, PAST_LIMIT = 7, 20, 60

@@ -2,7 +2,7 @@ import pytest
 
 from hand_network import hand_network, report
 from motefuse.mqtt import topics
-from motefuse_node.rule import KNOWN, LIMIT
+from motefuse_node.rule.word import KNOWN, LIMIT
 from simulation.head import VirtualHead
 
 NAMES = ["flow l/min", "NH4+", "NH4%2B", "probe #2", "RH %", "°C", "a/status", "/"]

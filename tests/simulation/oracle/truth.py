@@ -9,7 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from motefuse.codes import ALARM
-from motefuse_node.rule import WARM_UP_READINGS, to_counts
+from motefuse_node.rule.counts import to_counts
+from motefuse_node.rule.warm_up import WARM_UP_READINGS
 from motefuse_trainer.replay.network import replay
 from simulation.board import STORING_SECONDS
 from simulation.faults import OUTAGES

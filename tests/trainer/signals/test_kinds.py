@@ -16,9 +16,11 @@ from motefuse.errors import MotefuseError
 from motefuse.rules import check_reach, given_checks, node_rules, rule_table
 from motefuse.site.schema import Channel, Site
 from motefuse_deploy.rehearsal import rehearse
-from motefuse_node import rule
 from motefuse_node.flash_files import RULES, STATE
-from motefuse_node.rule import FAILED, FLAG_BITS, KNOWN
+from motefuse_node.rule import fields
+from motefuse_node.rule.counts import COUNT_LIMIT, FAILED
+from motefuse_node.rule.kinds import channel_counts
+from motefuse_node.rule.word import FLAG_BITS, KNOWN
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.dataset.signals import signals_of
 from motefuse_trainer.dataset.timeline import lay_out
@@ -89,7 +91,7 @@ def test_the_site_file_has_the_last_word():
     log = frame(kwh=np.cumsum(use(DAY)), a=RANDOM.normal(3, 0.1, DAY))
     site = Site(channels={"kwh": Channel(kind="level"), "a": Channel(kind="angle")})
     network = motefuse.train(log, site=site).bundle.network
-    assert [one.kind for one in network.rules] == [rule.PLAIN, rule.ANGLE]
+    assert [one.kind for one in network.rules] == [fields.PLAIN, fields.ANGLE]
     assert network.site.channels["a"].turn == 2 * math.pi
 
 
@@ -118,8 +120,8 @@ def test_a_total_counts_on_far_past_the_range_of_counts():
 
 def test_a_total_too_large_for_its_float_is_a_failed_read():
     row = rule_table([given_checks(METER, 1)])[0].tolist()
-    found = [rule.channel_counts(row, np.float32(total), np.float32(1)) for total in (2**24 - 2, 2**24 + 2)]
-    assert found == [rule.COUNT_LIMIT - 1, FAILED]
+    found = [channel_counts(row, np.float32(total), np.float32(1)) for total in (2**24 - 2, 2**24 + 2)]
+    assert found == [COUNT_LIMIT - 1, FAILED]
 
 
 def test_a_totals_limit_must_lie_below_the_fold():
@@ -130,7 +132,7 @@ def test_a_totals_limit_must_lie_below_the_fold():
 def test_a_restarted_node_makes_no_spike_and_a_new_kind_forgets_the_old_level():
     def rules(channel):
         site = Site(period_seconds=1, channels={"ph": channel})
-        own = msgspec.structs.replace(given_checks(channel, 1), sends_value=True, feature=rule.DISTANCE)
+        own = msgspec.structs.replace(given_checks(channel, 1), sends_value=True, feature=fields.DISTANCE)
         return msgspec.json.encode(node_rules(site, [own])["n"])
 
     def count_on(board):
@@ -145,7 +147,7 @@ def test_a_restarted_node_makes_no_spike_and_a_new_kind_forgets_the_old_level():
     files[RULES] = rules(METER)
     assert count_on(MemoryNode(files, 5000)) == {0}
     assert count_on(MemoryNode(files, 9000)) == {0}
-    assert len(json.loads(files[RULES])["channels"][0]["rule"]) > rule.KIND  # so older firmware refuses it
+    assert len(json.loads(files[RULES])["channels"][0]["rule"]) > fields.KIND  # so older firmware refuses it
 
 
 def test_a_meter_is_quiet_for_a_year_and_a_leak_is_not():

@@ -30,8 +30,9 @@ from motefuse_deploy.flashing.node_files import Access, node_image
 from motefuse_deploy.rehearsal import rehearse
 from motefuse_node.flash_files import CONFIG
 from motefuse_node.node import Node
-from motefuse_node.rule import BASE_RULE_SIZE, COUNT_LIMIT, FAILED, RULE_SIZE, VALID_HIGH, VALID_LOW
-from motefuse_node.sums import MOST_INPUTS, WEIGHT_LIMIT, weighted_sum
+from motefuse_node.rule.counts import COUNT_LIMIT, FAILED
+from motefuse_node.rule.fields import BASE_RULE_SIZE, RULE_SIZE, VALID_HIGH, VALID_LOW
+from motefuse_node.rule.sums import MOST_INPUTS, WEIGHT_LIMIT, weighted_sum
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.replay.network import replay

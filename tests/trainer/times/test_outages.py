@@ -14,18 +14,11 @@ from motefuse.mqtt import topics
 from motefuse.network import Classes
 from motefuse.rules import Rule, node_rules, rule_table, rules_for_board
 from motefuse.site.schema import Channel, Site
-from motefuse_node.rule import (
-    BIT,
-    DISTANCE,
-    FAILED,
-    GUARD,
-    KNOWN,
-    LIMIT,
-    STATE_SIZE,
-    WORD,
-    start_afresh,
-    step_channel,
-)
+from motefuse_node.rule.counts import FAILED
+from motefuse_node.rule.fields import DISTANCE, STATE_SIZE, WORD
+from motefuse_node.rule.step import step_channel
+from motefuse_node.rule.warm_up import start_afresh
+from motefuse_node.rule.word import BIT, GUARD, KNOWN, LIMIT
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.fitting.features import channel_words

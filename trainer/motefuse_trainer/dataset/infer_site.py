@@ -13,7 +13,8 @@ from motefuse.rules import check_reach
 from motefuse.site.schema import Channel, Site, node_name, with_nodes
 from motefuse.site.sources import ENTITY_ID, Statestream
 from motefuse.site.sums import completed_sum
-from motefuse_node.rule import COUNT_LIMIT, TOTAL_FOLD
+from motefuse_node.rule.counts import COUNT_LIMIT
+from motefuse_node.rule.kinds import TOTAL_FOLD
 from motefuse_trainer.dataset.kinds import with_kind
 from motefuse_trainer.dataset.outer_limits import with_outer_limits
 from motefuse_trainer.logs.log import MICROSECONDS, Log, Series

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from motefuse.arrays import Floats
 from motefuse.site.schema import Channel, Site
-from motefuse_node.rule import COUNT_LIMIT
+from motefuse_node.rule.counts import COUNT_LIMIT
 
 _LEAST_MARGIN = 0.1  # of the span of all the classes
 _STRAY_SHARE = 0.001  # of a log's readings at each end, which may be error codes

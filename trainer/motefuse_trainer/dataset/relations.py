@@ -13,7 +13,7 @@ from motefuse.arrays import Floats
 from motefuse.errors import MotefuseError
 from motefuse.site.schema import MAX_CHANNELS, Channel, Node, Site, with_nodes
 from motefuse.site.sums import completed_sum, formula, sum_terms
-from motefuse_node.rule import FAILED
+from motefuse_node.rule.counts import FAILED
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.dataset.timeline import fill_sums
 from motefuse_trainer.progress import OnMessage

@@ -7,7 +7,8 @@ from motefuse.codes import OFF
 from motefuse.jit import kernel
 from motefuse.rules import given_checks, rule_table
 from motefuse.site.schema import Site
-from motefuse_node.rule import STATE_SIZE, condition
+from motefuse_node.rule.fields import STATE_SIZE
+from motefuse_node.rule.kinds import condition
 
 
 def signals_of(site: Site, counts: Ints) -> Ints:

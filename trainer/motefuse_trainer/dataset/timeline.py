@@ -12,8 +12,8 @@ from motefuse.rules import given_checks, rule_table
 from motefuse.site.schema import Site
 from motefuse.site.sums import sum_terms
 from motefuse.tick_reading import CHOICE_SIZE, end_tick, offer
-from motefuse_node.rule import channel_counts
-from motefuse_node.sums import weighted_sum
+from motefuse_node.rule.kinds import channel_counts
+from motefuse_node.rule.sums import weighted_sum
 from motefuse_trainer.logs.log import MICROSECONDS, Log
 from motefuse_trainer.logs.size_limits import MAX_CELLS
 

@@ -12,7 +12,8 @@ from motefuse.errors import MotefuseError
 from motefuse.features import feature_of
 from motefuse.files.atomic import write_atomically
 from motefuse.network import Network
-from motefuse_node.rule import BIT, FEATURE_LIMIT, FLAG_BITS, KNOWN
+from motefuse_node.rule.counts import FEATURE_LIMIT
+from motefuse_node.rule.word import BIT, FLAG_BITS, KNOWN
 from motefuse_trainer.models.onnx_builder import Graph
 from motefuse_trainer.models.registry import TRAINERS
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from motefuse.bundle import MAX_MEMBER_BYTES, Bundle
 from motefuse.errors import MotefuseError, suggest
 from motefuse.network import Network
-from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_node.rule.counts import FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.safety_checks import fit_checks
 from motefuse_trainer.fitting.site_policy import with_site_policy

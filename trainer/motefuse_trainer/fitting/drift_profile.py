@@ -6,7 +6,7 @@ from motefuse.arrays import Ints
 from motefuse.drift import CHANGES, RAISED, Habit, Habits, count_activity
 from motefuse.network import Network
 from motefuse.site.schema import MAX_TICKS
-from motefuse_node.rule import FLAG_BITS, KNOWN
+from motefuse_node.rule.word import FLAG_BITS, KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import channel_words
 

@@ -7,16 +7,11 @@ from motefuse.arrays import Flags, Ints
 from motefuse.codes import OFF
 from motefuse.jit import kernel
 from motefuse.rules import Rule, rule_table
-from motefuse_node.rule import (
-    COUNT_LIMIT,
-    DISTANCE,
-    FLAG_BITS,
-    KNOWN,
-    STATE_SIZE,
-    WORD,
-    count_silence,
-    step_node,
-)
+from motefuse_node.rule.counts import COUNT_LIMIT
+from motefuse_node.rule.fields import DISTANCE, STATE_SIZE, WORD
+from motefuse_node.rule.step import step_node
+from motefuse_node.rule.warm_up import count_silence
+from motefuse_node.rule.word import FLAG_BITS, KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
 
 _CLIP_FACTOR = 4  # times the usual distance from the baseline

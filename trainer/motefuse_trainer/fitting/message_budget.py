@@ -13,7 +13,7 @@ from motefuse.errors import MotefuseError
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import MAX_TICKS, Site
-from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_node.rule.counts import FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.progress import OnMessage
 from motefuse_trainer.replay.network import replay

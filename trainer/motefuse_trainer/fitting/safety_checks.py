@@ -9,7 +9,7 @@ from motefuse.arrays import Flags, Ints
 from motefuse.errors import MotefuseError
 from motefuse.rules import Rule, given_checks
 from motefuse.site.schema import MAX_TICKS, Channel, Site
-from motefuse_node.rule import FAILED, FEATURE_LIMIT
+from motefuse_node.rule.counts import FAILED, FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.windows import runs, trailing_min
 

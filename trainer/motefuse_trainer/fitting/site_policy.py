@@ -9,7 +9,7 @@ from motefuse.codes import CERTAIN
 from motefuse.errors import MotefuseError
 from motefuse.models import MODELS, model_class
 from motefuse.network import Network
-from motefuse_node.rule import COUNT_LIMIT
+from motefuse_node.rule.counts import COUNT_LIMIT
 
 
 def with_site_policy(network: Network) -> Network:

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from motefuse.arrays import Ints
 from motefuse.codes import CERTAIN
 from motefuse.models.onnx_graph import NEXT, STATE
-from motefuse_node.rule import BIT, FLAG_BITS, KNOWN
+from motefuse_node.rule.word import BIT, FLAG_BITS, KNOWN
 
 # Older runtimes refuse anything newer.
 IR_VERSION, OPSET = 8, 17

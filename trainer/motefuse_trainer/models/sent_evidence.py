@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from motefuse.alarm_policy import Policy
 from motefuse.arrays import Ints
 from motefuse.rules import Rule
-from motefuse_node.evidence import NAT
+from motefuse_node.rule.evidence import NAT
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.evidence.fit import evidence_policy
 from motefuse_trainer.models.evidence.steps import with_steps

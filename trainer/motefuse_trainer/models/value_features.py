@@ -12,7 +12,7 @@ from motefuse.codes import CERTAIN
 from motefuse.models.softmax import EXP_ONE
 from motefuse.rules import Rule
 from motefuse.site.schema import Site
-from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_node.rule.counts import FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import channel_words, feature, unseen_drift, with_baseline
 from motefuse_trainer.models.evidence.features import find_stride

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from motefuse.models.base import GatedModel
 from motefuse.network import Network
-from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_node.rule.counts import FEATURE_LIMIT
 
 
 def is_gated(network: Network) -> bool:

@@ -13,7 +13,9 @@ from motefuse.models.base import Model
 from motefuse.network import Network
 from motefuse.rules import Rule, rule_table
 from motefuse.site.schema import Site
-from motefuse_node.rule import STATE_SIZE, WORD, count_silence, step_node
+from motefuse_node.rule.fields import STATE_SIZE, WORD
+from motefuse_node.rule.step import step_node
+from motefuse_node.rule.warm_up import count_silence
 from motefuse_trainer.parallel import one_ahead
 from motefuse_trainer.replay.uploads import count_uploads
 

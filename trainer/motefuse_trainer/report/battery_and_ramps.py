@@ -8,7 +8,7 @@ from motefuse.features import feature_of
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import Channel
-from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_node.rule.counts import FEATURE_LIMIT
 
 BATTERY_MAH = 2000
 SLEEP_MA = 0.02

@@ -9,7 +9,7 @@ from motefuse.arrays import Flags, Ints
 from motefuse.codes import ALARM, UNKNOWN
 from motefuse.network import Network
 from motefuse.site.schema import Site
-from motefuse_node.rule import COUNT_LIMIT, FAILED
+from motefuse_node.rule.counts import COUNT_LIMIT, FAILED
 from motefuse_trainer.dataset.signals import signals_of
 from motefuse_trainer.evaluation import LabelledLog
 from motefuse_trainer.replay.network import Replay

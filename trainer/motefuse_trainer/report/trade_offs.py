@@ -12,7 +12,7 @@ from motefuse.features import feature_of
 from motefuse.network import Network
 from motefuse.rules import Rule
 from motefuse.site.schema import MAX_TICKS, Node
-from motefuse_node.rule import FEATURE_LIMIT
+from motefuse_node.rule.counts import FEATURE_LIMIT
 from motefuse_trainer.dataset.timeline import fill_sums
 from motefuse_trainer.evaluation import Evaluation, LabelledLog, score
 from motefuse_trainer.parallel import map_on_cores

@@ -12,7 +12,8 @@ from scipy.special import expit
 from motefuse.arrays import Flags, Floats
 from motefuse.errors import MotefuseError
 from motefuse.rules import Rule
-from motefuse_node.rule import BIT, COUNT_LIMIT, FEATURE_LIMIT, KNOWN
+from motefuse_node.rule.counts import COUNT_LIMIT, FEATURE_LIMIT
+from motefuse_node.rule.word import BIT, KNOWN
 from motefuse_trainer.models.bits.links import Link, Links
 from motefuse_trainer.models.bits.samples import Samples, binned_sensor
 from motefuse_trainer.models.vote.rule import VoteRule

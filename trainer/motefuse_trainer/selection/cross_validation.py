@@ -13,7 +13,7 @@ from motefuse.arrays import Floats, Ints, Longs
 from motefuse.engine import Engine
 from motefuse.jit import kernel
 from motefuse.network import Network
-from motefuse_node.rule import KNOWN, TRIPPED
+from motefuse_node.rule.word import KNOWN, TRIPPED
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.bits.links import Links
 from motefuse_trainer.models.job import Fit, Job, Recipe

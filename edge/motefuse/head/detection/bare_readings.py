@@ -9,20 +9,14 @@ from motefuse.network import Network
 from motefuse.rules import rule_table
 from motefuse.site.sums import sum_terms
 from motefuse.tick_reading import CHOICE_SIZE, LAST, OTHER_STATE, PAST_LIMIT, RANK, end_tick, offer
-from motefuse_node.rule import (
-    FAILED,
-    STATE_SIZE,
-    TRIPPED,
-    WORD,
-    channel_counts,
-    count_silence,
-    is_valid,
-    pad_state,
-    refresh,
-    start_afresh,
-    step_channel,
-)
-from motefuse_node.sums import MOST_INPUTS, weighted_sum
+from motefuse_node.rule.counts import FAILED
+from motefuse_node.rule.fields import STATE_SIZE, WORD, pad_state
+from motefuse_node.rule.kinds import channel_counts
+from motefuse_node.rule.limits import is_valid
+from motefuse_node.rule.step import refresh, step_channel
+from motefuse_node.rule.sums import MOST_INPUTS, weighted_sum
+from motefuse_node.rule.warm_up import count_silence, start_afresh
+from motefuse_node.rule.word import TRIPPED
 
 
 class BareReadings:

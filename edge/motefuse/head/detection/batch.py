@@ -12,7 +12,7 @@ from motefuse.drift import Drift
 from motefuse.engine import Engine, Outcome
 from motefuse.head.detection.bare_readings import BareReadings
 from motefuse.head.detection.late_alarms import Replayer
-from motefuse_node.rule import TRIPPED
+from motefuse_node.rule.word import TRIPPED
 
 
 class Batch:

@@ -14,7 +14,7 @@ from motefuse.head.detection.batch import Batch, without_source
 from motefuse.head.detection.report import decode_words
 from motefuse.head.detection.verdict import Verdict
 from motefuse.head.storage.state_db import ChannelState
-from motefuse_node.rule import KNOWN, LIMIT, TRIPPED
+from motefuse_node.rule.word import KNOWN, LIMIT, TRIPPED
 
 
 class Detector:

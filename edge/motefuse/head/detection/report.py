@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from motefuse_node import frame
-from motefuse_node.rule import FLAG_BITS, FLAG_MASK, SENDS_VALUE
+from motefuse_node.rule.fields import SENDS_VALUE
+from motefuse_node.rule.word import FLAG_BITS, FLAG_MASK
 
 _HEADER = struct.Struct(frame.HEADER)
 _FIRST_HEADER = struct.Struct("<IHH")  # of format 1, which has no tick and no delivery flags

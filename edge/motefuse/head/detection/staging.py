@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from motefuse.codes import ALARM, UNKNOWN
 from motefuse.head.detection.detector import Detector
-from motefuse_node.rule import WARM_UP_READINGS
+from motefuse_node.rule.warm_up import WARM_UP_READINGS
 
 _MOST_SETTLING_TICKS = 60
 

@@ -16,8 +16,10 @@ from scipy.special import expit
 from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.jit import kernel
 from motefuse.rules import Rule, rule_table
-from motefuse_node.evidence import NAT
-from motefuse_node.rule import BIT, FLAG_BITS, KNOWN, STATE_SIZE, WORD, bit_is_set
+from motefuse_node.rule.evidence import NAT
+from motefuse_node.rule.fields import STATE_SIZE, WORD
+from motefuse_node.rule.step import bit_is_set
+from motefuse_node.rule.word import BIT, FLAG_BITS, KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import channel_words
 from motefuse_trainer.models.bits.links import Links

@@ -8,7 +8,7 @@ import numpy as np
 from motefuse.arrays import Floats, Ints
 from motefuse.errors import MotefuseError
 from motefuse.site.schema import Site
-from motefuse_node.rule import BIT, KNOWN
+from motefuse_node.rule.word import BIT, KNOWN
 
 
 @dataclass(frozen=True)

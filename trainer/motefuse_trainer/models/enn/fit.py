@@ -11,8 +11,8 @@ from motefuse.models.enn import ExtensionNetwork
 from motefuse.network import Classes, Network
 from motefuse.rules import given_checks
 from motefuse.site.schema import Site
-from motefuse_node.evidence import NAT
-from motefuse_node.rule import FLAG_BITS, KNOWN
+from motefuse_node.rule.evidence import NAT
+from motefuse_node.rule.word import FLAG_BITS, KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.logs.columns.label_column import label_name
 from motefuse_trainer.logs.log import UNLABELLED

@@ -8,8 +8,8 @@ import polars as pl
 
 from motefuse.codes import ALARM
 from motefuse.network import Network
-from motefuse_node.evidence import NAT
-from motefuse_node.rule import BIT, FLAG_BITS, TRIPPED
+from motefuse_node.rule.evidence import NAT
+from motefuse_node.rule.word import BIT, FLAG_BITS, TRIPPED
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.fitting.features import channel_words

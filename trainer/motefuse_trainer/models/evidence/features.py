@@ -8,18 +8,21 @@ from motefuse.codes import OFF
 from motefuse.evidence_rule import Evidence
 from motefuse.jit import kernel
 from motefuse.rules import Rule, rule_table
-from motefuse_node.evidence import (
+from motefuse_node.rule.counts import FRACTION_BITS
+from motefuse_node.rule.evidence import (
     DISTANCES,
     FEATURE_COUNT,
     FEATURES,
-    FRACTION_BITS,
     READING,
     ROUGHNESS,
     SWING,
     VALUE_LIMIT,
     lasting_level,
 )
-from motefuse_node.rule import EVIDENCE, KNOWN, STATE_SIZE, WORD, count_silence, step_channel
+from motefuse_node.rule.fields import EVIDENCE, STATE_SIZE, WORD
+from motefuse_node.rule.step import step_channel
+from motefuse_node.rule.warm_up import count_silence
+from motefuse_node.rule.word import KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
 
 LASTING_LEVEL = FEATURE_COUNT  # an extra row, which only novelty uses

@@ -13,8 +13,8 @@ from motefuse.evidence_rule import Evidence
 from motefuse.models.evidence import SCORE_SHIFT
 from motefuse.network import Network
 from motefuse.rules import Rule
-from motefuse_node.evidence import BOUND, DECISIVE, NAT
-from motefuse_node.rule import FLAG_BITS
+from motefuse_node.rule.evidence import BOUND, DECISIVE, NAT
+from motefuse_node.rule.word import FLAG_BITS
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import channel_words
 from motefuse_trainer.models.evidence import constants

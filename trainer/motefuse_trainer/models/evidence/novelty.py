@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from motefuse.arrays import Flags, Floats
 from motefuse.evidence_rule import Bounds, Evidence
 from motefuse.rules import Rule
-from motefuse_node.evidence import BOUND, DISTANCES, READING, SWING
-from motefuse_node.rule import FAILED
+from motefuse_node.rule.counts import FAILED
+from motefuse_node.rule.evidence import BOUND, DISTANCES, READING, SWING
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.evidence import constants
 from motefuse_trainer.models.evidence.features import (

@@ -4,7 +4,7 @@ import numpy as np
 
 from motefuse.arrays import Tables
 from motefuse.models.evidence import SCORE_SHIFT
-from motefuse_node.evidence import EVIDENCE_LIMIT
+from motefuse_node.rule.evidence import EVIDENCE_LIMIT
 from motefuse_trainer.models.onnx_builder import Graph
 
 

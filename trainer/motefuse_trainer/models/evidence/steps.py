@@ -9,8 +9,8 @@ from motefuse.arrays import Ints
 from motefuse.jit import kernel
 from motefuse.rules import Rule
 from motefuse.site.schema import Site
-from motefuse_node.evidence import NAT, has_moved
-from motefuse_node.rule import FLAG_BITS, KNOWN
+from motefuse_node.rule.evidence import NAT, has_moved
+from motefuse_node.rule.word import FLAG_BITS, KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import channel_words
 from motefuse_trainer.parallel import map_on_cores

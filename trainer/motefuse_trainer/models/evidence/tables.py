@@ -10,7 +10,8 @@ from motefuse.arrays import Flags, Floats, Longs
 from motefuse.evidence_rule import Evidence
 from motefuse.rules import Rule
 from motefuse_node.config import MAX_RULES_BYTES
-from motefuse_node.evidence import (
+from motefuse_node.rule.counts import clip
+from motefuse_node.rule.evidence import (
     BOUND,
     EVIDENCE_LIMIT,
     FEATURE_COUNT,
@@ -18,7 +19,6 @@ from motefuse_node.evidence import (
     READING,
     SLOPES,
     VALUE_LIMIT,
-    clip,
 )
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.evidence import constants

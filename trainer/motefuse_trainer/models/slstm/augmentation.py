@@ -6,7 +6,9 @@ import numpy as np
 
 from motefuse.arrays import Floats
 from motefuse.features import feature_of
-from motefuse_node.rule import COUNT_LIMIT, FAILED, TOTAL, TOTAL_FOLD
+from motefuse_node.rule.counts import COUNT_LIMIT, FAILED
+from motefuse_node.rule.fields import TOTAL
+from motefuse_node.rule.kinds import TOTAL_FOLD
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.fitting.features import unseen_drift
 from motefuse_trainer.models.value_features import ValueFeatures

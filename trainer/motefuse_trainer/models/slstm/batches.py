@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from motefuse.arrays import Flags, Floats, Ints, Longs
-from motefuse_node.rule import KNOWN
+from motefuse_node.rule.word import KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.slstm.cell import WINDOW_TICKS, Batch
 from motefuse_trainer.models.slstm.tables import float_inputs

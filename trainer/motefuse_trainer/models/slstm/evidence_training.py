@@ -7,8 +7,8 @@ import numpy as np
 from motefuse.arrays import Floats, Tables
 from motefuse.models import slstm
 from motefuse.models.training_options import TrainingOptions
-from motefuse_node.evidence import NAT
-from motefuse_node.rule import FLAG_BITS, KNOWN
+from motefuse_node.rule.evidence import NAT
+from motefuse_node.rule.word import FLAG_BITS, KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.logs.log import UNLABELLED
 from motefuse_trainer.models.evidence.constants import THRESHOLD_SHARE

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from motefuse.arrays import Floats, Ints, Tables
 from motefuse.models import slstm
-from motefuse_node.rule import FLAG_BITS, KNOWN
+from motefuse_node.rule.word import FLAG_BITS, KNOWN
 from motefuse_trainer.models.value_features import ValueFeatures, exp_table
 
 _ROWS_A_UNIT = 32

@@ -9,7 +9,7 @@ from motefuse.alarm_policy import ESSENTIAL, Policy
 from motefuse.codes import CERTAIN
 from motefuse.network import Network
 from motefuse.rules import Rule
-from motefuse_node.rule import FAILED
+from motefuse_node.rule.counts import FAILED
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.bits.evidence_bits import EvidenceBits, evidence_recipes
 from motefuse_trainer.models.bits.links import Links

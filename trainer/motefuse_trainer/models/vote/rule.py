@@ -9,7 +9,7 @@ from motefuse.arrays import Flags, Ints, Tables
 from motefuse.errors import MotefuseError
 from motefuse.models.bits import SCORE_LIMIT
 from motefuse.models.vote import Vote
-from motefuse_node.rule import BIT, KNOWN
+from motefuse_node.rule.word import BIT, KNOWN
 
 MOST_TABLE_SENSORS = 16
 _FRACTION_STEPS = 10_000

@@ -7,8 +7,8 @@ from motefuse.arrays import Ints
 from motefuse.errors import MotefuseError
 from motefuse.network import Network
 from motefuse.rules import Rule
-from motefuse_node.evidence import NAT
-from motefuse_node.rule import FLAG_BITS
+from motefuse_node.rule.evidence import NAT
+from motefuse_node.rule.word import FLAG_BITS
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.bits.evidence_bits import evidence_words, with_bit
 from motefuse_trainer.models.evidence.fit import calibrate

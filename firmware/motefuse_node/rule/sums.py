@@ -3,7 +3,8 @@
 A sum's terms are a divisor, then a place and a whole weight for each input.
 """
 
-from motefuse_node.rule import COUNT_LIMIT, FAILED, is_valid
+from motefuse_node.rule.counts import COUNT_LIMIT, FAILED
+from motefuse_node.rule.limits import is_valid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

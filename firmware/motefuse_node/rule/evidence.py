@@ -1,17 +1,17 @@
 """A channel's evidence of an event: features on three time scales, threshold tables, and novelty.
 
-Like `motefuse_node.rule`, which calls it, this runs on boards and in kernels, in 31-bit integers. Features
-are in counts with FRACTION_BITS. Time is in steps, each of which is STRIDE ticks.
+Features are in counts with FRACTION_BITS. Time is in steps, each of which is STRIDE ticks.
 
 A rule that has the feature EVIDENCE is followed in its array by the settings below, from the index `at`, and
 then by three numbers for each threshold: a feature, a value of it, and the evidence for being above that.
 """
 
+from motefuse_node.rule.counts import FRACTION_BITS, clip
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import MutableSequence, Sequence
 
-FRACTION_BITS = 6
 NAT = 256  # the evidence that makes an event e times as likely
 EVIDENCE_LIMIT = 64 * NAT
 MOST_THRESHOLDS = 256
@@ -57,7 +57,7 @@ ROUGHNESS = 10  # three means of the size of the reading's change
 SWING = 13  # a mean of the size of the fast distance
 FEATURE_COUNT = 14
 
-# The fields of a channel's state, which follow those of `motefuse_node.rule`.
+# The fields of a channel's state, which follow the first ones in `fields`.
 WAIT = 24  # the ticks until the next step, and 0 until the features have started
 LATEST = 25  # the evidence
 _NOVELTY = 26  # at the last step
@@ -134,10 +134,6 @@ def is_new(state: "Sequence[int]") -> bool:
 def has_moved(evidence: int, sent: int, step: int) -> bool:
     """Whether evidence is worth a message. Strong evidence decides alone, so it may move further."""
     return abs(evidence - sent) > step + (max(0, min(evidence, sent) - _STRONG) >> 1)
-
-
-def clip(value: int, bound: int) -> int:
-    return max(-bound, min(bound, value))
 
 
 def _less_offset(state: "MutableSequence[int]", level: int, home: int) -> int:
