@@ -15,10 +15,10 @@ from msgspec.structs import replace
 import hand_network as hand_network_module
 from command import attempt
 from hand_network import hand_network
-from motefuse import reading_text
 from motefuse.bundle import Bundle
 from motefuse.codes import DECISION_NAMES, OFF, UNKNOWN
 from motefuse.errors import MotefuseError
+from motefuse.readings import reading_text
 from motefuse.site.schema import Node
 from motefuse_deploy.local import find_programs
 from motefuse_deploy.rehearsal import rehearse

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hand_network import hand_network
-from motefuse.reading_text import STATES, TextReader
+from motefuse.readings.reading_text import STATES, TextReader
 from motefuse_deploy.feeding.parse_lines import read_lines
 from motefuse_node import node
 from motefuse_trainer.logs.options import LogOptions

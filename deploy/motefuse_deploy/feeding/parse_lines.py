@@ -10,7 +10,7 @@ from io import BufferedIOBase
 import msgspec
 
 from motefuse.errors import MotefuseError
-from motefuse.reading_text import TextReader
+from motefuse.readings.reading_text import TextReader
 from motefuse_deploy.feeding.publishing import Row
 
 MOST_LINE_BYTES = 1 << 20

@@ -17,7 +17,7 @@ from motefuse.head.parts import Parts, Resources
 from motefuse.head.storage.recordings_db import RecordingsDb
 from motefuse.head.storage.state_db import StateDb
 from motefuse.mqtt import topics
-from motefuse.reading_text import EITHER_DECIMAL
+from motefuse.readings.reading_text import EITHER_DECIMAL
 from motefuse.rules import rule_table
 from motefuse_deploy.rehearsal.result import MisreadCell
 from motefuse_node.rule.kinds import channel_counts

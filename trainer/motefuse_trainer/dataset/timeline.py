@@ -8,10 +8,10 @@ from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.codes import OFF
 from motefuse.errors import MotefuseError
 from motefuse.jit import kernel
+from motefuse.readings.tick_reading import CHOICE_SIZE, end_tick, offer
 from motefuse.rules import given_checks, rule_table
 from motefuse.site.schema import Site
 from motefuse.site.sums import sum_terms
-from motefuse.tick_reading import CHOICE_SIZE, end_tick, offer
 from motefuse_node.rule.kinds import channel_counts
 from motefuse_node.rule.sums import weighted_sum
 from motefuse_trainer.logs.log import MICROSECONDS, Log
@@ -31,7 +31,7 @@ class Timeline:
 def lay_out(log: Log, site: Site) -> Timeline:
     """Each row goes to the nearest tick. A short gap holds the reading, and a long one is an outage.
 
-    Of several rows in one tick, `motefuse.tick_reading` says which counts.
+    Of several rows in one tick, `motefuse.readings.tick_reading` says which counts.
     """
     timeouts = [site.reading_timeout_ticks(channel) for channel in site.channels.values()]
     period = site.period_seconds * MICROSECONDS

@@ -14,7 +14,7 @@ import polars as pl
 
 from motefuse.arrays import Flags, Floats
 from motefuse.errors import MotefuseError, suggest
-from motefuse.reading_text import Decimal
+from motefuse.readings.reading_text import Decimal
 from motefuse.recordings import is_recording
 from motefuse.site.schema import MAX_CHANNELS
 from motefuse_trainer.logs.columns.cells import file_decimal

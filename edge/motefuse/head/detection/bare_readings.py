@@ -6,9 +6,9 @@ from motefuse.arrays import Flags, Ints
 from motefuse.codes import OFF
 from motefuse.jit import inlined, kernel
 from motefuse.network import Network
+from motefuse.readings.tick_reading import CHOICE_SIZE, LAST, OTHER_STATE, PAST_LIMIT, RANK, end_tick, offer
 from motefuse.rules import rule_table
 from motefuse.site.sums import sum_terms
-from motefuse.tick_reading import CHOICE_SIZE, LAST, OTHER_STATE, PAST_LIMIT, RANK, end_tick, offer
 from motefuse_node.rule.counts import FAILED
 from motefuse_node.rule.fields import STATE_SIZE, WORD, pad_state
 from motefuse_node.rule.kinds import channel_counts
@@ -22,7 +22,7 @@ from motefuse_node.rule.word import TRIPPED
 class BareReadings:
     """Holds each channel's last reading until its timeout, and samples it each tick as a node would.
 
-    Of several readings in one tick, `motefuse.tick_reading` says which counts.
+    Of several readings in one tick, `motefuse.readings.tick_reading` says which counts.
     """
 
     def __init__(self, network: Network, slots: int) -> None:

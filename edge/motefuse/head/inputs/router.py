@@ -24,7 +24,7 @@ from motefuse.head.inputs.source_routes import SourceRoutes
 from motefuse.head.inputs.third_party import text_reader
 from motefuse.head.storage.batch_writer import BatchWriter
 from motefuse.mqtt import topics
-from motefuse.reading_text import TextReader
+from motefuse.readings.reading_text import TextReader
 from motefuse.recordings import Upload
 from motefuse_node.config import OFFLINE, REPORT, STATUS, UPLOAD
 

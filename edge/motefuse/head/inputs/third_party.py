@@ -11,7 +11,7 @@ from math import inf, nan
 
 from motefuse.head.clock import Clock
 from motefuse.head.inputs.json_payloads import ABSENT, find_field, parse_json
-from motefuse.reading_text import TextReader
+from motefuse.readings.reading_text import TextReader
 from motefuse.site.schema import Channel
 from motefuse.site.sources import Route
 

@@ -1,6 +1,6 @@
 """Converting a column's cells to readings: numbers, two-state words and failed reads.
 
-This is `motefuse.reading_text` applied to a whole column at once.
+This is `motefuse.readings.reading_text` applied to a whole column at once.
 """
 
 import numpy as np
@@ -8,7 +8,7 @@ import polars as pl
 
 from motefuse.arrays import Floats
 from motefuse.errors import MotefuseError
-from motefuse.reading_text import (
+from motefuse.readings.reading_text import (
     BOUND,
     COMMA_DECIMAL,
     EITHER_DECIMAL,

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from motefuse.arrays import Floats, Longs
-from motefuse.reading_text import Decimal
+from motefuse.readings.reading_text import Decimal
 from motefuse_trainer.logs.columns.cells import to_readings
 from motefuse_trainer.logs.table import Table, name_words
 from motefuse_trainer.logs.times.date_formats import is_time_name

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from motefuse.reading_text import STATES
+from motefuse.readings.reading_text import STATES
 from motefuse_trainer.logs.columns.cells import clean_cells
 from motefuse_trainer.logs.log import UNLABELLED, Labels, means_normal
 

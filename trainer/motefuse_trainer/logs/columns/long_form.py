@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from motefuse.errors import MotefuseError
-from motefuse.reading_text import STATES
+from motefuse.readings.reading_text import STATES
 from motefuse.site.schema import MAX_CHANNELS
 from motefuse_trainer.logs.columns.cells import clean_cells
 from motefuse_trainer.logs.columns.channel_columns import is_id

@@ -18,7 +18,7 @@ FIRST_RELEASE = "e452053"
 
 def flash_first_firmware(board):
     command = ["git", "archive", f"{FIRST_RELEASE}:firmware", "motefuse_node"]
-    archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, check=False)
+    archive = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, check=False)
     if archive.returncode:
         pytest.skip("needs a clone with the first release in its history")
     shutil.rmtree(board.folder / "motefuse_node")

@@ -194,7 +194,7 @@ def test_erasing_a_board_is_asked_about_and_a_uf2_goes_only_to_a_pico(tmp_path):
 
 
 def test_the_guide_leads_from_a_bare_board_to_an_alarm(tmp_path, broker, subscribe):
-    page = (Path(__file__).parents[2] / "docs" / "nodes.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "nodes.md").read_text()
     Path("site.toml").write_text(
         re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1].replace("= 10\n", "= 1\n")
     )
