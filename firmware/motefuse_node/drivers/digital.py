@@ -27,7 +27,7 @@ def device(wiring: "Wiring") -> "Measure":
         entered[state()] = True
 
     def measure() -> int:
-        """Choose as `motefuse.readings.tick_reading` does: the state that alarms, or else the one that is new."""
+        """Choose as `tick_reading` does: the state that alarms, or else the one that is new."""
         nonlocal before, entered
         seen, entered = entered, [False, False]  # one step, so that no interrupt is lost
         other, before = 1 - before, state()
