@@ -1,7 +1,7 @@
 """The MQTT event loop for all clusters with the same tick period.
 
-Messages and ticks go to the head's parts. The parts return events, and the daemon hands each to those that
-need it. It has no socket and no clock of its own, so a whole head can run in a test, in virtual time.
+Messages and ticks go to the head's parts. The parts return events, which go to the dispatcher.
+The daemon has no socket and no clock of its own, so a whole head can run in a test, in virtual time.
 """
 
 import logging
@@ -15,25 +15,15 @@ from motefuse.head.announcements import Announcer
 from motefuse.head.decisions.payload import needs_refresh
 from motefuse.head.decisions.publisher import MOST_WILLS, Publisher
 from motefuse.head.detection.cluster import Cluster
+from motefuse.head.dispatch import Dispatcher
 from motefuse.head.events import (
-    AcceptanceHeard,
-    BundleSwitched,
     Decided,
     Event,
-    HistoryChanged,
-    ReceiptDue,
-    Requested,
-    RivalHeard,
-    RulesChanged,
-    StatusChanged,
-    UploadsWanted,
 )
 from motefuse.head.integrations import systemd
 from motefuse.head.name_claim import NameClaim
 from motefuse.head.parts import Parts
 from motefuse.head.refresh import RefreshSchedule
-from motefuse.head.request_handlers import RequestHandler
-from motefuse.head.requests import Status, verb
 from motefuse.head.storage.state_db import ROUTINE_SAVE_SECONDS
 from motefuse.mqtt import topics
 from motefuse.mqtt.interface import (
@@ -72,13 +62,16 @@ class Daemon:
         )
         self.connections = [*self._publisher.connections, self._inputs]
         self.announcer = Announcer(parts, self._inputs)
-        self._requests = RequestHandler(parts)
+        self._dispatcher = Dispatcher(parts, self._publisher, self.announcer, self._inputs)
         self._refreshes = RefreshSchedule(clusters, self.clock)
-        self._changed_statuses: set[Cluster] = set()
-        self._upkeep_at = self._last_upkeep = self._requests_until = -math.inf
+        self._upkeep_at = self._last_upkeep = -math.inf
         self._save_at = self.clock.monotonic() + ROUTINE_SAVE_SECONDS
         self._echo_by = self._reassert_at = math.inf
-        self._follow_bundles()
+
+    @property
+    def grace_seconds(self) -> float:
+        """The shortest grace of its bundles."""
+        return self._dispatcher.grace_seconds
 
     @property
     def reports(self) -> int:
@@ -122,30 +115,30 @@ class Daemon:
         self._take_connection_events()
         return (
             more
-            or self._has_limits
-            or now < self._requests_until
+            or self._dispatcher.has_limits
+            or now < self._dispatcher.requests_until
             or any(one.busy for one in self.connections)
         )
 
     def tick(self) -> Outcome:
         parts = self.parts
         outcome, verdicts = parts.clusters.tick(self._inputs.up)
-        self._dispatch([*parts.collector.tick(), *(Decided(*each) for each in verdicts)])
+        self._dispatcher.dispatch([*parts.collector.tick(), *(Decided(*each) for each in verdicts)])
         parts.writer.tick()
-        self._dispatch(parts.router.after_tick())
-        self._dispatch([*parts.pauser.tick(), *parts.acceptor.tick(), *parts.rollout.tick()])
+        self._dispatcher.dispatch(parts.router.after_tick())
+        self._dispatcher.dispatch([*parts.pauser.tick(), *parts.acceptor.tick(), *parts.rollout.tick()])
         return outcome
 
     def refresh(self) -> None:
         """Publish again what would soon expire. Call this about once a second, while no tick is overdue."""
-        self._dispatch(self.parts.router.expire_lower_decisions())
+        self._dispatcher.dispatch(self.parts.router.expire_lower_decisions())
         due = self._refreshes.take_due()
-        self._dispatch(
+        self._dispatcher.dispatch(
             [Decided(one, one.running.verdict()) for one in due if needs_refresh(one.running.site)]
         )
         self.announcer.refresh(due)
         if refused := [cluster for cluster in due if cluster in self._publisher.refused]:
-            self._publish_again(refused)
+            self._dispatcher.publish_again(refused)
 
     def recover_from_stall(self) -> None:
         """Call this after a stall of the process, and then `tick`.
@@ -164,14 +157,16 @@ class Daemon:
         waiting = self._inputs.take_events()
         self._take_events(self._inputs, [event for event in waiting if not isinstance(event, Disconnected)])
         _, verdicts = self.parts.clusters.tick(False)
-        self._dispatch([Decided(cluster, one) for cluster, one in verdicts if one.decision != CLEAR])
+        self._dispatcher.dispatch(
+            [Decided(cluster, one) for cluster, one in verdicts if one.decision != CLEAR]
+        )
         self.parts.writer.tick()
         self.parts.router.lose_inputs()
         self._take_connected(self._inputs)
 
     def stop(self) -> None:
         """Make the loop end. This is safe in a signal handler."""
-        self.stopping = True
+        self.stopping, self._dispatcher.takes_requests = True, False
         self._broker.interrupt()
 
     def close(self, parting: bool = True) -> None:
@@ -179,7 +174,7 @@ class Daemon:
 
         A head that leaves its clusters to another says nothing, and so is closed with `parting` false.
         """
-        self.stopping = True
+        self.stopping, self._dispatcher.takes_requests = True, False
         parts = self.parts
         try:
             systemd.notify(b"STOPPING=1")
@@ -211,8 +206,8 @@ class Daemon:
         systemd.notify(b"WATCHDOG=1")
         parts.outbox.remove_delivered(self._has_delivered)
         parts.writer.flush_if_due()
-        self._dispatch(parts.notices.send_due())
-        changed, self._changed_statuses = self._changed_statuses | parts.clusters.take_changed(), set()
+        self._dispatcher.dispatch(parts.notices.send_due())
+        changed = self._dispatcher.take_changed() | parts.clusters.take_changed()
         changed |= parts.problems.take_changed()
         self.announcer.statuses(sorted(changed, key=lambda cluster: cluster.slot))
         if now >= self._echo_by and self._inputs.up:
@@ -221,7 +216,7 @@ class Daemon:
         if now >= self._reassert_at:
             self._reassert_at = math.inf
             self.announcer.everything()
-            self._publish_again(list(parts.clusters))
+            self._dispatcher.publish_again(list(parts.clusters))
         if now >= self._save_at:
             self._save_at = now + ROUTINE_SAVE_SECONDS
             parts.outbox.save(parts.clusters)
@@ -273,7 +268,7 @@ class Daemon:
                 if connection is not self._inputs:
                     self._publisher.take_refusal(event.topic)
         if events:
-            self._dispatch(events)
+            self._dispatcher.dispatch(events)
 
     def _take_message(self, message: Message) -> list[Event]:
         home_assistant = self.parts.resources.home_assistant
@@ -302,92 +297,4 @@ class Daemon:
                 f"The broker at {self._broker} does not speak MQTT 5, which a head needs for more than "
                 f"{MOST_WILLS} clusters. Upgrade it, or split the clusters between heads."
             )
-        self._publish_again(self._publisher.connections[connection])
-
-    def _publish_again(self, clusters: Sequence[Cluster]) -> None:
-        """Publish the changes that the broker has not taken, and then the present decisions."""
-        carried = dict.fromkeys(clusters)
-        for cluster in self._publisher.refused.intersection(carried):
-            self._publisher.refused.remove(cluster)
-            self.parts.problems.forget_refused_decision(cluster)
-        for cluster, payload in self.parts.outbox.undelivered():
-            if cluster in carried:
-                self._publisher.replay(cluster, payload)
-        self._dispatch([Decided(cluster, cluster.running.verdict()) for cluster in carried])
-
-    def _dispatch(self, events: Sequence[Event]) -> None:
-        """Hand each event on. All the decisions among them share one write to the disk."""
-        if decisions := [event for event in events if isinstance(event, Decided)]:
-            self._publish(decisions)
-        if receipts := [event for event in events if isinstance(event, ReceiptDue)]:
-            self._send_receipts(receipts)
-        for event in events:
-            match event:
-                case StatusChanged(cluster):
-                    self._changed_statuses.add(cluster)
-                case UploadsWanted(cluster, signal):
-                    self.announcer.signal(cluster, signal)
-                case RulesChanged(cluster):
-                    self._follow_rules(cluster)
-                case BundleSwitched(cluster):
-                    self._follow_switch(cluster)
-                case RivalHeard(cluster, head_name):
-                    self.parts.problems.add_rival(cluster, head_name)
-                case HistoryChanged(cluster):
-                    self.parts.outbox.save([cluster])
-                case AcceptanceHeard(cluster, node, epoch):
-                    self._dispatch(self.parts.acceptor.follow_report(cluster, node, epoch))
-                case Requested():
-                    self._answer(event)
-
-    def _publish(self, decisions: Sequence[Decided]) -> None:
-        parts, events = self.parts, []
-        numbered = parts.outbox.record(decisions)
-        for one in numbered:
-            self._publisher.publish(one)
-        for one in numbered:
-            if one.changed:
-                parts.writer.add_decision(one.cluster.name, one.payload)
-                events += parts.collector.follow(one.cluster, one.decision)
-                events += parts.notices.follow(one.cluster, one.decision)
-        parts.notices.send_new()
-        self._dispatch(events)
-
-    def _send_receipts(self, receipts: Sequence[ReceiptDue]) -> None:
-        """A node forgets what a receipt confirms, so that must be on the disk first."""
-        reporting = dict.fromkeys(due.cluster for due in receipts if not due.for_upload)
-        reports_stored = bool(reporting) and self.parts.outbox.save(reporting)
-        uploads_stored = self.parts.writer.flush_clusters(
-            due.cluster.name for due in receipts if due.for_upload
-        )
-        for due in receipts:
-            if uploads_stored if due.for_upload else reports_stored:
-                self.announcer.receipt(due)
-
-    def _answer(self, request: Requested) -> None:
-        if not self.stopping:
-            self._requests_until = (
-                self.clock.monotonic() + _UPKEEP_SECONDS
-            )  # a push or a fetch is many requests
-            answer, events = self._requests.answer(request)
-            self._dispatch(events)
-            # A live status shows that the head is alive, also to a user who may not read answers.
-            self.announcer.statuses([request.cluster], always=request.verb == verb(Status))
-            self.announcer.answer(request.cluster, answer)
-
-    def _follow_rules(self, cluster: Cluster) -> None:
-        self._follow_bundles()
-        self.parts.outbox.save([cluster])
-        self._inputs.subscribe(self.parts.router.update(cluster))
-        self.announcer.rules(cluster)
-        self.announcer.statuses([cluster])
-
-    def _follow_switch(self, cluster: Cluster) -> None:
-        self.parts.writer.write_sites([(cluster.name, cluster.bundle)])
-        self._dispatch(self.parts.collector.follow(cluster, cluster.running.decision))
-        self.announcer.discovery([cluster])
-
-    def _follow_bundles(self) -> None:
-        networks = [bundle.network for bundle in self.parts.clusters.bundles]
-        self.grace_seconds = min(network.site.grace_ticks for network in networks) * self.period_seconds
-        self._has_limits = any(rule.has_limits for network in networks for rule in network.rules)
+        self._dispatcher.publish_again(self._publisher.connections[connection])

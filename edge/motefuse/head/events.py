@@ -1,4 +1,4 @@
-"""What the head's parts return when something has happened. The daemon hands each to those that need it."""
+"""What the head's parts return when something has happened. `dispatch` hands each to those that need it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
