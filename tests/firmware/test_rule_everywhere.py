@@ -1,6 +1,7 @@
 """The rule is written once. These check that it means the same wherever it runs."""
 
 import json
+import operator
 import os
 import shutil
 import subprocess
@@ -13,16 +14,47 @@ import pytest
 import motefuse
 import motefuse_node
 from motefuse.codes import SILENT
+from motefuse.evidence_rule import Evidence
 from motefuse.head.detection.report import decode_words
+from motefuse.jit import kernel
 from motefuse.rules import NEVER, Rule, rule_table
 from motefuse.site.schema import MAX_TICKS, Channel, Site
 from motefuse_node import frame
-from motefuse_node.rule.counts import COUNT_LIMIT, FAILED, FEATURE_LIMIT
-from motefuse_node.rule.fields import ANGLE, FEATURE_COUNT, PLAIN, STATE_SIZE, TOTAL
-from motefuse_node.rule.step import step_channel
+from motefuse_node.rule import evidence
+from motefuse_node.rule.counts import COUNT_LIMIT, FAILED, FEATURE_LIMIT, FRACTION_BITS
+from motefuse_node.rule.fields import ANGLE, EVIDENCE, FEATURE_COUNT, PLAIN, STATE_SIZE, TOTAL
+from motefuse_node.rule.step import step_channel, step_node
+from motefuse_node.rule.warm_up import start_afresh
 from motefuse_trainer.replay.network import Nodes
 
 HEARTBEAT_TICKS = 25
+
+
+def random_evidence(rng, number, scale):
+    """`number(low, high, usual)` draws a field."""
+    most, usual = evidence.VALUE_LIMIT, scale << FRACTION_BITS
+
+    def sizes(count, usual=usual):
+        return tuple(abs(number(-most, most, usual)) if rng.random() < 0.85 else 0 for _ in range(count))
+
+    def weight():
+        return number(-evidence.EVIDENCE_LIMIT, evidence.EVIDENCE_LIMIT, 4 * evidence.NAT)
+
+    def bounds():
+        return sizes(2, int(rng.choice([3, usual >> 6, usual >> 4])))
+
+    below, above, change_clip, usual_change, usual_swing = sizes(5)
+    thresholds = tuple(
+        (int(rng.integers(evidence.FEATURE_COUNT)), number(-most, most, usual), weight())
+        for _ in range(rng.choice([0, 5, 30, evidence.MOST_THRESHOLDS], p=[0.1, 0.45, 0.4, 0.05]))
+    )
+    return Evidence(
+        stride=number(1, most, 4), home=number(-most, most, usual), mean_below=below, mean_above=above,
+        change_clip=change_clip, usual_change=usual_change, usual_swing=usual_swing, baseline_clips=sizes(3),
+        novelty_weight=number(0, evidence.NAT, evidence.NAT), swing_bounds=bounds(), distance_bounds=bounds(),
+        reading_bounds=bounds(), level_bounds=bounds(), shift_bounds=bounds(), base=weight(),
+        thresholds=thresholds,
+    )  # fmt: skip
 
 
 def random_channel(rng, ticks):
@@ -39,8 +71,10 @@ def random_channel(rng, ticks):
 
     (valid_low, valid_high), (limit_low, limit_high) = band(COUNT_LIMIT), band(COUNT_LIMIT)
     sends_value, inside = (rng.random(2) < 0.5).tolist()
+    feature = int(rng.choice([*range(FEATURE_COUNT), EVIDENCE]))
     rule = Rule(
-        sends_value=sends_value, feature=int(rng.integers(FEATURE_COUNT)), inside=inside,
+        sends_value=sends_value, feature=feature, inside=inside,
+        evidence=random_evidence(rng, number, scale) if feature == EVIDENCE else None,
         baseline_shift=number(0, 20, 10), baseline_clip=number(1, COUNT_LIMIT),
         low=number(-NEVER, NEVER), high=number(-NEVER, NEVER), hysteresis=number(0, FEATURE_LIMIT),
         rise_ticks=number(1, MAX_TICKS, 4), hold_ticks=number(0, MAX_TICKS, 6), step=number(0, FEATURE_LIMIT),
@@ -50,12 +84,14 @@ def random_channel(rng, ticks):
         drift_counts=number(0, FEATURE_LIMIT), drift_ticks=number(1, MAX_TICKS, 5),
         limit_release=number(0, FEATURE_LIMIT), limit_delay_ticks=number(0, MAX_TICKS, 4),
         kind=int(rng.choice([PLAIN, PLAIN, TOTAL, ANGLE])), turn_counts=number(1, COUNT_LIMIT),
-        turn_ticks=number(1, MAX_TICKS, 200),
+        turn_ticks=number(1, MAX_TICKS, 200), forget_ticks=number(0, MAX_TICKS, 12),
     )  # fmt: skip
     levels = rng.integers(-scale, scale, ticks)
     extreme = rng.random(ticks) < 0.3
     levels[extreme] = rng.choice([-COUNT_LIMIT, COUNT_LIMIT, FAILED], extreme.sum())
-    return rule, np.repeat(levels, rng.integers(1, 12, ticks))[:ticks].astype(np.int32)
+    # Some levels last, so that slow means reach them and baselines jump to them.
+    lengths = np.where(rng.random(ticks) < 0.03, 150, rng.integers(1, 12, ticks))
+    return rule, np.repeat(levels, lengths)[:ticks].astype(np.int32)
 
 
 def compiled_frames(rules, counts):
@@ -99,7 +135,51 @@ for line in open({str(tmp_path / "nodes")!r}):
             print(str(tick) + ":" + content.hex())
 """)
     assert sent.split() == expected
-    assert 10_000 < len(expected) < 50_000
+    assert 5_000 < len(expected) < 50_000
+
+
+@kernel
+def compiled_states(fields, counts, afresh_tick):
+    states = np.zeros((len(counts), STATE_SIZE), np.int32)
+    state = np.zeros(STATE_SIZE, np.int32)
+    for tick in range(len(counts)):
+        if tick == afresh_tick:
+            start_afresh(state)
+        step_channel(fields, state, counts[tick])
+        for field in range(STATE_SIZE):
+            states[tick, field] = state[field]
+    return states
+
+
+def test_micropython_and_numba_keep_equal_states_through_a_fresh_start(micropython, tmp_path):
+    rng = np.random.default_rng(2)
+    expected = []
+    with (tmp_path / "channels").open("w") as file:
+        for _ in range(300):
+            (rule, counts), afresh_tick = random_channel(rng, 400), int(rng.integers(200))
+            (fields,) = rule_table([rule])
+            print(json.dumps([fields.tolist(), counts.tolist(), afresh_tick]), file=file)
+            expected += compiled_states(fields, counts, afresh_tick)[::21].tolist()
+    states = micropython(f"""
+import json, micropython
+from array import array
+from motefuse_node.rule.fields import STATE_SIZE
+from motefuse_node.rule.step import step_channel
+from motefuse_node.rule.warm_up import start_afresh
+for line in open({str(tmp_path / "channels")!r}):
+    fields, rows, afresh_tick = json.loads(line)
+    fields, state = array("i", fields), array("i", [0] * STATE_SIZE)
+    for tick, counts in enumerate(rows):
+        micropython.heap_lock()
+        if tick == afresh_tick:
+            start_afresh(state)
+        step_channel(fields, state, counts)
+        micropython.heap_unlock()
+        if tick % 21 == 0:
+            print(list(state))
+""")
+    assert list(map(json.loads, states.splitlines())) == expected
+    assert len({state[evidence.LATEST] for state in expected}) > 200
 
 
 class Small(int):
@@ -111,11 +191,16 @@ class Small(int):
         return super().__new__(cls, value)
 
 
-for (
-    _operation
-) in "add radd sub rsub mul rmul lshift rlshift rshift rrshift mod floordiv and rand or ror neg abs".split():  # noqa: SIM905
-    _plain = getattr(int, f"__{_operation}__")
-    setattr(Small, f"__{_operation}__", lambda *operands, plain=_plain: Small(plain(*operands)))
+def _checked(operation):
+    plain = getattr(int, f"__{operation}__")
+    setattr(Small, f"__{operation}__", lambda *operands: Small(plain(*operands)))
+
+
+for _operation in ("add", "sub", "mul", "floordiv", "mod", "lshift", "rshift", "and", "or"):
+    _checked(_operation)
+    _checked(f"r{_operation}")
+_checked("neg")
+_checked("abs")
 
 
 class Smalls(list):
@@ -123,17 +208,37 @@ class Smalls(list):
         return Small(super().__getitem__(place))
 
 
-def run_small(rule, counts):
+def run_small(rule, counts, afresh_tick=None):
     fields, state = Smalls(rule_table([rule])[0].tolist()), Smalls([0] * STATE_SIZE)
-    for now in counts:
-        step_channel(fields, state, Small(now))
+    for tick, now in enumerate(counts):
+        if tick == afresh_tick:
+            start_afresh(state)
+        step_node([fields], [state], [Small(now)], tick % HEARTBEAT_TICKS, HEARTBEAT_TICKS)
 
 
 def test_arithmetic_stays_within_31_bits():
     rng = np.random.default_rng(1)
-    for _ in range(150):
-        rule, counts = random_channel(rng, 100)
-        run_small(rule, counts.tolist())
+    for _ in range(200):
+        rule, counts = random_channel(rng, 150)
+        run_small(rule, counts.tolist(), afresh_tick=rng.integers(150))
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize("bound", [1, evidence.VALUE_LIMIT >> 4, evidence.VALUE_LIMIT])
+@pytest.mark.parametrize("afresh_tick", [None, 0])
+def test_evidence_stays_within_31_bits_as_far_from_home_as_can_be(side, bound, afresh_tick):
+    bounds = {name: (bound, bound) for name in Evidence.__struct_fields__ if name.endswith("_bounds")}
+    settings = Evidence(home=side * evidence.VALUE_LIMIT, novelty_weight=evidence.NAT, **bounds)
+    near, far = side * COUNT_LIMIT, -side * COUNT_LIMIT
+    counts = [far] * 200 + [near, far] * 50 + [near] * 200 + [far] * 20
+    run_small(Rule(sends_value=True, feature=EVIDENCE, evidence=settings), counts, afresh_tick)
+
+
+@pytest.mark.parametrize(
+    "operation", [operator.floordiv, operator.mod, operator.add, operator.rshift, operator.or_]
+)
+def test_the_31_bit_check_follows_a_result_from_either_side(operation):
+    assert type(operation(Small(7), 2)) is type(operation(7, Small(2))) is Small
 
 
 def test_the_31_bit_check_notices_a_rule_that_overflows(monkeypatch):

@@ -13,25 +13,27 @@ import pytest
 from memory_node import Files, MemoryNode, run
 from motefuse import rules
 from motefuse.bundle import Bundle
+from motefuse.evidence_rule import Evidence
 from motefuse.features import FEATURES
 from motefuse.head.detection.report import decode_report
 from motefuse_node.rule import fields
+from motefuse_node.rule.evidence import FEATURE_COUNT, SETTINGS_SIZE
 from motefuse_node.rule.step import step_channel
 from motefuse_node.rule.word import BIT, FLAG_BITS, GUARD, KNOWN
 from motefuse_node.ruleset import load_rules
 
 STORED = Path(__file__).parents[1] / "stored"
+EVIDENCE = Evidence(thresholds=((0, 640, 256), (FEATURE_COUNT - 1, -64, -256)))
 
 
 @pytest.fixture
 def grown(monkeypatch):
     """A later release, with two more fields in a rule and in a state."""
 
-    class GrownRule(rules.Rule, frozen=True, kw_only=True):
-        first: int = 0
-        second: int = 0
-
-    monkeypatch.setattr(rules, "Rule", GrownRule)
+    *numbered, evidence = ((one.name, one.type, one.default) for one in msgspec.structs.fields(rules.Rule))
+    added = [("first", int, 0), ("second", int, 0)]
+    grown_rule = msgspec.defstruct("Rule", [*numbered, *added, evidence], frozen=True, kw_only=True)
+    monkeypatch.setattr(rules, "Rule", grown_rule)
     monkeypatch.setattr(fields, "FIRST", fields.RULE_SIZE, raising=False)
     monkeypatch.setattr(fields, "SECOND", fields.RULE_SIZE + 1, raising=False)
     for size in ("RULE_SIZE", "STATE_SIZE"):
@@ -117,8 +119,33 @@ def test_a_new_field_that_is_used_reaches_the_manifest_and_the_node(grown):
     assert list(load_rules(msgspec.json.encode(sent))[0].rules[0][fields.FIRST :]) == [7, 0]
 
 
-def test_a_later_feature_is_never_sent_in_a_rule_that_the_first_firmware_would_take(grown):
-    assert len(tank_rules(stored_network(feature=2)).channels[0].rule) == 22
+def test_evidence_is_never_sent_in_a_rule_that_the_first_firmware_would_take(each_release):
+    """Firmware 0.1.0 takes only a rule of 21 fields, and it would ignore the evidence beside one."""
+    (channel,) = tank_rules(stored_network(feature=fields.EVIDENCE, evidence=EVIDENCE)).channels
+    assert len(channel.rule) == 22 and channel.evidence == EVIDENCE.numbers()
+
+
+@pytest.mark.parametrize(
+    ("numbers", "reason"),
+    [
+        ([], "wrong length"),
+        (EVIDENCE.numbers()[: SETTINGS_SIZE - 1], "wrong length"),
+        (EVIDENCE.numbers()[:-1], "wrong length"),
+        (EVIDENCE.numbers()[:-3], "wrong length"),
+        ([*EVIDENCE.numbers(), 0, 0, 0], "wrong length"),
+        ([*EVIDENCE.numbers()[:-3], -1, 0, 0], f"-1 is not a whole number from 0 to {FEATURE_COUNT - 1}"),
+        ([*EVIDENCE.numbers()[:-3], FEATURE_COUNT, 0, 0], f"from 0 to {FEATURE_COUNT - 1}"),
+    ],
+)
+def test_evidence_that_would_be_read_out_of_bounds_is_refused(numbers, reason):
+    sent = msgspec.to_builtins(tank_rules(stored_network(feature=fields.EVIDENCE, evidence=EVIDENCE)))
+    (ruleset,) = load_rules(json.dumps(sent).encode())
+    assert list(ruleset.rules[0][fields.RULE_SIZE :]) == EVIDENCE.numbers()
+    sent["channels"][0]["evidence"] = numbers
+    one = MemoryNode(stored_files(), 7)
+    one.link.receiver.on_rules(json.dumps(sent).encode(), replayed=False)
+    (status,) = one.link.statuses
+    assert status["rules"] == 1831345 and reason in status["refused"]
 
 
 @pytest.mark.parametrize(
@@ -134,8 +161,9 @@ def test_rules_from_a_later_release_are_refused_with_the_reason(numbers):
 
 
 def test_the_head_and_the_firmware_agree_on_fields_and_features():
-    indexes = [getattr(fields, name.upper()) for name in rules.Rule.__struct_fields__]
-    assert indexes == list(range(fields.RULE_SIZE))
+    *numbered, last = rules.Rule.__struct_fields__
+    assert [getattr(fields, name.upper()) for name in numbered] == list(range(fields.RULE_SIZE))
+    assert last == "evidence", "its numbers follow the other fields"
     assert not rules.rule_table([rules.Rule()])[0, fields.BASE_RULE_SIZE :].any(), "a new field defaults to 0"
     assert list(FEATURES) == list(range(fields.FEATURE_COUNT))
     # Only a rule's length can make firmware 0.1.0 refuse a feature that it does not have.
