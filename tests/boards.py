@@ -82,7 +82,7 @@ class Board:
 
     def start(self, setup=""):
         code = f"from motefuse_node import board, mqtt\nboard.GRACE_MS = 0\n{setup}\nboard.main()"
-        command = [find_programs.micropython(), "-X", "heapsize=128K", "-c", code]
+        command = [find_programs.micropython(), "-X", "heapsize=160K", "-c", code]
         self.process = subprocess.Popen(
             command, cwd=self.folder, env=self._environment, stdout=subprocess.PIPE
         )

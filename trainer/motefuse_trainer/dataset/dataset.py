@@ -31,6 +31,7 @@ class Dataset:
     starts: Longs  # the first tick of each recording; no state is carried across one
     # For each recording, how many ticks of the full log one of its ticks represents.
     recording_weights: Floats
+    reviewed: bool = False  # whether an operator has labelled it at a head, alarm by alarm
 
     @classmethod
     def of(cls, logs: Sequence[Log], site: Site, classes: Classes, horizon_ticks: int = 0) -> "Dataset":
@@ -41,7 +42,8 @@ class Dataset:
         ]
         starts = np.cumsum([0, *(timeline.ticks for timeline in timelines[:-1])])
         counts = np.hstack([timeline.counts for timeline in timelines]) if logs[1:] else timelines[0].counts
-        return cls(site, classes, counts, np.concatenate(labels), starts, np.ones(len(logs)))
+        reviewed = any(log.site and log.labels for log in logs)
+        return cls(site, classes, counts, np.concatenate(labels), starts, np.ones(len(logs)), reviewed)
 
     @property
     def ticks(self) -> int:
@@ -150,6 +152,10 @@ class Dataset:
         kept = weights > 0
         ticks = np.repeat(kept, lengths)
         starts = np.cumsum(lengths[kept]) - lengths[kept]
-        return Dataset(
-            self.site, self.classes, self.counts[:, ticks], self.labels[ticks], starts, weights[kept]
+        return replace(
+            self,
+            counts=self.counts[:, ticks],
+            labels=self.labels[ticks],
+            starts=starts,
+            recording_weights=weights[kept],
         )

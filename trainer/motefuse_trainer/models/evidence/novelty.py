@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.ndimage import median_filter
 
 from motefuse.arrays import Flags, Floats
 from motefuse.evidence_rule import Bounds, Evidence
@@ -33,6 +34,8 @@ _LEAST_GROWTH = 1.3  # between those two quantiles; it is 1.4 for a normal distr
 
 def ordinary_ticks(dataset: Dataset, checks: Sequence[Rule], clips: Sequence[Evidence]) -> Flags:
     """Normal ticks, less those near an outage and those that look like events that nobody marked."""
+    if dataset.reviewed:
+        return dataset.normal  # or an alarm that was marked as false would be raised again
     stride = clips[0].stride
     outage = 2 * (dataset.counts <= FAILED).sum(axis=0) > len(dataset.counts)
     ordinary = _unless_most(dataset.normal, near(outage, _SETTLING_STEPS * stride))
@@ -57,26 +60,28 @@ def fit_bounds(dataset: Dataset, channel: int, checks: Rule, clips: Evidence, or
     counts = np.where(dataset.event, np.int32(FAILED), dataset.counts[channel])
     features, known = run_features(dataset, counts, with_evidence(checks, clips))
     usable = known & ordinary if (known & ordinary).any() else known & dataset.normal
-    usual = sample(features, usable)
-    margin = constants.LEVEL_MARGIN * wander(usual[READING])
-    shifts = features[LASTING_LEVEL] - (features[READING] - features[DISTANCES + 2])
-    shift = _bound(np.abs(shifts[usable]).max(initial=0))
-    return replace(
-        clips,
-        swing_bounds=(
-            0,
-            _tails(usual[SWING] - clips.usual_swing, constants.LEVEL_MARGIN * wander(usual[SWING]))[1],
-        ),
-        distance_bounds=_tails(usual[DISTANCES]),
-        reading_bounds=_tails(usual[READING] - clips.home, margin),
-        level_bounds=_tails(usual[LASTING_LEVEL] - clips.home, margin),
-        shift_bounds=(shift, shift),
+    if dataset.reviewed:
+        # All of its normal time must be within the bounds. The median leaves out only lone outliers.
+        features = median_filter(features, (1, 2 * clips.stride + 1))
+    usual = (
+        features[:, usable].astype(float) if dataset.reviewed and usable.any() else sample(features, usable)
     )
 
+    def tails(values: Floats, drift: float = 0.0) -> Bounds:
+        low, high = np.quantile(values, (0, 1) if dataset.reviewed else (_TAIL, 1 - _TAIL))
+        margin = constants.LEVEL_MARGIN * drift
+        return _bound(max(0, -low) + margin), _bound(max(0, high) + margin)
 
-def _tails(values: Floats, margin: float = 0.0) -> Bounds:
-    low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
-    return _bound(max(0, -low) + margin), _bound(max(0, high) + margin)
+    shifts = features[LASTING_LEVEL] - (features[READING] - features[DISTANCES + 2])
+    shift, drift = _bound(np.abs(shifts[usable]).max(initial=0)), wander(usual[READING])
+    return replace(
+        clips,
+        swing_bounds=(0, tails(usual[SWING] - clips.usual_swing, wander(usual[SWING]))[1]),
+        distance_bounds=tails(usual[DISTANCES]),
+        reading_bounds=tails(usual[READING] - clips.home, drift),
+        level_bounds=tails(usual[LASTING_LEVEL] - clips.home, drift),
+        shift_bounds=(shift, shift),
+    )
 
 
 def _bound(reach: float) -> int:

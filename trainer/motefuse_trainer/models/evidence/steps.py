@@ -16,7 +16,8 @@ from motefuse_trainer.fitting.features import channel_words
 from motefuse_trainer.parallel import map_on_cores
 
 _READINGS_A_MESSAGE, _MESSAGES_A_DAY, _MESSAGES_A_HEARTBEAT = 40, 36, 1.5
-_STEPS = np.round(NAT * np.geomspace(1 / 8, 8, 31)).astype(int).tolist()
+# A larger step would hide events, so a site whose events need more messages than the allowance gets them.
+_STEPS = np.round(NAT * np.geomspace(1 / 8, 3, 24)).astype(int).tolist()
 
 
 def allowance(site: Site) -> float:
