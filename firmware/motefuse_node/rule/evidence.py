@@ -54,7 +54,7 @@ SLOPES = 4  # two: each mean less the next slower one
 DISTANCES = 6  # three: the reading less each baseline
 SIZE = 9  # of the middle distance
 ROUGHNESS = 10  # three means of the size of the reading's change
-SWING = 13  # a mean of the size of the fast distance
+SWING = 13  # a mean of the fast distance's size, where that has lasted for two steps
 FEATURE_COUNT = 14
 
 # The fields of a channel's state, which follow the first ones in `fields`.
@@ -66,10 +66,12 @@ _STEADY_AT = 28
 _STEADY_FOR = 29
 _AGE = 30  # in steps, until the slowest baseline has its full time
 _AGE_SHIFT = 31  # no mean or baseline is yet slower than this
-FEATURES = 32
+_DEPARTED = 32  # 1 while a departure has stopped the baselines
+FEATURES = 33
 _BASELINES = FEATURES + FEATURE_COUNT  # three
+LASTING = _BASELINES + 3  # a slow mean that never stays further from the slow baseline than the reading is
 _REST = 17  # this far after each mean and baseline is what its shift has left over
-STATE_END = _BASELINES + 3 + _REST
+STATE_END = LASTING + 1 + _REST
 
 
 def start(rule: "Sequence[int]", at: int, state: "MutableSequence[int]", counts: int, accepted: bool) -> None:
@@ -79,13 +81,8 @@ def start(rule: "Sequence[int]", at: int, state: "MutableSequence[int]", counts:
         state[_OFFSET] = level - home
     level = _less_offset(state, level, home)
     baseline = state[_BASELINES + 2]
-    for field in range(FEATURES, STATE_END):
-        state[field] = 0
+    _settle(rule, at, state, level)
     state[WAIT], state[_STEADY_AT], state[_STEADY_FOR] = 1, level, 0
-    state[FEATURES + READING], state[FEATURES + SWING] = level, rule[at + USUAL_SWING]
-    for scale in range(3):
-        state[FEATURES + MEANS + scale] = state[_BASELINES + scale] = level
-        state[FEATURES + ROUGHNESS + scale] = rule[at + USUAL_CHANGE]
     state[_AGE], state[_AGE_SHIFT] = 0, _FIRST_SHIFT
     novelty = _novelty(rule, at + READING_BOUNDS, level - home)
     if is_new(state) and _novelty(rule, at + LEVEL_BOUNDS, level - home) >= DECISIVE:
@@ -102,7 +99,12 @@ def weigh(rule: "Sequence[int]", at: int, state: "MutableSequence[int]", counts:
     state[WAIT] = rule[at + STRIDE]
     _update_features(rule, at, state, _less_offset(state, counts << FRACTION_BITS, rule[at + HOME]))
     departure = _departure(rule, at, state)
-    if departure < DECISIVE:
+    if departure >= DECISIVE:
+        state[_DEPARTED] = 1
+    elif state[_DEPARTED] and _novelty(rule, at + DISTANCE_BOUNDS, state[FEATURES + DISTANCES + 2]) <= BOUND:
+        _settle(rule, at, state, state[_BASELINES + 2])  # it is back, so nothing of the event may linger
+    else:
+        state[_DEPARTED] = 0
         _move_baselines(rule, at, state)
     # A reading that comes back to its slow baseline is no news, and nor is a swing that has stopped.
     distance = _between(state[FEATURES + DISTANCES], 0, state[FEATURES + DISTANCES + 2])
@@ -136,6 +138,17 @@ def has_moved(evidence: int, sent: int, step: int) -> bool:
     return abs(evidence - sent) > step + (max(0, min(evidence, sent) - _STRONG) >> 1)
 
 
+def _settle(rule: "Sequence[int]", at: int, state: "MutableSequence[int]", level: int) -> None:
+    """Set the features as they would be after a long, usual time at one level."""
+    for field in range(_DEPARTED, STATE_END):
+        state[field] = 0
+    state[FEATURES + READING] = state[LASTING] = level
+    state[FEATURES + SWING] = rule[at + USUAL_SWING]
+    for scale in range(3):
+        state[FEATURES + MEANS + scale] = state[_BASELINES + scale] = level
+        state[FEATURES + ROUGHNESS + scale] = rule[at + USUAL_CHANGE]
+
+
 def _less_offset(state: "MutableSequence[int]", level: int, home: int) -> int:
     if abs(level - home) <= abs(clip(level - state[_OFFSET], VALUE_LIMIT) - home):
         state[_OFFSET] = 0  # the level is back home
@@ -147,6 +160,7 @@ def _update_features(rule: "Sequence[int]", at: int, state: "MutableSequence[int
     change = min(abs(level - state[FEATURES + READING]), rule[at + CHANGE_CLIP])
     home = rule[at + HOME]
     believed = home + max(-rule[at + MEAN_BELOW], min(rule[at + MEAN_ABOVE], level - home))
+    last_distance = abs(state[FEATURES + DISTANCES])
     state[FEATURES + READING] = level
     # At first each mean is quicker, so that it is about the mean of the readings so far.
     if state[_AGE_SHIFT] < BASELINE_SHIFTS[2]:
@@ -163,8 +177,10 @@ def _update_features(rule: "Sequence[int]", at: int, state: "MutableSequence[int
             state[FEATURES + MEANS + scale] - state[FEATURES + MEANS + scale + 1]
         )
     state[FEATURES + SIZE] = abs(state[FEATURES + DISTANCES + 1])
-    swing = min(abs(state[FEATURES + DISTANCES]) >> 1, rule[at + CHANGE_CLIP]) << 1
+    swing = min(abs(state[FEATURES + DISTANCES]), last_distance, 2 * rule[at + CHANGE_CLIP])
     _follow(state, FEATURES + SWING, swing - state[FEATURES + SWING], SWING_SHIFT)
+    _follow(state, LASTING, believed - state[LASTING], MEAN_SHIFTS[2])
+    state[LASTING] = _between(state[LASTING], state[_BASELINES + 2], level)
 
 
 def _move_baselines(rule: "Sequence[int]", at: int, state: "MutableSequence[int]") -> None:
@@ -185,16 +201,11 @@ def _move_baselines(rule: "Sequence[int]", at: int, state: "MutableSequence[int]
 
 def _departure(rule: "Sequence[int]", at: int, state: "Sequence[int]") -> int:
     """The novelty of a level that is far from home, and got there faster than normal data does."""
-    level = lasting_level(state)
+    level = state[LASTING]
     return min(
         _novelty(rule, at + LEVEL_BOUNDS, level - rule[at + HOME]),
         _novelty(rule, at + SHIFT_BOUNDS, level - state[_BASELINES + 2]),
     )
-
-
-def lasting_level(state: "Sequence[int]") -> int:
-    """The slow mean, except that it comes back to the slow baseline as quickly as the reading does."""
-    return _between(state[FEATURES + MEANS + 2], state[_BASELINES + 2], state[FEATURES + READING])
 
 
 def _between(value: int, one: int, other: int) -> int:

@@ -69,7 +69,9 @@ def test_lone_outliers_are_no_events(bundle):
 
 
 def test_a_sensor_that_sticks_at_a_new_level_stays_in_alarm(bundle):
-    log = site_log(1, every=0).with_columns(pipe=pl.when(span(1000, 6000)).then(7.0).otherwise("pipe"))
+    log = site_log(1, every=0).with_columns(
+        pipe=pl.when(pl.Series(span(1000, 6000))).then(7.0).otherwise("pipe")
+    )
     assert (decisions(bundle, log)[1005:6000] == "alarm").all()
 
 

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from motefuse_node.evidence import NAT
 from sklearn.linear_model import LogisticRegression
 
 from motefuse.codes import ALARM
@@ -11,7 +12,6 @@ from motefuse.models.training_options import TrainingOptions
 from motefuse.network import Classes
 from motefuse.rules import rule_table
 from motefuse.site.schema import Channel, Site
-from motefuse_node.evidence import NAT
 from motefuse_node.rule import FLAG_BITS, STATE_SIZE, WORD, start_afresh, step_channel
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.evidence import constants, fit

@@ -13,11 +13,11 @@ from motefuse_node.rule.evidence import (
     DISTANCES,
     FEATURE_COUNT,
     FEATURES,
+    LASTING,
     READING,
     ROUGHNESS,
     SWING,
     VALUE_LIMIT,
-    lasting_level,
 )
 from motefuse_node.rule.fields import EVIDENCE, STATE_SIZE, WORD
 from motefuse_node.rule.step import step_channel
@@ -115,4 +115,4 @@ def _run(rule: Ints, counts: Ints, features: Ints, known: Flags) -> None:
         known[tick] = state[WORD] & KNOWN
         for feature in range(FEATURE_COUNT):
             features[tick, feature] = state[FEATURES + feature]
-        features[tick, LASTING_LEVEL] = lasting_level(state)  # type: ignore[arg-type]
+        features[tick, LASTING_LEVEL] = state[LASTING]

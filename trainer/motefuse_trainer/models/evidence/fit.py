@@ -30,7 +30,6 @@ from motefuse_trainer.models.job import Fit, Job, Recipe
 from motefuse_trainer.models.sigmoid import sigmoid_tables
 from motefuse_trainer.progress import OnMessage
 
-_HYSTERESIS_NATS = 0.25  # on each side of the threshold
 _CONFIRM_STEPS = 16  # within the hysteresis, after which that is an alarm too
 _NOVELTY_STEP = NAT  # the least send step with no labels, where a calm log would allow any
 _KEEN = 0.6  # with a rate to meet, the quick bounds shrink to this, so that the log has enough to count
@@ -49,7 +48,7 @@ def _fit(job: Job) -> Fit:
 def fit_unlabelled(job: Job, on_note: OnMessage) -> Network:
     """Alarm on one decisively new channel, or several nearly so, unless that breaks the false-alarm rate."""
     rules, level = calibrate(job, on_note, _total)
-    return _network(job.dataset, rules, -level / NAT - _HYSTERESIS_NATS, 0.0)
+    return _network(job.dataset, rules, -level / NAT - constants.HYSTERESIS_NATS, 0.0)
 
 
 def calibrate(
@@ -92,7 +91,7 @@ def _network(dataset: Dataset, rules: tuple[Rule, ...], bias: float, threshold: 
 
 def evidence_policy(dataset: Dataset, rules: tuple[Rule, ...], threshold: float) -> Policy:
     """Alarm at the log-odds `threshold`, with some hysteresis."""
-    slack = _HYSTERESIS_NATS if dataset.persistent else 0.0
+    slack = constants.HYSTERESIS_NATS if dataset.persistent else 0.0
     high = int(np.clip(round(expit(threshold + slack) * CERTAIN), 1, CERTAIN))
     low = min(high - 1, round(expit(threshold - slack) * CERTAIN))
     confirm_ticks = _CONFIRM_STEPS * (rules[0].evidence or Evidence()).stride if slack else 1

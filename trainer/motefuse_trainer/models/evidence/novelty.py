@@ -25,11 +25,11 @@ from motefuse_trainer.models.evidence.features import (
 from motefuse_trainer.windows import near, trailing_min
 
 _TAIL = 0.001  # the share of normal time that is past a bound
-_SETTLING_STEPS = 64  # on each side of an outage, as equipment that stops or starts is not in normal use
+_SETTLING_STEPS = 64  # around an outage or a start, as equipment that stops or starts is not in normal use
 _SUSPECT_STEPS = 16  # on each side of an outlier
-_BULK = (0.15, 0.04)  # shares of the time, from the top, which are taken to be below any unmarked events
-_OUTLIER_SHARE = 1e-4
-_LEAST_GROWTH = 1.3  # between those two quantiles; it is 1.4 for a normal distribution
+_BULK = (0.25, 0.06)  # shares of the time, from the top, which are taken to be below any unmarked events
+_OUTLIER_SHARES = (1e-3, 1e-5)  # with no labels, and where a label says that the time is normal
+_LEAST_GROWTH = 1.5  # between those two quantiles; it is 1.6 for a normal distribution
 
 
 def ordinary_ticks(dataset: Dataset, checks: Sequence[Rule], clips: Sequence[Evidence]) -> Flags:
@@ -38,6 +38,7 @@ def ordinary_ticks(dataset: Dataset, checks: Sequence[Rule], clips: Sequence[Evi
         return dataset.normal  # or an alarm that was marked as false would be raised again
     stride = clips[0].stride
     outage = 2 * (dataset.counts <= FAILED).sum(axis=0) > len(dataset.counts)
+    outage[dataset.starts] = True
     ordinary = _unless_most(dataset.normal, near(outage, _SETTLING_STEPS * stride))
     suspect = np.zeros(dataset.ticks, np.bool_)
     for counts, own_checks, own in zip(dataset.counts, checks, clips, strict=True):
@@ -45,7 +46,7 @@ def ordinary_ticks(dataset: Dataset, checks: Sequence[Rule], clips: Sequence[Evi
         sizes = trailing_min(np.abs(features[DISTANCES + 2]), 3 * stride)
         # An outlier is too large even for the power-law tail that fits the bulk of the sizes.
         low, high = np.quantile(sample(sizes, known & ordinary), 1 - np.array(_BULK)) + ONE_COUNT
-        power = np.log(_BULK[1] / _OUTLIER_SHARE) / np.log(_BULK[0] / _BULK[1])
+        power = np.log(_BULK[1] / _OUTLIER_SHARES[len(dataset.events) > 0]) / np.log(_BULK[0] / _BULK[1])
         suspect |= ordinary & (sizes > high * max(high / low, _LEAST_GROWTH) ** power)
     return _unless_most(ordinary, near(suspect, _SUSPECT_STEPS * stride))
 
@@ -73,7 +74,7 @@ def fit_bounds(dataset: Dataset, channel: int, checks: Rule, clips: Evidence, or
         return _bound(max(0, -low) + margin), _bound(max(0, high) + margin)
 
     shifts = features[LASTING_LEVEL] - (features[READING] - features[DISTANCES + 2])
-    shift, drift = _bound(np.abs(shifts[usable]).max(initial=0)), wander(usual[READING])
+    shift, drift = _bound(np.abs(shifts[usable]).max(initial=clips.usual_change // 2)), wander(usual[READING])
     return replace(
         clips,
         swing_bounds=(0, tails(usual[SWING] - clips.usual_swing, wander(usual[SWING]))[1]),

@@ -100,7 +100,8 @@ def _fit_tables(dataset: Dataset, rules: Sequence[Rule], ordinary: Flags, seed: 
     prior = np.log(odds) / 2
     bias = float(np.mean([bias for _, bias in fits])) + prior
     threshold = max(
-        constants.THRESHOLD_SHARE * np.log(odds), np.quantile(held_out, 1 - constants.MOST_ALARMED) + prior
+        constants.THRESHOLD_SHARE * np.log(odds),
+        np.quantile(held_out, 1 - constants.MOST_ALARMED) + prior + constants.HYSTERESIS_NATS,
     )
 
     fitted, influences = [], []
