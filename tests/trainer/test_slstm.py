@@ -85,9 +85,9 @@ def test_evaluate_shows_what_the_gates_save():
     result = trainer.evaluate(water_bundle("slstm"), simulate("water", rows=9000, seed=5), "event")
     by_factors = {(each.step_factor, each.threshold_factor): each for each in result.gating}
     wide_open, own = by_factors[0, 0], by_factors[1, 1]
-    assert own.f1 == result.f1 > 0.7  # measured 0.88 to 0.95
-    assert own.fewer_messages > 2 * wide_open.fewer_messages  # measured 3.5 to 8.5 times
-    assert own.rows_skipped > wide_open.rows_skipped + 0.15  # measured 0.34 to 0.51 more
+    assert own.f1 == result.f1 > 0.7  # measured 0.89
+    assert own.fewer_messages > 2 * wide_open.fewer_messages  # measured 31 times
+    assert own.rows_skipped > wide_open.rows_skipped + 0.15  # measured 0.56 more
 
 
 class FloatLstm(Model):
@@ -114,9 +114,9 @@ def test_water():
         results.append((gated.f1, floating.f1, gated.fewer_messages))
     print(results)
     gated, floating, fewer = np.transpose(results)
-    assert gated.mean() >= 0.65  # measured 0.75 to 0.83 for single seeds
-    assert gated.mean() >= floating.mean() - 0.03  # measured -0.001 to +0.007
-    assert fewer.min() >= 20  # measured 37 to 49
+    assert gated.mean() >= 0.65  # measured 0.84 to 0.86 for single seeds
+    assert gated.mean() >= floating.mean() - 0.03  # measured the same
+    assert fewer.min() >= 20  # measured 40 to 41
 
 
 def test_gates_on_the_nodes_leave_the_most_energy(tmp_path):
