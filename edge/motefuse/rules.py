@@ -240,8 +240,18 @@ class NodeRules(Struct, frozen=True, omit_defaults=True):
 def rules_for_board(node: str, rules: NodeRules) -> bytes:
     """The rules as JSON. Raises MotefuseError if they are too large for a board."""
     if len(content := msgspec.json.encode(rules)) > MAX_RULES_BYTES:
-        raise MotefuseError(f"Node {node} has more channels than a board can take rules for. Split it.")
+        raise MotefuseError(
+            f"Node {node} has more channels than a board can take rules for: its {len(rules.channels)} need "
+            f"{len(content):,} bytes, and the limit is {MAX_RULES_BYTES:,}. Split it in the site file."
+        )
     return content
+
+
+def check_boards(site: Site, rules: Sequence[Rule]) -> None:
+    """Raise MotefuseError if the rules of a node that may run the firmware are too large for a board."""
+    by_node = node_rules(site, rules)
+    for node in site.own_nodes():
+        rules_for_board(node, by_node[node])
 
 
 def node_rules(site: Site, rules: Sequence[Rule]) -> dict[str, NodeRules]:

@@ -54,7 +54,10 @@ class Channels:
     def save(self) -> "dict[str, Any]":
         """The state, for JSON. A resolution is text, as a float may not come back from JSON the same."""
         each = zip(self.ruleset.names, self.ruleset.resolutions, self.landmarks, self.states)
-        channels = [[name, f"{resolution:.5e}", word, list(state)] for name, resolution, word, state in each]
+        channels = [
+            [name, f"{resolution:.5e}", word, fields.trim_state(state)]
+            for name, resolution, word, state in each
+        ]
         return {
             "rules": self.ruleset.id,
             "fresh": self.ruleset.fresh,

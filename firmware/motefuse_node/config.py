@@ -12,7 +12,9 @@ RECEIPT = b'{"receipt":'
 WANTED = b"on"  # the record signal starts with this while the head wants every reading
 NO_DATA_CODES = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0)  # what sensors give for a failed read
 MOST_RECORDED = 4000  # readings in a node's flight recorder, which it uploads in one message
-MAX_RULES_BYTES = 16_000  # of one node's rules from one bundle, at about 170 bytes a channel
+RTC_BYTES = 2048  # of an ESP32's memory that outlasts a deep sleep
+# Of one node's rules from one bundle. A channel takes about 170 bytes, or from 260 up with evidence.
+MAX_RULES_BYTES = 16_000
 MAX_PACKET_BYTES = 32_768  # two bundles' rules come together during a push
 
 

@@ -5,6 +5,7 @@ import json
 import machine
 
 from motefuse_node.backlog import RECEIPT_MS
+from motefuse_node.config import RTC_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 _ATTEMPT_MS = 30_000  # the longest that the radio stays on for one attempt to deliver
 _LINGER_MS = 300  # it stays on for this long after the last acknowledgement, so that rules can arrive
 _MAX_SKIPPED_TICKS = 8  # between attempts, while they fail
-_RTC_BYTES = 2048
 _LIGHT_SLEEP_MS = 4000  # well within the watchdog's timeout
 
 
@@ -81,11 +81,11 @@ class SleepSchedule:
         self._persistence.save_unconfirmed()
         rtc = machine.RTC()
         if hasattr(rtc, "memory") and duration_ms > self._boot_ms:
-            if len(content := self._snapshot()) > _RTC_BYTES:
+            if len(content := self._snapshot()) > RTC_BYTES:
                 for backlog in self._outbox.backlogs:
                     backlog.drop_routine()
                 content = self._snapshot()
-            if len(content) <= _RTC_BYTES:
+            if len(content) <= RTC_BYTES:
                 rtc.memory(content)
                 machine.deepsleep(duration_ms - self._boot_ms)
         # A deep sleep loses the RAM, so the sleep is light if the RTC's memory cannot hold the state.

@@ -77,7 +77,14 @@ def flash(
     from motefuse.bundle import Bundle
     from motefuse.mqtt.address import parse_address
     from motefuse.site.schema import load_site
-    from motefuse_deploy.flashing import console, copy_files, install_micropython, node_files, passwords
+    from motefuse_deploy.flashing import (
+        console,
+        copy_files,
+        deep_sleep,
+        install_micropython,
+        node_files,
+        passwords,
+    )
 
     network = Bundle.load(bundle).network if bundle else None
     if not (wiring := load_site(site) if site else network.site if network else None):
@@ -90,6 +97,8 @@ def flash(
     wifi_password, password = passwords.find_passwords(secrets, wifi, address.user)
     access = node_files.Access(dataclasses.replace(address, password=password), cluster, wifi, wifi_password)
     files = node_files.node_image(node, wiring, site.parent if site else Path(), network, access)
+    if warning := deep_sleep.light_sleep_warning(node, wiring, network):
+        say(warning)
     if output:
         copy_files.write_folder(files, output, force)
         say(f"Wrote {len(files)} files in {output}. Copy them all to the board.")

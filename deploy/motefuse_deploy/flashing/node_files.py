@@ -19,7 +19,6 @@ from motefuse.site import sensors as wiring
 from motefuse.site.schema import Node, Site, with_nodes
 from motefuse_deploy.local.find_programs import FIRMWARE
 from motefuse_node import flash_files
-from motefuse_node.recorder import READING_BYTES
 
 MAIN = "main.py"
 SIGNATURE = b"# Written by motefuse flash."
@@ -34,7 +33,6 @@ if {flash_files.HOLD!r} not in os.listdir():
 _LONGEST_KEEPALIVE_SECONDS = 65_535
 _SLEEP_PERIOD_SECONDS = (10, 86_400)
 _SHORTEST_SLEEP_GRACE_SECONDS = 30
-_RTC_BYTES, _RTC_BYTES_A_CHANNEL = 1800, 150
 
 
 @dataclass(frozen=True)
@@ -139,15 +137,6 @@ def _check_sleep(node: str, timing: Site, sensors: dict[str, Any]) -> None:
         raise MotefuseError(
             f"Node {node} sleeps, and could be taken for dead while it joins Wi-Fi. Raise grace_ticks to at "
             f"least {_SHORTEST_SLEEP_GRACE_SECONDS} s, and train again."
-        )
-    # During sleep, the real-time clock's memory must hold each channel's state and the recorder's readings.
-    # The readings are stored as text, which takes 4 bytes for every 3.
-    channels = len(with_nodes(timing).node_channels()[node])
-    room = (_RTC_BYTES - _RTC_BYTES_A_CHANNEL * channels) * 3 // (4 * READING_BYTES * len(sensors))
-    if timing.node_recorder_ticks(node) > max(0, room):
-        raise MotefuseError(
-            f"Node {node} sleeps, so its flight recorder holds at most {max(0, room)} ticks. Set "
-            f"recorder_ticks under [nodes.{node}], and train again."
         )
     if any(sensor["driver"] == "pulse" for sensor in sensors.values()):
         raise MotefuseError(

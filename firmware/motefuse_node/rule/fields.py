@@ -86,11 +86,20 @@ CENTRE = STATE_END + 2
 CENTRED_FROM = STATE_END + 3  # how many readings, until the centre has settled
 CENTRE_REST = STATE_END + 4  # the part of a count that the centre's speed has left over
 STATE_SIZE = STATE_END + 6
+_BASE_STATE_SIZE = 17  # the fields that every release knows, and that every saved state has
 
 
 def pad_rule(fields: "Sequence[int]") -> "list[int]":
     """A stored or received rule, with the default for each field that it leaves out."""
     return list(fields) + [0] * (RULE_SIZE - len(fields))
+
+
+def trim_state(state: "Sequence[int]") -> "list[int]":
+    """A state as it is saved: without the zeros at its end, which `pad_state` puts back."""
+    saved = list(state)
+    while len(saved) > _BASE_STATE_SIZE and not saved[-1]:
+        saved.pop()
+    return saved
 
 
 def pad_state(saved: "Sequence[int]") -> "list[int]":

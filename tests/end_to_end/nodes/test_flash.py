@@ -168,6 +168,16 @@ def test_a_sleeping_node_takes_a_digital_pin_only_without_its_latch():
     assert json.loads(Path("out/node.json").read_text())["sensors"]["door"]["alarm_state"] == 0
 
 
+def test_it_says_when_a_node_has_too_many_channels_to_sleep_deeply():
+    channel = '[channels.c%d]\nnode = "tank"\nsensor = { driver = "adc", pin = 34 }\n'
+    for count in (4, 5):
+        channels = "".join(channel % place for place in range(count))
+        Path("wiring/site.toml").write_text(f"period_seconds = 60\n[nodes.tank]\nsleep = true\n{channels}")
+        result = attempt(*flash("mqtt://127.0.0.1", "--output", "out"))
+        assert result.status == 0
+        assert ("a deep sleep has room for 4" in result.err) == (count == 5)
+
+
 @pytest.mark.parametrize(
     ("chip_id", "words"), [(0, ["esp32", "0x1000"]), (5, ["esp32c3", "0x0"]), (9, ["esp32s3", "0x0"])]
 )

@@ -12,6 +12,7 @@ from motefuse.errors import MotefuseError
 from motefuse.features import feature_of
 from motefuse.files.atomic import write_atomically
 from motefuse.network import Network
+from motefuse.rules import check_boards
 from motefuse_node.rule.counts import FEATURE_LIMIT
 from motefuse_node.rule.word import BIT, FLAG_BITS, KNOWN
 from motefuse_trainer.models.onnx_builder import Graph
@@ -19,6 +20,7 @@ from motefuse_trainer.models.registry import TRAINERS
 
 
 def make_bundle(network: Network) -> Bundle:
+    check_boards(network.site, network.rules)
     graph = Graph(len(network.rules))
     probabilities = TRAINERS[network.model].build_graph(graph, network.tables)
     network = replace(network, graph=graph.finish(probabilities, len(network.outputs.names)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse.rules import node_rules, rules_for_board
+from motefuse.rules import check_boards
 from motefuse.site.schema import Site
 
 
@@ -56,12 +56,7 @@ def check_channels(bundle: Bundle, given: Site, running: Site) -> None:
         raise MotefuseError(
             f"The bundle has the channel {name!r} {problem}. Train with the cluster's --site."
         )
-    check_boards(bundle)
-
-
-def check_boards(bundle: Bundle) -> None:
-    for node, rules in node_rules(bundle.network.site, bundle.network.rules).items():
-        rules_for_board(node, rules)
+    check_boards(bundle.network.site, bundle.network.rules)
 
 
 def check_tiers(site: Site, clusters: Iterable[str]) -> None:

@@ -38,7 +38,10 @@ from motefuse_trainer.parallel import map_on_cores
 _EVENT_ROWS, _NORMAL_ROWS = 1500, 6000
 _FOLDS = 4
 _MOST_THRESHOLDS = 48  # of one channel
-_CHANNEL_BYTES, _THRESHOLD_BYTES = 420, 18  # in a node's rules, at most
+_CHANNEL_BYTES, _THRESHOLD_BYTES = (
+    420,
+    18,
+)  # generous shares of a node's rules; `make_bundle` checks the total
 
 
 @dataclass(frozen=True, eq=False)
