@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 import pytest
-from motefuse_node.evidence import NAT
 from sklearn.linear_model import LogisticRegression
 
 from motefuse.codes import ALARM
@@ -12,7 +11,11 @@ from motefuse.models.training_options import TrainingOptions
 from motefuse.network import Classes
 from motefuse.rules import rule_table
 from motefuse.site.schema import Channel, Site
-from motefuse_node.rule import FLAG_BITS, STATE_SIZE, WORD, start_afresh, step_channel
+from motefuse_node.rule.evidence import NAT
+from motefuse_node.rule.fields import STATE_SIZE, WORD
+from motefuse_node.rule.step import step_channel
+from motefuse_node.rule.warm_up import start_afresh
+from motefuse_node.rule.word import FLAG_BITS
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.evidence import constants, fit
 from motefuse_trainer.models.evidence.pruning import prune
