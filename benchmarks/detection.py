@@ -1,62 +1,112 @@
-"""Score the default network on the shared logs, and compare its training time with the baselines'."""
+"""Score each model on the development tasks with the shared scorecard, beside the central baselines."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measuring import figure, motefuse, process, shared, show
+import numpy as np
+import pandas as pd
+import tomli_w
+
+from measuring import MODELS, figure, shared, show
+from tasks import Task, load_tasks
 
 SEEDS = (0, 1, 2)
+Rows = dict[str, dict[str, float]]
+
+
+def held_at_10_seconds(log: pd.DataFrame) -> pd.DataFrame:
+    held = log.loc[log.index.repeat(6)]
+    return held.assign(time=pd.to_datetime(held.time) + pd.to_timedelta(np.arange(len(held)) % 6 * 10, "s"))
+
+
+def in_other_units(log: pd.DataFrame) -> pd.DataFrame:
+    return log.assign(**(log.drop(columns=["time", "event"]) * 1.8 + 32).round(9))
+
+
+WATER_CHANGES: dict[str, tuple[Callable[[pd.DataFrame], pd.DataFrame], float]] = {
+    "held at 10 s": (held_at_10_seconds, 0.1),
+    "thinned to 3 minutes": (lambda log: log[::3], 0.1),
+    "in other units": (in_other_units, 0.02),
+    "with its channels reversed": (lambda log: log[["time", *log.columns[:0:-1]]], 0.02),
+}
+
+
+def scorecard(flags: list[str]) -> Rows:
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    lines = subprocess.check_output([sys.executable, shared("tools/scorecard.py"), *flags], env=environment)
+    return {row["task"]: row for row in map(json.loads, lines.splitlines())}
+
+
+def write_changed_water(water: Task, folder: Path) -> str:
+    """Write each change of the water task, and return the path of their list."""
+    tasks = {}
+    for name, (change, _) in WATER_CHANGES.items():
+        tasks[name] = {"train": [f"{name} train.csv"], "test": [f"{name} test.csv"]}
+        for part, (path,) in (("train", water.train), ("test", water.test)):
+            change(pd.read_csv(path)).to_csv(folder / tasks[name][part][0], index=False)
+    (folder / "tasks.toml").write_text(tomli_w.dumps(tasks))
+    # The scorecard needs baselines beside the tasks. Those of these tasks are not shown.
+    baselines = json.loads(shared("data/baselines.json").read_text())["water"]
+    (folder / "baselines.json").write_text(json.dumps(dict.fromkeys(tasks, baselines)))
+    return str(folder / "tasks.toml")
 
 
 def main() -> None:
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    tasks: dict[str, list[dict[str, float]]] = {}
-    for seed in SEEDS:
-        command = [sys.executable, shared("tools/scorecard.py"), "--", "--seed", str(seed)]
-        for line in subprocess.check_output(command, env=environment, stderr=subprocess.DEVNULL).splitlines():
-            tasks.setdefault((row := json.loads(line))["task"], []).append(row)
-    overall = tasks.pop("all")
-    columns = {
-        "f1": "F1",
-        "caught": "caught",
-        "false_alarms": "false alarms",
-        "fewer_messages": "times fewer messages",
-    }
+    tasks = load_tasks()
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+        flags = {model: ["--", "--model", model] for model in MODELS[:0:-1]}
+        flags |= {f"seed {seed}": ["--", "--seed", str(seed)] for seed in SEEDS}
+        flags["no labels"] = ["--normal-only"]
+        flags["changed"] = ["--tasks", write_changed_water(tasks["water"], Path(folder))]
+        runs = dict(zip(flags, pool.map(scorecard, flags.values()), strict=True))
+    default, unlabelled, seeds = runs["seed 0"], runs["no labels"], [runs[f"seed {seed}"] for seed in SEEDS]
     show(
         [
-            {"task": task, "best baseline's F1": rows[0]["best_baseline_f1"], "events": rows[0]["events"]}
-            | {heading: ", ".join(str(row[key]) for row in rows) for key, heading in columns.items()}
-            for task, rows in tasks.items()
+            {"task": task, "MCC": default[task]["mcc"], "best baseline": default[task]["best_baseline_mcc"]}
+            | {key: default[task][key] for key in ("events", "caught")}
+            | {"false alarms": default[task]["false_alarms"], "allowance used": default[task]["budget_used"]}
+            | {model: runs[model][task]["mcc"] for model in MODELS[1:]}
+            | {
+                "no labels": unlabelled[task]["mcc"],
+                "its best baseline": unlabelled[task]["best_baseline_mcc"],
+            }
+            for task in tasks
         ]
     )
-    with tempfile.TemporaryDirectory() as folder:
-        ours = motefuse(
-            "train", shared("data/water/train.csv.gz"), "--label", "event", "-o", f"{folder}/a.mfb", repeats=1
-        )
-        # The baselines write their results beside the list of tasks.
-        logs = {part: json.dumps([str(shared(f"data/water/{part}.csv.gz"))]) for part in ("train", "test")}
-        Path(folder, "tasks.toml").write_text("[water]\ntrain = {train}\ntest = {test}".format(**logs))
-        peer = process(sys.executable, shared("tools/baselines.py"), Path(folder, "tasks.toml"), repeats=1)
-    show(
-        [
-            figure("mean F1, worst seed", min(row["mean_f1"] for row in overall), least=0.88),
-            figure("mean F1 of the best single baseline", overall[0]["best_baseline_mean_f1"]),
-            figure(
-                "most F1 below a task's best baseline",
-                max(row["best_baseline_f1"] - row["f1"] for rows in tasks.values() for row in rows),
-                most=0.03,
-            ),
-            figure(
-                "times fewer messages, worst seed", min(row["fewer_messages"] for row in overall), least=35
-            ),
-            figure("s to train on water", ours.seconds),
-            figure("times as long as the baselines", ours.seconds / peer.seconds, most=3),
-        ]
-    )
+    means = [run["all"]["mean_mcc"] for run in seeds]
+    each = [run[task] for run in seeds for task in tasks]
+    figures = [
+        figure("mean MCC, worst seed", min(means), least=0.67),
+        figure("mean MCC of each task's best baseline", default["all"]["best_on_each_mean_mcc"]),
+        figure("mean MCC of the best single baseline", default["all"]["best_baseline_mean_mcc"]),
+        figure("most between two seeds' means", max(means) - min(means), most=0.02),
+        figure(
+            "most below a task's best baseline",
+            max(r["best_baseline_mcc"] - r["mcc"] for r in each),
+            most=0.15,
+        ),
+        figure("F1 on water, worst seed", min(run["water"]["f1"] for run in seeds), least=0.75),
+        figure("allowance used, geometric mean", default["all"]["budget_used"], most=1),
+        figure("allowance used, most on a task", max(row["budget_used"] for row in each), most=2),
+        figure("times fewer messages than readings", default["all"]["fewer_messages"]),
+        figure("mean MCC with no labels", unlabelled["all"]["mean_mcc"], least=0.52),
+        figure(
+            "mean MCC of the best single baseline with no labels", unlabelled["all"]["best_baseline_mean_mcc"]
+        ),
+    ]
+    for model in MODELS[1:]:
+        figures.append(figure(f"mean MCC of `{model}`", runs[model]["all"]["mean_mcc"], least=0.6))
+        figures.append(figure(f"allowance used by `{model}`", runs[model]["all"]["budget_used"], most=1))
+    for name, (_, most) in WATER_CHANGES.items():
+        change = abs(runs["changed"][name]["mcc"] - default["water"]["mcc"])
+        figures.append(figure(f"change in MCC on water {name}", change, most=most))
+    show(figures)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def measure(folder: Path, shape: tuple[int, int], model: str) -> dict[str, Cost]
 
 
 def main() -> None:
-    ours = (*MODELS, "auto")
+    ours = MODELS
     with tempfile.TemporaryDirectory() as name:
         for model in ours:
             measure(Path(name), (1000, 3), model)  # so that the kernels are cached

@@ -9,6 +9,7 @@ import socket
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -38,6 +39,7 @@ from motefuse_trainer.research import simulate
 BURST, ROUNDS, IDLE_SECONDS = 100_000, 300, 10
 PACED_CLUSTERS, PACED_TICKS, PACE_SECONDS = 200, 240, 0.06
 LEAD_IN_TICKS = 60  # a heartbeat, in which the head first hears of each node
+SENT: Counter[tuple[int, str, str]] = Counter()  # by rule id, cluster and node
 
 
 class Driver:
@@ -95,15 +97,24 @@ def head(broker: Broker, network: Network, period_seconds: float, clusters: int 
             yield child.process.pid
 
 
-def report(cluster: str, node: str, rules: NodeRules, word: int) -> tuple[str, bytes]:
+def report(cluster: str, node: str, rules: NodeRules, word: int, tick: int) -> tuple[str, bytes]:
     table = [channel.rule for channel in rules.channels]
     frame.encode_words(content := bytearray(frame.words_bytes(table)), table, [[word]] * len(table))
-    return topics.report(cluster, node), bytes(content)
+    SENT[rules.id, cluster, node] += 1
+    numbers = (rules.id, 1, SENT[rules.id, cluster, node] & frame.COUNTER_MASK, tick)
+    return topics.report(cluster, node), frame.encode(0, numbers, 0, bytes(content))
 
 
-def reports(network: Network, period_seconds: float, word: int) -> list[tuple[str, bytes]]:
+def reporter(network: Network, period_seconds: float) -> Callable[[int], list[tuple[str, bytes]]]:
+    """Return a function that gives each node's next report, with one word in every channel."""
     nodes = node_rules(replace(network.site, period_seconds=period_seconds), network.rules)
-    return [report("c0", node, rules, word) for node, rules in nodes.items()]
+    started = time.monotonic()
+
+    def reports(word: int) -> list[tuple[str, bytes]]:
+        tick = int((time.monotonic() - started) / period_seconds)
+        return [report("c0", node, rules, word, tick) for node, rules in nodes.items()]
+
+    return reports
 
 
 def burst(
@@ -116,13 +127,13 @@ def burst(
 
     def work() -> None:
         os.kill(pid, signal.SIGSTOP)
-        for number in range(BURST):
-            sent = driver.client.publish(*messages[number % len(messages)])
+        for message in messages:
+            sent = driver.client.publish(*message)
         sent.wait_for_publish()
         os.kill(pid, signal.SIGCONT)
         driver.exchange(*last, answer)
 
-    return cpu_seconds(pid, work) * 1e6 / BURST
+    return cpu_seconds(pid, work) * 1e6 / len(messages)
 
 
 def paced(driver: Driver, pid: int, ticks: list[list[tuple[str, bytes]]]) -> float:
@@ -152,7 +163,7 @@ def gated_ticks(network: Network) -> list[list[tuple[str, bytes]]]:
     for cluster in range(PACED_CLUSTERS):
         own = words[997 * cluster + 100 :][: len(ticks)]
         for tick, channel in np.argwhere(own != SILENT):
-            ticks[tick].append(report(f"c{cluster}", *nodes[channel], int(own[tick, channel])))
+            ticks[tick].append(report(f"c{cluster}", *nodes[channel], int(own[tick, channel]), int(tick)))
     return ticks
 
 
@@ -184,7 +195,9 @@ def main() -> None:
             driver = Driver(broker, "answers")
             driver.heard.get(timeout=60)
             readings = [(f"sensors/{n}", json.dumps({"value": 0.25}).encode()) for n in range(channels)]
-            peer_us = burst(driver, child.process.pid, readings, ("sensors/last", b""), b"last")
+            peer_us = burst(
+                driver, child.process.pid, readings * (BURST // channels), ("sensors/last", b""), b"last"
+            )
             peer_paced = paced(driver, child.process.pid, [readings * PACED_CLUSTERS] * PACED_TICKS)
             echoes = []
             for _ in range(ROUNDS):
@@ -193,8 +206,9 @@ def main() -> None:
         driver = Driver(broker, topics.decision("c0"))
         with head(broker, network, 1) as pid:
             idle = 100 * cpu_seconds(pid, lambda: time.sleep(IDLE_SECONDS)) / IDLE_SECONDS
-            calm, limit = reports(network, 1, KNOWN), reports(network, 1, KNOWN | LIMIT)[0]
-            ours_us = burst(driver, pid, calm, limit, b'"alarm"')
+            reports = reporter(network, 1)
+            calm = [message for _ in range(BURST // channels) for message in reports(KNOWN)]
+            ours_us = burst(driver, pid, calm, reports(KNOWN | LIMIT)[0], b'"alarm"')
         quiet = trainer.train(simulate("water"), "event", model="vote").bundle.network
         ticks = gated_ticks(quiet)
         with head(broker, quiet, PACE_SECONDS, PACED_CLUSTERS) as pid:
@@ -202,9 +216,9 @@ def main() -> None:
             ours_paced = paced(driver, pid, ticks[LEAD_IN_TICKS:])
         driver = Driver(broker, topics.decision("c0"))
         with head(broker, network, 0.01):
-            calm, limit, alarms = reports(network, 0.01, KNOWN), reports(network, 0.01, KNOWN | LIMIT)[0], []
-            ticked = []
+            reports, alarms, ticked = reporter(network, 0.01), [], []
             for _ in range(ROUNDS):
+                calm = reports(KNOWN)
                 for message in calm[1:]:
                     driver.client.publish(*message)
                 driver.exchange(*calm[0], b'"clear"')
@@ -213,7 +227,7 @@ def main() -> None:
                     time.time() - datetime.fromisoformat(json.loads(driver.last)["time"]).timestamp()
                 )
                 time.sleep(0.003)
-                alarms.append(driver.exchange(*limit, b'"alarm"'))
+                alarms.append(driver.exchange(*reports(KNOWN | LIMIT)[0], b'"alarm"'))
         ten = trainer.train(simulate("gaussian", rows=2000), "event", model="slstm").bundle.network
         with head(broker, ten, 1, clusters=1000) as pid:
             time.sleep(3)

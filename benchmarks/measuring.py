@@ -16,7 +16,7 @@ status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
 print(status, time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
 MOTEFUSE = (str(Path(sys.executable).with_name("motefuse")),)
-MODELS = ("vote", "logistic", "enn", "slstm")
+MODELS = ("evidence", "vote", "logistic", "enn", "slstm")
 SKIPPED = 77  # the exit status of a benchmark that could not run
 
 
