@@ -65,7 +65,11 @@ def main() -> None:
                 min(row["predict speed"] for row in million),
                 least=2,
             ),
-            figure("`train`'s speed on a million rows, with `auto`", million[-1]["train speed"], least=2),
+            figure(
+                "`train`'s speed on a million rows, with the default model",
+                million[0]["train speed"],
+                least=2,
+            ),
             figure("most growth in time for ten times the input", max(time for time, _ in growths), most=10),
             figure("most growth in memory", max(memory for _, memory in growths), most=10),
         ]

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from motefuse.alarm_policy import Policy
 from motefuse.arrays import Ints
 from motefuse.rules import Rule
@@ -15,7 +13,6 @@ from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.value_features import all_words
 
 _LEAST_MARGIN_NATS = 1.0  # so that a log which shows nothing about its events does not alarm on noise
-_LARGEST_STEP = 2 * NAT  # a larger one would hide events, where they alone use up the allowance
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +30,6 @@ def sends_evidence(dataset: Dataset) -> bool:
 
 def sent_evidence(job: Job) -> SentEvidence:
     dataset, found = job.dataset.thinned, job.evidence()
-    rules = tuple(
-        replace(rule, step=min(rule.step, _LARGEST_STEP)) for rule in with_steps(dataset, found.rules)
-    )
+    rules = with_steps(dataset, found.rules)
     margin = NAT * max(_LEAST_MARGIN_NATS, found.threshold - found.bias)
     return SentEvidence(rules, all_words(dataset, rules), margin, evidence_policy(dataset, rules, 0.0))

@@ -4,7 +4,6 @@ The bits are fitted to the sum's alarms, not to the labels. The tables flatter t
 they were fitted to, and the sum's threshold already allows for that.
 """
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,9 +20,8 @@ from motefuse_node.rule.fields import STATE_SIZE, WORD
 from motefuse_node.rule.step import bit_is_set
 from motefuse_node.rule.word import BIT, FLAG_BITS, KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
-from motefuse_trainer.fitting.features import channel_words
 from motefuse_trainer.models.bits.links import Links
-from motefuse_trainer.models.evidence.steps import allowance
+from motefuse_trainer.models.evidence.steps import allowance, evidence_words
 from motefuse_trainer.models.evidence.tables import ChannelEvidence
 from motefuse_trainer.models.job import Fit, Job, Recipe
 from motefuse_trainer.parallel import map_on_cores
@@ -48,13 +46,15 @@ class EvidenceBits:
     alarm: Flags  # likewise
 
 
-def evidence_recipes(job: Job, model: str, fit: Callable[[Job, EvidenceBits], Fit]) -> list[Recipe]:
+def evidence_recipes(
+    job: Job, model: str, fit: Callable[[Job, EvidenceBits], Fit], count: int = 0
+) -> list[Recipe]:
     """A few bits leave the head no threshold to tune, so for a false-alarm rate they are fitted again."""
 
     def fit_stricter(job: Job, nats: float) -> Fit:
         found = job.evidence()
         log_odds = -np.log(job.goal.miss_cost) if job.goal.miss_cost else found.threshold
-        return fit(job, fit_bits(job.dataset.thinned, found, log_odds + nats))
+        return fit(job, fit_bits(job.dataset.thinned, found, log_odds + nats, count))
 
     return [
         Recipe(model, "bits of evidence", partial(fit_stricter, nats=nats), tune_threshold=False)
@@ -62,8 +62,11 @@ def evidence_recipes(job: Job, model: str, fit: Callable[[Job, EvidenceBits], Fi
     ]
 
 
-def fit_bits(dataset: Dataset, found: ChannelEvidence, log_odds: float) -> EvidenceBits:
-    """Find the shared threshold, and the number of votes, that best agree with the sum passing `log_odds`."""
+def fit_bits(dataset: Dataset, found: ChannelEvidence, log_odds: float, count: int) -> EvidenceBits:
+    """Find the shared threshold that best agrees with the sum passing `log_odds`.
+
+    `count` is the number of ones that make an alarm. If it is 0, the votes are fitted too.
+    """
     words = evidence_words(dataset, found.rules)
     total = (words >> FLAG_BITS).sum(axis=0) / NAT
     enough = max(_LEAST_NEEDED, log_odds - found.bias)
@@ -87,13 +90,15 @@ def fit_bits(dataset: Dataset, found: ChannelEvidence, log_odds: float) -> Evide
 
     # Take the fewest votes that do nearly as well as any, and the middle of the thresholds that do so.
     holds, scores = map(np.array, zip(*map_on_cores(attempt, _SHARES), strict=True))
+    if count:
+        scores[:, counts != count - 1] = -np.inf
     good = scores >= scores.max() - _NEAR_BEST
     needed = int(good.any(axis=0).argmax()) + 1
     places = np.flatnonzero(good[:, needed - 1])
     chosen = places[len(places) // 2] if scores.max() > 0 else 0
     rules = [with_bit(rule, _SHARES[chosen] * enough, int(holds[chosen])) for rule in found.rules]
     votes = np.ones(len(words), np.int64)
-    if needed > 1:
+    if needed > 1 and not count:
         # A channel that says nothing of these events keeps its bit for those of a new kind, and alarms alone.
         shares = run_bits(dataset, words, rules)[0][:, alarm].mean(axis=1)
         for channel in np.flatnonzero(shares < _SILENT_SHARE):
@@ -109,12 +114,6 @@ def agreement_above(cuts: Floats | Longs, scores: Floats | Longs, alarm: Flags, 
         mass = np.bincount(places[kind], weights[kind], len(cuts) + 1).cumsum()
         tallies[:, below], tallies[:, above] = mass[:-1], mass[-1] - mass[:-1]
     return mcc(tallies)
-
-
-def evidence_words(dataset: Dataset, rules: Sequence[Rule]) -> Ints:
-    """Words `[channels, ticks]` whose value is the evidence, which a heartbeat in every tick keeps exact."""
-    exact = dataclasses.replace(dataset, site=replace(dataset.site, heartbeat_ticks=1))
-    return np.array(map_on_cores(lambda at: channel_words(exact, at, rules[at]), range(len(rules))))
 
 
 def with_bit(rule: Rule, nats: float, hold_ticks: int = 0) -> Rule:

@@ -1,5 +1,6 @@
 """Choosing how far evidence must move before a node sends it."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,7 +18,7 @@ from motefuse_trainer.parallel import map_on_cores
 
 _READINGS_A_MESSAGE, _MESSAGES_A_DAY, _MESSAGES_A_HEARTBEAT = 40, 36, 1.5
 # A larger step would hide events, so a site whose events need more messages than the allowance gets them.
-_STEPS = np.round(NAT * np.geomspace(1 / 8, 3, 24)).astype(int).tolist()
+_STEPS = np.round(NAT * np.geomspace(1 / 8, 2, 21)).astype(int).tolist()
 
 
 def allowance(site: Site) -> float:
@@ -29,6 +30,12 @@ def allowance(site: Site) -> float:
     )
 
 
+def evidence_words(dataset: Dataset, rules: Sequence[Rule]) -> Ints:
+    """Words `[channels, ticks]` whose value is the evidence, which a heartbeat in every tick keeps exact."""
+    exact = dataclasses.replace(dataset, site=replace(dataset.site, heartbeat_ticks=1))
+    return np.array(map_on_cores(lambda at: channel_words(exact, at, rules[at]), range(len(rules))))
+
+
 def with_steps(dataset: Dataset, rules: Sequence[Rule], least: int = 0) -> tuple[Rule, ...]:
     """Give every channel the smallest step with which they keep within the allowance, on average.
 
@@ -36,8 +43,8 @@ def with_steps(dataset: Dataset, rules: Sequence[Rule], least: int = 0) -> tuple
     """
     if not dataset.persistent:
         return tuple(replace(rule, step=_STEPS[0]) for rule in rules)
-    words = map_on_cores(lambda channel: channel_words(dataset, channel, rules[channel]), range(len(rules)))
-    allowed = allowance(dataset.site) * sum(np.count_nonzero(own & KNOWN) for own in words)
+    words = evidence_words(dataset, rules)
+    allowed = allowance(dataset.site) * np.count_nonzero(words & KNOWN)
     low, high = 0, len(_STEPS) - 1
     while low < high:
         middle = (low + high) // 2

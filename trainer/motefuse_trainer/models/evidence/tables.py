@@ -1,7 +1,7 @@
 """Fitting every channel's evidence: its bounds of normal data and, with labels, its threshold tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
@@ -52,7 +52,6 @@ class ChannelEvidence:
     ordinary: Flags  # the ticks that normal data's bounds come from
     bias: float = 0.0  # the log-odds of an event when every channel's evidence is 0, in nats
     threshold: float = 0.0  # the log-odds at which to alarm
-    influences: Floats = field(default_factory=lambda: np.zeros(0))  # each channel's evidence in events
 
 
 def fit_evidence(dataset: Dataset, checks: Sequence[Rule], seed: int) -> ChannelEvidence:
@@ -107,7 +106,7 @@ def _fit_tables(dataset: Dataset, rules: Sequence[Rule], ordinary: Flags, seed: 
         np.quantile(held_out, 1 - constants.MOST_ALARMED) + prior + constants.HYSTERESIS_NATS,
     )
 
-    fitted, influences = [], []
+    fitted = []
     sharing = {at: len(node) for node in dataset.site.node_channels().values() for at in node}
     balanced = np.where(event, 1 / event.sum(), 1 / (~event).sum())
     for channel, (rule, own) in enumerate(zip(rules, binned, strict=True)):
@@ -117,9 +116,8 @@ def _fit_tables(dataset: Dataset, rules: Sequence[Rule], ordinary: Flags, seed: 
         evidence = np.take_along_axis(pruned, np.array([table.bins for table in own]), 1).sum(axis=0)
         usual = float(np.mean(evidence[~event]))
         bias += usual
-        influences.append(max(0.0, np.quantile(evidence[event], 0.75) - usual))
         fitted.append(_with_tables(rule, own, pruned, usual))
-    return ChannelEvidence(tuple(fitted), ordinary, float(bias), float(threshold), np.array(influences))
+    return ChannelEvidence(tuple(fitted), ordinary, float(bias), float(threshold))
 
 
 def _spread(dataset: Dataset, kind: Flags, most: int) -> Longs:

@@ -16,7 +16,7 @@ from motefuse_trainer.models.bits.links import Links
 from motefuse_trainer.models.bits.reliance import reliance
 from motefuse_trainer.models.job import Fit, Job, Recipe
 from motefuse_trainer.models.vote.rule import VoteRule
-from motefuse_trainer.models.vote.search import Plan, Search, plans
+from motefuse_trainer.models.vote.search import Plan, Search, fixed_count, plans
 
 _MISS_COSTS = (1.5, 5, 0.4)  # a vote has no threshold to tune later, so it is fitted once for each cost
 _NOTABLE_GAPS = 0.05  # of readings
@@ -27,7 +27,9 @@ def recipes(job: Job) -> list[Recipe]:
     if dataset.persistent and job.options.fusion == "auto":
         return evidence_recipes(job, "vote", _fit_to_evidence)
     gaps = bool((dataset.counts <= FAILED).mean() > _NOTABLE_GAPS or Links.of(dataset.site).arrives.min() < 1)
-    return [
+    count = fixed_count(job.options.fusion, len(dataset.counts)) if dataset.persistent else 0
+    on_evidence = evidence_recipes(job, "vote", _fit_to_evidence, count) if count else []
+    return on_evidence + [
         Recipe("vote", str(plan), partial(_fit, plan=plan, miss_cost=cost), tune_threshold=False)
         for cost in ([job.goal.miss_cost] if job.goal.miss_cost else _MISS_COSTS)
         for plan in plans(job.options.fusion, len(dataset.counts), gaps)

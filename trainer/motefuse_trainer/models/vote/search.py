@@ -102,3 +102,9 @@ class Search:
         if small and (not wanted.weights[:, 0].any() or (samples.known.all() and links.arrives.min() == 1)):
             return TableFusion(samples, self._miss_cost, links, wanted)
         return WeightFusion(samples, gain, links, wanted)
+
+
+def fixed_count(fusion: str, channels: int) -> int:
+    """The number of ones that a fusion rule such as `or` needs, or 0 if it is not just a count."""
+    rule = parse_fusion(fusion, channels)
+    return rule.high + 1 if isinstance(rule, VoteRule) and rule.counts_ones and len(rule.pattern) == 1 else 0

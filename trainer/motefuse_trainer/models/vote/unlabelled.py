@@ -10,12 +10,13 @@ from motefuse.rules import Rule
 from motefuse_node.rule.evidence import NAT
 from motefuse_node.rule.word import FLAG_BITS
 from motefuse_trainer.dataset.dataset import Dataset
-from motefuse_trainer.models.bits.evidence_bits import evidence_words, with_bit
+from motefuse_trainer.models.bits.evidence_bits import with_bit
 from motefuse_trainer.models.evidence.fit import calibrate
+from motefuse_trainer.models.evidence.steps import evidence_words
 from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.vote.fit import vote_network
 from motefuse_trainer.models.vote.rule import VoteRule
-from motefuse_trainer.models.vote.search import parse_fusion
+from motefuse_trainer.models.vote.search import fixed_count
 from motefuse_trainer.progress import OnMessage
 
 
@@ -39,7 +40,6 @@ def fit_unlabelled(job: Job, on_note: OnMessage) -> Network:
 def _votes_needed(fusion: str, channels: int) -> int:
     if fusion in ("auto", "k-of-l"):
         return 1
-    rule = parse_fusion(fusion, channels)
-    if not (isinstance(rule, VoteRule) and rule.counts_ones and len(rule.pattern) == 1):
+    if not (count := fixed_count(fusion, channels)):
         raise MotefuseError("With no labels the fusion rule is a count: give --fusion or, and, or a number.")
-    return rule.high + 1
+    return count
