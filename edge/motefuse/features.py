@@ -8,7 +8,7 @@ from typing import Protocol
 from motefuse.durations import duration
 from motefuse.rules import Rule
 from motefuse_node.rule.counts import FRACTION_BITS
-from motefuse_node.rule.evidence import BASELINE_SHIFTS, BOUND
+from motefuse_node.rule.evidence import BASELINE_SHIFTS, DECISIVE, MEAN_SHIFTS
 from motefuse_node.rule.fields import ANGLE, DISTANCE, EVIDENCE, LEVEL, PLAIN, TOTAL
 
 _SIGNALS = {PLAIN: "the reading", TOTAL: "the increase per tick", ANGLE: "the turn from its recent direction"}
@@ -78,8 +78,11 @@ class WeighedEvidence:
     def slowest_ramp(self, rule: Rule) -> float:
         if not rule.evidence:
             return 0.0
-        lag = min(BOUND * rule.evidence.shift_bounds[1], rule.evidence.baseline_clips[2])
-        return lag / (rule.evidence.stride << BASELINE_SHIFTS[2] + FRACTION_BITS)
+        # A ramp is a departure once the slow baseline lags it by enough more than the slow mean does.
+        lag_steps = (1 << BASELINE_SHIFTS[2]) - (1 << MEAN_SHIFTS[2])
+        by_lag = DECISIVE * rule.evidence.shift_bounds[1] / lag_steps
+        by_clip = rule.evidence.baseline_clips[2] / (1 << BASELINE_SHIFTS[2])
+        return min(by_lag, by_clip) / (rule.evidence.stride << FRACTION_BITS)
 
 
 FEATURES: dict[int, Feature] = {LEVEL: Level(), DISTANCE: Distance(), EVIDENCE: WeighedEvidence()}

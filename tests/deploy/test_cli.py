@@ -25,7 +25,7 @@ def test_a_log_goes_from_init_to_predict(tmp_path):
         "train", "log.csv", "--label", "event", "--site", site, "-o", "new.mfb"
     )
     assert json.loads(motefuse("inspect", "new.mfb", "--json"))["channels"]["redox"]["node"] == "pH"
-    assert "sends 1 when" in motefuse("inspect", "new.mfb")
+    assert "sends its evidence when" in motefuse("inspect", "new.mfb")
     motefuse("predict", "new.mfb", "log.csv", "-o", "out.csv")
     rows = pl.read_csv("out.csv")
     assert (rows.columns, len(rows)) == (["time", "decision", "probability", "messages"], 4500)

@@ -106,7 +106,7 @@ def test_the_guide_leads_from_an_export_to_a_live_entity(
         node = config["components"]["node_sensor_co2"]
         statuses.next_json(lambda status: render(node, status) == "ON")
         head.process.kill()
-        assert available.next().payload == b"offline"
+        available.next(lambda message: message.payload == b"offline")  # `online` is renewed until then
     assert not guide.unrun
 
 

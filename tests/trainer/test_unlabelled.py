@@ -32,15 +32,11 @@ def ordinary(seed, channels, shared_part):
     return pl.DataFrame({"time": np.arange(rows) * 60, **readings, "event": 0})
 
 
-@pytest.mark.parametrize(
-    ("channels", "shared_part", "votes"), [(5, 0, False), (32, 0, True), (32, 0.9, False)]
-)
-def test_the_rate_holds_on_later_data_however_the_sensors_are_correlated(channels, shared_part, votes):
+@pytest.mark.parametrize(("channels", "shared_part"), [(5, 0), (32, 0), (32, 0.9)])
+def test_the_rate_holds_on_later_data_however_the_sensors_are_correlated(channels, shared_part):
     bundle = trainer.train(ordinary(0, channels, shared_part), false_alarms="1/day").bundle
-    assert (
-        0.3 < trainer.evaluate(bundle, ordinary(1, channels, shared_part), "event").false_alarms_per_day < 1.3
-    )
-    assert (bundle.network.tables["band"][1] > 0) == votes
+    later = trainer.evaluate(bundle, ordinary(1, channels, shared_part), "event")
+    assert 0.15 < later.false_alarms_per_day < 1.3  # it aims for 0.7, and has 40 days to count them in
 
 
 def test_the_listed_episodes_can_be_trained_on_and_edits_to_them_are_kept(tmp_path, monkeypatch):

@@ -97,7 +97,9 @@ def weigh(rule: "Sequence[int]", at: int, state: "MutableSequence[int]", counts:
         state[WAIT] = min(state[WAIT] - 1, rule[at + STRIDE])
         return state[LATEST]
     state[WAIT] = rule[at + STRIDE]
-    _update_features(rule, at, state, _less_offset(state, counts << FRACTION_BITS, rule[at + HOME]))
+    home = rule[at + HOME]
+    level = _less_offset(state, counts << FRACTION_BITS, home)
+    _update_features(rule, at, state, level)
     departure = _departure(rule, at, state)
     if departure >= DECISIVE:
         state[_DEPARTED] = 1
@@ -106,18 +108,12 @@ def weigh(rule: "Sequence[int]", at: int, state: "MutableSequence[int]", counts:
     else:
         state[_DEPARTED] = 0
         _move_baselines(rule, at, state)
-    # A reading that comes back to its slow baseline is no news, and nor is a swing that has stopped.
-    distance = _between(state[FEATURES + DISTANCES], 0, state[FEATURES + DISTANCES + 2])
-    swing = min(
-        state[FEATURES + SWING] - rule[at + USUAL_SWING],
-        2 * (state[FEATURES + ROUGHNESS] - rule[at + USUAL_CHANGE]),
-    )
-    novelty = max(
-        departure, _novelty(rule, at + DISTANCE_BOUNDS, distance), _novelty(rule, at + SWING_BOUNDS, swing)
-    )
+    novelty = max(departure, _quick_novelty(rule, at, state))
     # A lone outlier is no event, so novelty counts only as far as it has lasted for two steps.
     lasting = min(novelty, state[_NOVELTY], _MOST_NOVELTY)
     state[_NOVELTY] = novelty
+    if lasting >= DECISIVE and _novelty(rule, at + READING_BOUNDS, level - home) > BOUND:
+        state[_AGE_SHIFT] = BASELINE_SHIFTS[2]  # or an early event would be taken for the level
     evidence = rule[at + BASE] + rule[at + NOVELTY_WEIGHT] * max(0, lasting - BOUND)
     place = at + SETTINGS_SIZE
     for _ in range(rule[at + THRESHOLDS]):
@@ -199,13 +195,21 @@ def _move_baselines(rule: "Sequence[int]", at: int, state: "MutableSequence[int]
             _follow(state, baseline, clip(distance, most), BASELINE_SHIFTS[scale])
 
 
+def _quick_novelty(rule: "Sequence[int]", at: int, state: "Sequence[int]") -> int:
+    """A reading that has come back to its slow baseline is no news, and nor is a swing that has stopped."""
+    distance = _between(state[FEATURES + DISTANCES], 0, state[FEATURES + DISTANCES + 2])
+    swing = min(
+        state[FEATURES + SWING] - rule[at + USUAL_SWING],
+        2 * (state[FEATURES + ROUGHNESS] - rule[at + USUAL_CHANGE]),
+    )
+    return max(_novelty(rule, at + DISTANCE_BOUNDS, distance), _novelty(rule, at + SWING_BOUNDS, swing))
+
+
 def _departure(rule: "Sequence[int]", at: int, state: "Sequence[int]") -> int:
     """The novelty of a level that is far from home, and got there faster than normal data does."""
-    level = state[LASTING]
-    return min(
-        _novelty(rule, at + LEVEL_BOUNDS, level - rule[at + HOME]),
-        _novelty(rule, at + SHIFT_BOUNDS, level - state[_BASELINES + 2]),
-    )
+    level = state[LASTING] - rule[at + HOME]
+    shift = _between(state[LASTING] - state[_BASELINES + 2], 0, level)  # a move towards home is none
+    return min(_novelty(rule, at + LEVEL_BOUNDS, level), _novelty(rule, at + SHIFT_BOUNDS, shift))
 
 
 def _between(value: int, one: int, other: int) -> int:

@@ -162,3 +162,8 @@ def test_the_description_is_in_the_sensor_s_units(labelled):
 def test_a_short_heartbeat_does_not_coarsen_the_evidence():
     site = Site(heartbeat_ticks=5)
     assert trainer.train(site_log(0), "event", site=site).bundle.network.rules[0].step <= 256
+
+
+def test_an_event_soon_after_the_start_is_not_taken_for_the_level(bundle):
+    alarm = decisions(bundle, site_log(1, every=0, pipe=2 * span(20, 1000))) == "alarm"
+    assert alarm[25:1000].all() and not alarm[1100:].any()

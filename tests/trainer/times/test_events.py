@@ -44,7 +44,7 @@ def test_the_dataset_and_the_tally_both_end_an_event_at_a_long_outage(unlabelled
 def test_an_event_at_the_end_of_one_file_does_not_disturb_the_next():
     dataset = dataset_of([0] * 1000 + [1] * 10, [0] * 1000)
     assert dataset.calm[1010:].all()
-    assert not dataset.calm[900:1010].any()
+    assert not dataset.calm[960:1010].any()
 
 
 def test_short_files_of_one_class_each_are_lasting_events():

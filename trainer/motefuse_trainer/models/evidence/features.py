@@ -8,7 +8,7 @@ from motefuse.codes import OFF
 from motefuse.evidence_rule import Evidence
 from motefuse.jit import kernel
 from motefuse.rules import Rule, rule_table
-from motefuse_node.rule.counts import FRACTION_BITS
+from motefuse_node.rule.counts import FAILED, FRACTION_BITS
 from motefuse_node.rule.evidence import (
     DISTANCES,
     FEATURE_COUNT,
@@ -26,7 +26,7 @@ from motefuse_node.rule.word import KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
 
 LASTING_LEVEL = FEATURE_COUNT  # an extra row, which only novelty uses
-ONE_COUNT = 1 << FRACTION_BITS
+_ONE_COUNT = 1 << FRACTION_BITS
 _MOST_SAMPLES = 20_000
 _CLIP_FACTOR = 4  # times the usual size of what is clipped
 _EVENT_STEPS = (4, 256)  # a typical event takes at least and at most this many steps, if the ticks allow
@@ -73,6 +73,13 @@ def wander(levels: Floats) -> float:
     return float(np.std([np.median(part) for part in parts]))
 
 
+def quantum(dataset: Dataset, channel: int) -> int:
+    """The smallest change that a channel makes. A sensor's own steps may be several counts, as in °F."""
+    signal = dataset.signals[channel]
+    changes = np.abs(np.diff(signal[(signal > FAILED) & dataset.normal]))
+    return _ONE_COUNT * int(np.quantile(changes[changes > 0], 0.01)) if changes.any() else _ONE_COUNT
+
+
 def size(value: float) -> int:
     return int(min(VALUE_LIMIT, value))
 
@@ -85,12 +92,13 @@ def fit_clips(dataset: Dataset, channel: int, checks: Rule, stride: int) -> Evid
     usable = known & dataset.normal
     usual = sample(features, usable)
     low, home, high = np.quantile(usual[READING], [0.001, 0.5, 0.999])
-    reach = 2 * max(high - low, 4 * ONE_COUNT)
+    least = quantum(dataset, channel)
+    reach = 2 * max(high - low, 4 * least)
     changes = np.abs(np.diff(features[READING, ::stride], prepend=0))
     change = np.quantile(sample(changes, usable[::stride] & np.roll(usable[::stride], 1)), 0.99)
     distances = np.quantile(np.abs(usual[DISTANCES : DISTANCES + 3]), 0.9, axis=1)
     change_clip, fast, middle, slow = (
-        size(max(2 * ONE_COUNT, _CLIP_FACTOR * one)) for one in (change, *distances)
+        size(max(2 * least, _CLIP_FACTOR * one)) for one in (change, *distances)
     )
     return Evidence(
         stride=stride,

@@ -15,7 +15,7 @@ from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.evidence import constants
 from motefuse_trainer.models.evidence.features import (
     LASTING_LEVEL,
-    ONE_COUNT,
+    quantum,
     run_features,
     sample,
     size,
@@ -41,11 +41,13 @@ def ordinary_ticks(dataset: Dataset, checks: Sequence[Rule], clips: Sequence[Evi
     outage[dataset.starts] = True
     ordinary = _unless_most(dataset.normal, near(outage, _SETTLING_STEPS * stride))
     suspect = np.zeros(dataset.ticks, np.bool_)
-    for counts, own_checks, own in zip(dataset.counts, checks, clips, strict=True):
-        features, known = run_features(dataset, counts, with_evidence(own_checks, own))
+    for channel, (own_checks, own) in enumerate(zip(checks, clips, strict=True)):
+        features, known = run_features(dataset, dataset.counts[channel], with_evidence(own_checks, own))
         sizes = trailing_min(np.abs(features[DISTANCES + 2]), 3 * stride)
         # An outlier is too large even for the power-law tail that fits the bulk of the sizes.
-        low, high = np.quantile(sample(sizes, known & ordinary), 1 - np.array(_BULK)) + ONE_COUNT
+        low, high = np.quantile(sample(sizes, known & ordinary), 1 - np.array(_BULK)) + quantum(
+            dataset, channel
+        )
         power = np.log(_BULK[1] / _OUTLIER_SHARES[len(dataset.events) > 0]) / np.log(_BULK[0] / _BULK[1])
         suspect |= ordinary & (sizes > high * max(high / low, _LEAST_GROWTH) ** power)
     return _unless_most(ordinary, near(suspect, _SUSPECT_STEPS * stride))
@@ -68,13 +70,19 @@ def fit_bounds(dataset: Dataset, channel: int, checks: Rule, clips: Evidence, or
         features[:, usable].astype(float) if dataset.reviewed and usable.any() else sample(features, usable)
     )
 
+    least = quantum(dataset, channel)
+
+    def bound(reach: float) -> int:
+        """The smallest change is never new, as it may be only rounding."""
+        return size((reach + least) // BOUND)
+
     def tails(values: Floats, drift: float = 0.0) -> Bounds:
         low, high = np.quantile(values, (0, 1) if dataset.reviewed else (_TAIL, 1 - _TAIL))
         margin = constants.LEVEL_MARGIN * drift
-        return _bound(max(0, -low) + margin), _bound(max(0, high) + margin)
+        return bound(max(0, -low) + margin), bound(max(0, high) + margin)
 
     shifts = features[LASTING_LEVEL] - (features[READING] - features[DISTANCES + 2])
-    shift, drift = _bound(np.abs(shifts[usable]).max(initial=clips.usual_change // 2)), wander(usual[READING])
+    shift, drift = bound(np.abs(shifts[usable]).max(initial=clips.usual_change // 2)), wander(usual[READING])
     return replace(
         clips,
         swing_bounds=(0, tails(usual[SWING] - clips.usual_swing, wander(usual[SWING]))[1]),
@@ -83,8 +91,3 @@ def fit_bounds(dataset: Dataset, channel: int, checks: Rule, clips: Evidence, or
         level_bounds=tails(usual[LASTING_LEVEL] - clips.home, drift),
         shift_bounds=(shift, shift),
     )
-
-
-def _bound(reach: float) -> int:
-    """A move of one count is never new, as it may be only rounding."""
-    return size((reach + ONE_COUNT) // BOUND)
