@@ -94,9 +94,5 @@ def test_the_slowest_ramps_that_the_page_states_are_those_that_are_caught():
     assert first_alarm_day(daily * 0.8, 200) is None
     assert first_alarm_day(daily * 1.3, 200) is not None
     guard_days = rule.guard_width * channel.resolution / (24 * hourly)
-    assert (
-        first_alarm_day(24 * hourly * 1.5, 3)
-        < guard_days / 1.5
-        < guard_days / 0.6
-        <= first_alarm_day(24 * hourly * 0.6, 3)
-    )
+    assert first_alarm_day(24 * hourly * 1.5, 3) < guard_days / 1.5
+    assert first_alarm_day(24 * hourly * 0.6, 10) >= guard_days / 0.6

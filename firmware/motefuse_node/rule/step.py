@@ -14,6 +14,7 @@ from motefuse_node.rule.fields import (
     FEATURE,
     FLAT_FOR,
     FLAT_TICKS,
+    GUARD_HOME,
     HIGH,
     HOLD_LEFT,
     HOLD_TICKS,
@@ -109,7 +110,10 @@ def _feature(rule: "Sequence[int]", state: "MutableSequence[int]", counts: int) 
         state[WAIT] = 0
         return distance if rule[FEATURE] == DISTANCE else counts
     if not state[WAIT]:
-        start(rule, RULE_SIZE, state, counts - distance, state[ACCEPTED] != 0)
+        # Under earlier rules an event may have moved either the reading or its baseline.
+        from_home = counts - rule[GUARD_HOME]
+        level = counts if abs(from_home) < abs(from_home - distance) else counts - distance
+        start(rule, RULE_SIZE, state, level, state[ACCEPTED] != 0)
     return weigh(rule, RULE_SIZE, state, counts)
 
 

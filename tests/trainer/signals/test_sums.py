@@ -111,6 +111,7 @@ def test_logs_the_head_and_micropython_agree_on_a_sum(channel):
     assert "computed as supply - back" in describe(bundle).channels["drop"].checks
     frame = boiler_log(400, 1, slice(200, 230))
     frame[[50, 51, 300], "back"] = None
+    frame[[340, 341], "back"] = 10.0
     log = read_recording(frame, motefuse.LogOptions(), ["supply", "back"], print, keep_cells=True)
     timeline = lay_out(log, bundle.network.site)
     drop = ((frame["supply"] - frame["back"]) * 100).round().fill_null(FAILED)

@@ -59,6 +59,11 @@ def run_features(dataset: Dataset, counts: Ints, rule: Rule) -> tuple[Ints, Flag
     return features.T, known
 
 
+def without_events(dataset: Dataset, channel: int) -> Ints:
+    """The channel's counts with its events hidden, because at run time they stop the baselines."""
+    return np.where(dataset.event, np.int32(FAILED), dataset.counts[channel])
+
+
 def sample(values: Ints, usable: Flags) -> Floats:
     """Evenly spaced columns of `values` from the usable ticks, or one column of zeros if there are none."""
     ticks = np.flatnonzero(usable)
@@ -87,7 +92,7 @@ def size(value: float) -> int:
 def fit_clips(dataset: Dataset, channel: int, checks: Rule, stride: int) -> Evidence:
     """Clip what goes into each mean and baseline, so that an event moves it little faster than noise does."""
     features, known = run_features(
-        dataset, dataset.counts[channel], with_evidence(checks, Evidence(stride=stride))
+        dataset, without_events(dataset, channel), with_evidence(checks, Evidence(stride=stride))
     )
     usable = known & dataset.normal
     usual = sample(features, usable)

@@ -21,6 +21,7 @@ from motefuse_trainer.models.evidence.features import (
     size,
     wander,
     with_evidence,
+    without_events,
 )
 from motefuse_trainer.windows import near, trailing_min
 
@@ -59,9 +60,7 @@ def _unless_most(usable: Flags, doubtful: Flags) -> Flags:
 
 
 def fit_bounds(dataset: Dataset, channel: int, checks: Rule, clips: Evidence, ordinary: Flags) -> Evidence:
-    # Events are hidden, because at run time they stop the baselines.
-    counts = np.where(dataset.event, np.int32(FAILED), dataset.counts[channel])
-    features, known = run_features(dataset, counts, with_evidence(checks, clips))
+    features, known = run_features(dataset, without_events(dataset, channel), with_evidence(checks, clips))
     usable = known & ordinary if (known & ordinary).any() else known & dataset.normal
     if dataset.reviewed:
         # All of its normal time must be within the bounds. The median leaves out only lone outliers.
