@@ -191,7 +191,7 @@ def _move_baselines(rule: "Sequence[int]", at: int, state: "MutableSequence[int]
         distance = state[FEATURES + DISTANCES + scale]
         if state[_STEADY_FOR] > _JUMP_STEPS[scale] and min(abs(distance), abs(mean - state[baseline])) > most:
             state[baseline] = mean
-        else:
+        elif scale < 2 or not is_new(state):  # or frequent events would drag the slow baseline along
             _follow(state, baseline, clip(distance, most), BASELINE_SHIFTS[scale])
 
 
