@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 4  # more threads would only wait for the GIL, and each holds its own arrays
+THREADS = min(4, os.cpu_count() or 1)  # more would only wait for the GIL, and each holds its own arrays
 
 
 def map_on_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Apply `work` to each item in parallel, and return the results in the items' order."""
-    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(THREADS)
     try:
         return list(pool.map(work, items))
     finally:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from motefuse.site.schema import Site
 from motefuse_node.rule.fields import STATE_SIZE, WORD
 from motefuse_node.rule.step import step_node
 from motefuse_node.rule.warm_up import count_silence
-from motefuse_trainer.parallel import one_ahead
+from motefuse_trainer.parallel import THREADS, map_on_cores, one_ahead
 from motefuse_trainer.replay.uploads import count_uploads
 
 _BLOCK_CELLS = 1 << 18  # small enough for a block to stay in the processor's cache
@@ -61,6 +62,7 @@ class Nodes:
         self._states = np.zeros((len(rules), STATE_SIZE), np.int32)
         self._heartbeats = np.array([site.node_heartbeat_ticks(node) for node in by_node])
         self._quiet_ticks = self._heartbeats.copy()
+        self._groups = np.array_split(np.arange(len(by_node)), min(THREADS, len(by_node)))
         self.messages = np.zeros(len(by_node), np.int64)
 
     def run(self, counts: Ints) -> Iterator[tuple[slice, Ints, Ints]]:
@@ -70,16 +72,21 @@ class Nodes:
         for start in range(0, ticks, block_ticks):
             block = slice(start, min(ticks, start + block_ticks))
             reports = np.full((block.stop - start, channels), SILENT, np.int32)
-            sent = np.zeros(len(reports), np.int32)
-            _run_nodes(
-                counts[self._channels, block], self._channels, self._starts, self._rules, self._states,
-                self._heartbeats, self._quiet_ticks, reports, sent, self.messages,
-            )  # fmt: skip
-            yield block, reports, sent
+            run_group = partial(self._run_group, counts[self._channels, block], reports)
+            yield block, reports, np.sum(map_on_cores(run_group, self._groups), axis=0, dtype=np.int32)
+
+    def _run_group(self, counts: Ints, reports: Ints, nodes: Longs) -> Ints:
+        sent = np.zeros(len(reports), np.int32)
+        _run_nodes(
+            nodes, counts, self._channels, self._starts, self._rules, self._states, self._heartbeats,
+            self._quiet_ticks, reports, sent, self.messages,
+        )  # fmt: skip
+        return sent
 
 
 @kernel
 def _run_nodes(
+    nodes: Longs,
     counts: Ints,
     channels: Longs,
     starts: Longs,
@@ -91,7 +98,7 @@ def _run_nodes(
     sent: Ints,
     node_messages: Longs,
 ) -> None:
-    for node in range(len(heartbeats)):
+    for node in nodes:
         first, end = starts[node], starts[node + 1]
         own_rules, own_states = rules[first:end], states[first:end]
         now = np.empty(end - first, np.int32)
