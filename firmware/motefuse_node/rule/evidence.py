@@ -24,8 +24,9 @@ MEAN_SHIFTS = (2, 4, 6)  # a mean or a baseline averages over 2 to this power st
 BASELINE_SHIFTS = (4, 6, 8)
 SWING_SHIFT = 4
 _JUMP_STEPS = (32, 32, 128)  # each baseline jumps to a level that has been steady for this long
-_FIRST_SHIFT = 3
-_STRONG = 4 * NAT
+_HOME_STEPS = 64  # back at home, after which an accepted level is no longer normal
+_FIRST_SHIFT = 3  # of every mean and baseline, just after the start
+_STRONG = 4 * NAT  # above this, the send step grows with the evidence
 
 # The settings. `motefuse.evidence_rule.Evidence` says what each means.
 STRIDE = 0
@@ -66,8 +67,9 @@ _STEADY_AT = 28
 _STEADY_FOR = 29
 _AGE = 30  # in steps, until the slowest baseline has its full time
 _AGE_SHIFT = 31  # no mean or baseline is yet slower than this
-_DEPARTED = 32  # 1 while a departure has stopped the baselines
-FEATURES = 33
+_HOME_FOR = 32  # the steps in a row that were nearer to home than to the accepted level
+_DEPARTED = 33  # 1 while a departure has stopped the baselines
+FEATURES = 34
 _BASELINES = FEATURES + FEATURE_COUNT  # three
 LASTING = _BASELINES + 3  # a slow mean that never stays further from the slow baseline than the reading is
 _REST = 17  # this far after each mean and baseline is what its shift has left over
@@ -146,9 +148,15 @@ def _settle(rule: "Sequence[int]", at: int, state: "MutableSequence[int]", level
 
 
 def _less_offset(state: "MutableSequence[int]", level: int, home: int) -> int:
-    if abs(level - home) <= abs(clip(level - state[_OFFSET], VALUE_LIMIT) - home):
-        state[_OFFSET] = 0  # the level is back home
-    return clip(level - state[_OFFSET], VALUE_LIMIT)
+    """Measure a level from home or from the accepted level, whichever is nearer."""
+    shifted = clip(level - state[_OFFSET], VALUE_LIMIT)
+    if abs(shifted - home) <= abs(level - home):
+        state[_HOME_FOR] = 0
+        return shifted
+    state[_HOME_FOR] += 1
+    if state[_HOME_FOR] >= _HOME_STEPS:
+        state[_OFFSET] = 0
+    return level
 
 
 def _update_features(rule: "Sequence[int]", at: int, state: "MutableSequence[int]", level: int) -> None:

@@ -88,6 +88,8 @@ def test_an_accepted_level_is_normal_and_so_is_the_old_one():
     assert evidence_at(2000) < 2 and evidence_at(3000) > 20
     start_afresh(state)
     assert evidence_at(3000) < 2
+    step_channel(row, state, 2000)
+    assert evidence_at(3000) < 2, "one stray reading does not end the acceptance"
     assert evidence_at(4000) > 20, "an event on top of the accepted level"
     assert evidence_at(3000) < 2 and evidence_at(2000) < 2
     assert evidence_at(3000) > 20, "the acceptance ended when the level came home"

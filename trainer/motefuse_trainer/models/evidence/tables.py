@@ -38,10 +38,8 @@ from motefuse_trainer.parallel import map_on_cores
 _EVENT_ROWS, _NORMAL_ROWS = 1500, 6000
 _FOLDS = 4
 _MOST_THRESHOLDS = 48  # of one channel
-_CHANNEL_BYTES, _THRESHOLD_BYTES = (
-    420,
-    18,
-)  # generous shares of a node's rules; `make_bundle` checks the total
+# Generous shares of a node's rules. `make_bundle` checks the total.
+_CHANNEL_BYTES, _THRESHOLD_BYTES = 420, 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +87,9 @@ def _fit_tables(dataset: Dataset, rules: Sequence[Rule], ordinary: Flags, seed: 
 
     folds = _folds(dataset)[rows]
     parts = [folds == fold for fold in np.unique(folds)]
-    fits = map_on_cores(
-        lambda part: regression.fit(~part if len(np.unique(event[~part])) == 2 else part | True), parts
-    )
+    # A part is left out only if the rest still has both events and normal time.
+    rests = [~part if len(np.unique(event[~part])) == 2 else np.ones_like(part) for part in parts]
+    fits = map_on_cores(regression.fit, rests)
     held_out = np.concatenate(
         [
             regression.scores(tables, part & ~event) + bias
