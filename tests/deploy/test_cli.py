@@ -28,7 +28,7 @@ def test_a_log_goes_from_init_to_predict(tmp_path):
     assert "sends its evidence when" in motefuse("inspect", "new.mfb")
     motefuse("predict", "new.mfb", "log.csv", "-o", "out.csv")
     rows = pl.read_csv("out.csv")
-    assert (rows.columns, len(rows)) == (["time", "decision", "probability", "messages"], 4500)
+    assert (rows.columns, len(rows)) == (["time", "decision", "probability", "messages", "because"], 4500)
     result = json.loads(motefuse("evaluate", "new.mfb", "log.csv", "--label", "event", "--json"))
     assert (result["caught"], result["messages"]) == (3, rows["messages"].sum())
     assert "--force" in refusal("init", "log.csv", "--label", "event", "-o", "site.toml")

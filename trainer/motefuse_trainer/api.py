@@ -25,6 +25,7 @@ from motefuse_trainer.logs.reading import read_logs
 from motefuse_trainer.logs.sampling_period import shortest_period
 from motefuse_trainer.prediction import predict_on_log
 from motefuse_trainer.progress import OnMessage, discard, log_warning
+from motefuse_trainer.provenance import origin_of, was_trained_on
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,7 +82,6 @@ def train(
         'logistic'
         >>> training.bundle.save("site.mfb")
     """
-    from motefuse_trainer.provenance import origin_of
     from motefuse_trainer.training import check_options, train_on, train_without_logs
 
     wanted = TrainingOptions(**training_options)
@@ -166,7 +166,9 @@ def evaluate(
     read = [log for log in read if log.labels] or read
     _check_period(read, loaded.network.site, on_note)
     labelled = [LabelledLog.of(log, loaded.network) for log in read]
-    evaluation = evaluate_on_logs(loaded.network, labelled)
+    evaluation = evaluate_on_logs(
+        loaded.network, labelled, was_trained_on(loaded.origin, _listed(logs), read)
+    )
     if report is not None:
         from motefuse_trainer.report.page import write_report
 
@@ -196,7 +198,7 @@ def predict(
         >>> from motefuse_trainer.research import simulate
         >>> bundle = motefuse.train(simulate("water", rows=3000), "event", model="logistic").bundle
         >>> motefuse.predict(bundle, simulate("water", rows=100)).columns
-        ['time', 'decision', 'probability', 'messages']
+        ['time', 'decision', 'probability', 'messages', 'because']
     """
     network = _bundle(bundle).network.on_runtime(runtime)
     read = read_recording(log, options, network.site.measured_channels(), on_note)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from motefuse.arrays import Flags, Floats, Ints
-from motefuse.codes import UNKNOWN
+from motefuse.codes import OFF, UNKNOWN
 from motefuse.errors import MotefuseError
 from motefuse.models.base import GatedModel, Model
 from motefuse.network import Network
@@ -16,9 +17,13 @@ from motefuse_trainer.dataset.classes import tick_classes
 from motefuse_trainer.dataset.timeline import Timeline, lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.parallel import map_on_cores
+from motefuse_trainer.replay import verdicts
 from motefuse_trainer.replay.gates import is_gated, scale_gates
-from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS, MESSAGES, Score, tally
+from motefuse_trainer.replay.incidents import Incident, list_incidents
+from motefuse_trainer.replay.matching import EPISODE_GAP_TICKS
+from motefuse_trainer.replay.metrics import MESSAGES, Score, mcc, tally
 from motefuse_trainer.replay.network import Replay, replay
+from motefuse_trainer.replay.simple_threshold import SimpleScore, best_threshold
 
 _MOST_TRIAL_CELLS = 3_000_000  # ticks times channels
 _GATE_FACTORS = ((0, 0), (1, 0), (0.5, 0.5), (1, 1), (2, 1), (1, 2))  # of the steps and of the thresholds
@@ -44,6 +49,12 @@ class Evaluation(Score):
     episode_gap_seconds: float
     confusion: dict[str, dict[str, int]] | None = None  # rows by label, then by likeliest class
     gating: tuple[Gating, ...] = ()
+    # `score` and `score_results` leave the rest empty, and `explain_results` fills it in.
+    verdict: str = ""
+    warnings: tuple[str, ...] = ()
+    simple_threshold: SimpleScore | None = None
+    busiest_node_messages_per_day: float = 0.0
+    incidents: tuple[Incident, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +97,13 @@ def trial_share(labelled: Sequence[LabelledLog]) -> float:
     return min(1, _MOST_TRIAL_CELLS / sum(one.timeline.counts.size for one in labelled))
 
 
-def evaluate_on_logs(network: Network, labelled: Sequence[LabelledLog]) -> Evaluation:
+def evaluate_on_logs(
+    network: Network, labelled: Sequence[LabelledLog], trained_on: bool = False
+) -> Evaluation:
     if any(one.log.labels is None for one in labelled):
         raise MotefuseError("There is nothing to score against. Mark the events with --label or --events.")
-    results = [replay(network, one.timeline.counts) for one in labelled]
-    evaluation = score_results(network, labelled, results)
+    results = [replay(network, one.timeline.counts, explain=True) for one in labelled]
+    evaluation = explain_results(network, labelled, results, trained_on)
     if not evaluation.days:
         raise MotefuseError("No row has a label, so there is nothing to score.")
     if network.graded_classes:
@@ -117,6 +130,47 @@ def score_results(network: Network, labelled: Sequence[LabelledLog], results: Se
         fewer_messages=float(readings / max(1, total[MESSAGES])),
         dead_node_seconds=site.dead_node_seconds(),
         episode_gap_seconds=EPISODE_GAP_TICKS * site.period_seconds,
+    )
+
+
+def explain_results(
+    network: Network, labelled: Sequence[LabelledLog], results: Sequence[Replay], trained_on: bool = False
+) -> Evaluation:
+    """Score replays that were made with `explain`, and add the verdict, the warnings and the incidents.
+
+    The logs need no labels. `trained_on` adds the warning that the network was fitted to them.
+    """
+    scored, period = score_results(network, labelled, results), network.site.period_seconds
+    incidents = (
+        list_incidents(
+            one.log, at, one.timeline.row_ticks, period, result, one.event, one.labels != UNLABELLED
+        )
+        for at, (one, result) in enumerate(zip(labelled, results, strict=True))
+    )
+    warnings = verdicts.score_warnings(scored, "On this data")
+    running_days = sum((one.timeline.counts != OFF).any(axis=0).sum() for one in labelled) * period / 86_400
+    most_messages = np.sum([result.node_messages for result in results], axis=0).max()
+    return replace(
+        scored,
+        verdict=verdicts.verdict(scored, all(one.log.labels for one in labelled)),
+        warnings=(*warnings, verdicts.TRAINING_LOG) if trained_on else tuple(warnings),
+        simple_threshold=_simple_with_hindsight(network, labelled),
+        busiest_node_messages_per_day=float(most_messages / running_days) if running_days else 0.0,
+        incidents=tuple(chain.from_iterable(incidents)),
+    )
+
+
+def _simple_with_hindsight(network: Network, labelled: Sequence[LabelledLog]) -> SimpleScore | None:
+    event = np.concatenate([one.scored & one.event for one in labelled])
+    normal = np.concatenate([one.scored & ~one.event & (one.labels != UNLABELLED) for one in labelled])
+    if not (event.any() and normal.any()):
+        return None
+    counts = (
+        np.hstack([one.timeline.counts for one in labelled]) if labelled[1:] else labelled[0].timeline.counts
+    )
+    threshold = best_threshold(network.site, counts, event, normal)
+    return SimpleScore(
+        threshold.describe(network.site), float(mcc(threshold.tally(counts, event, normal))), True
     )
 
 

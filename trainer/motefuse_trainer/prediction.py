@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from motefuse.codes import CERTAIN, DECISION_NAMES, UNKNOWN
+from motefuse.codes import ALARM, CERTAIN, DECISION_NAMES, UNKNOWN
 from motefuse.network import Network
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.log import Log
@@ -11,9 +11,9 @@ from motefuse_trainer.replay.network import replay
 
 
 def predict_on_log(network: Network, log: Log) -> pl.DataFrame:
-    """`time`, `decision`, `probability` (empty when unknown), and `messages` since the row before."""
+    """`time`, `decision`, `probability`, `messages` since the row before, any classes, and `because`."""
     timeline = lay_out(log, network.site)
-    result = replay(network, timeline.counts)
+    result = replay(network, timeline.counts, explain=True)
     decisions = result.decisions[timeline.row_ticks]
     probability = np.where(decisions == UNKNOWN, np.nan, result.probability[timeline.row_ticks] / CERTAIN)
     rows = pl.DataFrame(
@@ -24,11 +24,14 @@ def predict_on_log(network: Network, log: Log) -> pl.DataFrame:
             "messages": np.diff(result.messages.cumsum()[timeline.row_ticks], prepend=0),
         }
     )
+    causes = pl.Series("because", [", ".join(own) for own in result.causes.channels], pl.String)
+    because = causes.gather(np.searchsorted(result.causes.ticks, timeline.row_ticks, "right") - 1)
+    because = because.set(pl.Series(decisions != ALARM), "")
     if not (names := network.graded_classes):
-        return rows
+        return rows.with_columns(because)
     chances, unknown = result.class_probabilities[timeline.row_ticks], pl.Series(decisions == UNKNOWN)
     columns = [pl.Series("class", names).gather(network.named_class(chances, decisions))]
     columns += [
         pl.Series(f"probability_{name}", own / CERTAIN) for name, own in zip(names, chances.T, strict=True)
     ]
-    return rows.with_columns(column.set(unknown, None) for column in columns)
+    return rows.with_columns(*(column.set(unknown, None) for column in columns), because)

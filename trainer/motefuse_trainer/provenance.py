@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from motefuse.origin import Origin, UsedLog
 from motefuse_trainer.logs.log import Log
 from motefuse_trainer.logs.options import LogOptions
@@ -29,6 +31,16 @@ def origin_of(
         events_until=max((end for _, end in spans.values()), default=None) if options.events else None,
         options={key: str(value) if isinstance(value, PathLike) else value for key, value in given.items()},
         choices=choices,
+    )
+
+
+def was_trained_on(origin: Origin, sources: Sequence[Any], logs: Sequence[Log]) -> bool:
+    """Whether any of these files, or of these dates, went into the bundle."""
+    digests = {log.digest for log in origin.logs if log.digest}
+    return any(used_log(source).digest in digests for source in sources) or any(
+        log.dated and np.searchsorted(log.times, last, "right") - np.searchsorted(log.times, first) > 1
+        for log in logs
+        for first, last in origin.fitted
     )
 
 

@@ -18,6 +18,7 @@ from motefuse_trainer.dataset.classes import find_classes
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.dataset.infer_site import infer_site, infer_site_without_logs
 from motefuse_trainer.dataset.relations import with_relations
+from motefuse_trainer.evaluation import LabelledLog, explain_results
 from motefuse_trainer.exporting.bundling import make_bundle
 from motefuse_trainer.fitting.drift_profile import fit_drift_profile
 from motefuse_trainer.fitting.goal import Goal
@@ -31,8 +32,14 @@ from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.registry import DEFAULT_MODEL, TRAINERS
 from motefuse_trainer.progress import OnMessage
 from motefuse_trainer.replay.metrics import Score
+from motefuse_trainer.replay.network import replay
 from motefuse_trainer.selection.candidates import apply_policy_and_budget
-from motefuse_trainer.selection.cross_validation import Trials, validate
+from motefuse_trainer.selection.cross_validation import (
+    Trials,
+    try_in_sample,
+    validate,
+    validate_simple_threshold,
+)
 from motefuse_trainer.selection.select import choose, held_out_tallies, mcc_error
 from motefuse_trainer.training_result import Contender, Training
 
@@ -57,7 +64,13 @@ def train_on(
         else:
             training = _train_without_labels(logs, site, options, on_note)
     origin = Origin(choices=asdict(options) | {"labelled": labelled})
-    return replace(training, bundle=training.bundle.with_origin(origin))
+    network = training.bundle.network
+    laid_out = [LabelledLog.of(log, network) for log in logs]
+    results = [replay(network, one.timeline.counts, explain=True) for one in laid_out]
+    in_sample = explain_results(network, laid_out, results)
+    return replace(
+        training, bundle=training.bundle.with_origin(origin), in_sample=in_sample, goal=Goal.of(options)
+    )
 
 
 def _models_to_try(options: TrainingOptions, site: Site) -> list[str]:
@@ -96,6 +109,9 @@ def _train_with_labels(
     _check_channels(job.dataset, on_note)
     recipes = [recipe for name in models for recipe in TRAINERS[name].recipes(job)]
     trials = validate(job, recipes)
+    is_validated = bool(trials.blocks.size)
+    if not is_validated and (goal.false_alarms_per_day or goal.miss_cost):
+        trials = try_in_sample(job, recipes)
     position = choose(trials, goal)
     chosen = trials.candidates[position]
     progress(f"Fitting {chosen.recipe.model} to the whole log")
@@ -103,12 +119,18 @@ def _train_with_labels(
     bundle = make_bundle(
         replace(network, horizon_ticks=options.horizon_ticks, habits=fit_drift_profile(network, job.dataset))
     )
-    if not trials.blocks.size:
+    if not is_validated:
         return Training(bundle, chosen.recipe.family, logs)
     tallies = held_out_tallies(trials, goal)
     held_out = Score.of(tallies.sum(axis=0), site.period_seconds)
     return Training(
-        bundle, chosen.recipe.family, logs, _contenders(trials, goal, position), held_out, mcc_error(tallies)
+        bundle,
+        chosen.recipe.family,
+        logs,
+        _contenders(trials, goal, position),
+        held_out,
+        mcc_error(tallies),
+        simple_threshold=validate_simple_threshold(dataset),
     )
 
 

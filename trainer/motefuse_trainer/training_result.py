@@ -1,7 +1,7 @@
 """The result of training: the bundle, its held-out score, and how uncertain that is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
@@ -10,9 +10,12 @@ from scipy.special import betaincinv
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse_trainer.evaluation import LabelledLog
+from motefuse_trainer.evaluation import Evaluation, LabelledLog
+from motefuse_trainer.fitting.goal import Goal
 from motefuse_trainer.logs.log import Log
 from motefuse_trainer.replay.metrics import Score
+from motefuse_trainer.replay.simple_threshold import SimpleScore
+from motefuse_trainer.replay.verdicts import fault, outcome, score_warnings
 
 _FEW_EVENTS = 10
 
@@ -35,6 +38,9 @@ class Training:
     held_out: Score | None = None  # on data used neither to fit nor to choose; None below two events
     mcc_error: float = 0.0  # its standard error
     episodes: pl.DataFrame | None = None  # with no labels, the log's most unusual spans
+    simple_threshold: SimpleScore | None = None  # on the same blocks as `held_out`
+    in_sample: Evaluation | None = None  # the bundle itself on its own logs; None if there were none
+    goal: Goal = field(default_factory=Goal)
 
     def write_report(self, path: str | PathLike[str]) -> None:
         """Write the report as one self-contained HTML page.
@@ -55,6 +61,56 @@ class Training:
         write_report(
             Path(path), self.bundle, [LabelledLog.of(log, self.bundle.network) for log in self.logs], self
         )
+
+    @property
+    def verdict(self) -> str:
+        """One sentence that says what to do with the bundle."""
+        own, held_out = self.in_sample, self.held_out
+        if own is None:
+            return "This bundle was made from the site's intervals alone, so evaluate it on a log before use."
+        if fault(own):
+            return f"Do not deploy this bundle: on its own log it {fault(own)}."
+        if held_out and fault(held_out):
+            return f"Do not rely on this bundle yet: on held-out time it {fault(held_out)}."
+        if self.episodes is not None:
+            return own.verdict
+        seen = f"on held-out time it {outcome(held_out)}" if held_out else f"on its own log it {outcome(own)}"
+        if self._missed_goals:
+            return f"This bundle misses the goal that you set: {seen}."
+        if self.warnings:
+            return f"Read the warnings before you deploy this bundle: {seen}."
+        if held_out is None:
+            return f"Evaluate this bundle on a later log before you rely on it: {seen}."
+        return f"This bundle is ready for a trial: {seen}."
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What is wrong with the bundle, the worst first, each with what to try."""
+        if self.in_sample is None:
+            return ()
+        warnings = [*score_warnings(self.in_sample, "On its own log"), *self._missed_goals]
+        if self.held_out and not fault(self.in_sample):
+            warnings += score_warnings(self.held_out, "On held-out time", self.simple_threshold)
+        return tuple(warnings)
+
+    @property
+    def _missed_goals(self) -> list[str]:
+        own, missed = self.in_sample, []
+        # With no labels, an alarm on the log may well be a real event.
+        scores = {"On its own log": own if self.episodes is None else None, "On held-out time": self.held_out}
+        for where, score in scores.items():
+            if score and (rate := self.goal.false_alarms_per_day) and score.false_alarms_per_day > rate:
+                missed.append(
+                    f"{where}, the bundle raises {7 * score.false_alarms_per_day:.3g} false alarms a week, "
+                    f"and you asked for at most {7 * rate:.3g}. Label any that were real events, or train on "
+                    "a longer log."
+                )
+        if own and (most := self.goal.messages_per_day) and round(own.busiest_node_messages_per_day) > most:
+            missed.append(
+                f"On its own log, the busiest node sends {own.busiest_node_messages_per_day:.0f} messages a "
+                f"day, and you asked for at most {most:.3g}. Lengthen the heartbeat, or allow more."
+            )
+        return missed
 
     @property
     def reason(self) -> str:

@@ -7,9 +7,7 @@ import numpy as np
 from motefuse.arrays import Codes, Flags, Floats, Longs
 from motefuse.codes import ALARM, UNKNOWN
 from motefuse.jit import kernel
-from motefuse_trainer.windows import EVENT_GAP_TICKS
-
-EPISODE_GAP_TICKS = 5  # alarms at most this far apart are one episode
+from motefuse_trainer.replay.matching import match_alarms
 
 # A tally is an array of counts with these positions on its last axis. Tallies can be summed.
 HITS, MISSES, FALSE_TICKS, QUIET_TICKS, TICKS, UNKNOWN_TICKS = range(6)
@@ -20,7 +18,18 @@ TALLY_SIZE = 11
 def tally(decisions: Codes, event: Flags, labelled: Flags, scored: Flags, edges: Longs) -> Floats:
     """A tally for each stretch between `edges` of one recording. MCC and F1 count only `scored` ticks."""
     tallies = np.zeros((len(edges) - 1, TALLY_SIZE))
-    _tally(decisions, event, labelled, scored, edges, tallies)
+    _count_ticks(decisions, event, labelled, scored, edges, tallies)
+    part = slice(edges[0], edges[-1])
+    matches = match_alarms(decisions[part] == ALARM, event[part], labelled[part])
+    starts, caught = matches.events[:, 0], matches.caught_at >= 0
+    for position, ticks, amounts in (
+        (EVENTS, starts, None),
+        (CAUGHT, starts[caught], None),
+        (DELAY_TICKS, starts[caught], (matches.caught_at - starts)[caught]),
+        (FALSE_ALARMS, matches.false_alarms[:, 0], None),
+    ):
+        stretches = np.searchsorted(edges, edges[0] + ticks, "right") - 1
+        tallies[:, position] = np.bincount(stretches, amounts, len(tallies))
     return tallies
 
 
@@ -47,7 +56,8 @@ class Score:
     mean_delay_seconds: float | None
     false_alarms: int
     false_alarms_per_day: float
-    false_alarm_share: float  # of the time, which shows an alarm that never ends
+    false_alarm_share: float  # the time wrongly in alarm, as a share of all the time
+    quiet_time_alarmed: float  # the same as a share of normal time, which is 1 for an alarm that never ends
     unknown_share: float
     days: float
     messages: int
@@ -68,6 +78,7 @@ class Score:
             false_alarms=int(total[FALSE_ALARMS]),
             false_alarms_per_day=float(total[FALSE_ALARMS] / days) if days else 0.0,
             false_alarm_share=float(total[FALSE_TICKS] / max(1, total[TICKS])),
+            quiet_time_alarmed=float(total[FALSE_TICKS] / max(1, total[FALSE_TICKS] + total[QUIET_TICKS])),
             unknown_share=float(total[UNKNOWN_TICKS] / max(1, total[TICKS])),
             days=float(days),
             messages=int(total[MESSAGES]),
@@ -75,49 +86,25 @@ class Score:
 
 
 @kernel
-def _tally(
+def _count_ticks(
     decisions: Codes, event: Flags, labelled: Flags, scored: Flags, edges: Longs, tallies: Floats
 ) -> None:
-    last_alarm = -EPISODE_GAP_TICKS - 2
-    false_in = -1  # the stretch in which the current episode was counted as false, until it meets an event
-    justified = in_event = caught = False
-    event_start = last_labelled = 0
     for stretch in range(len(edges) - 1):
         hits = misses = false_ticks = quiet_ticks = ticks = unknown_ticks = 0
         for tick in range(edges[stretch], edges[stretch + 1]):
             if not labelled[tick]:
                 continue
-            in_event = in_event and tick - last_labelled <= EVENT_GAP_TICKS + 1
-            last_labelled = tick
             alarm = decisions[tick] == ALARM
             ticks += 1
             unknown_ticks += decisions[tick] == UNKNOWN
-            if alarm:
-                if tick - last_alarm > EPISODE_GAP_TICKS + 1:
-                    false_in, justified = -1, False
-                last_alarm = tick
-            if event[tick]:
-                if not in_event:
-                    tallies[stretch, EVENTS] += 1
-                    event_start, caught = tick, False
-                if alarm:
-                    if not caught:
-                        tallies[stretch, CAUGHT] += 1
-                        tallies[stretch, DELAY_TICKS] += tick - event_start
-                    if false_in >= 0:
-                        tallies[false_in, FALSE_ALARMS] -= 1
-                    false_in, justified, caught = -1, True, True
-                    hits += scored[tick]
-                else:
-                    misses += scored[tick]
+            if event[tick] and alarm:
+                hits += scored[tick]
+            elif event[tick]:
+                misses += scored[tick]
             elif alarm:
                 false_ticks += scored[tick]
-                if not justified and false_in < 0:
-                    false_in = stretch
-                    tallies[stretch, FALSE_ALARMS] += 1
             else:
                 quiet_ticks += scored[tick]
-            in_event = event[tick]
         tallies[stretch, HITS], tallies[stretch, MISSES] = hits, misses
         tallies[stretch, FALSE_TICKS], tallies[stretch, QUIET_TICKS] = false_ticks, quiet_ticks
         tallies[stretch, TICKS], tallies[stretch, UNKNOWN_TICKS] = ticks, unknown_ticks

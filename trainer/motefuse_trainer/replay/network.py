@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from motefuse.arrays import Codes, Ints, Longs
-from motefuse.codes import OFF, SILENT
+from motefuse.codes import ALARM, OFF, SILENT
 from motefuse.engine import Engine
 from motefuse.jit import kernel
 from motefuse.models.base import Model
@@ -18,6 +18,7 @@ from motefuse_node.rule.fields import STATE_SIZE, WORD
 from motefuse_node.rule.step import step_node
 from motefuse_node.rule.warm_up import count_silence
 from motefuse_trainer.parallel import THREADS, map_on_cores, one_ahead
+from motefuse_trainer.replay.causes import Causes
 from motefuse_trainer.replay.uploads import count_uploads
 
 _BLOCK_CELLS = 1 << 18  # small enough for a block to stay in the processor's cache
@@ -32,23 +33,27 @@ class Replay:
     class_probabilities: Ints
     messages: Ints
     node_messages: Longs  # each node's total
+    causes: Causes  # empty unless the replay was asked to explain
 
 
-def replay(network: Network, counts: Ints, model: Model | None = None) -> Replay:
+def replay(network: Network, counts: Ints, model: Model | None = None, explain: bool = False) -> Replay:
     ticks = counts.shape[1]
     nodes = Nodes(network.site, network.rules)
     engine = Engine(network, model=model)
     decisions, probability = np.empty(ticks, np.int8), np.empty(ticks, np.int32)
     class_probabilities = np.empty((ticks, len(network.outputs.names)), np.int32)
     messages = np.empty(ticks, np.int32)
+    causes = Causes()
     for block, reports, sent in one_ahead(nodes.run(counts)):
         outcome = engine.advance(reports[:, None])
         decisions[block] = outcome.decisions[:, 0]
         probability[block] = outcome.probability[:, 0]
         class_probabilities[block] = outcome.class_probabilities[:, 0]
         messages[block] = sent
+        if explain:
+            causes.add(engine, block.start, decisions[block] == ALARM, outcome.held[:, 0])
     uploads = count_uploads(network.site, counts, decisions, messages)
-    return Replay(decisions, probability, class_probabilities, messages, nodes.messages + uploads)
+    return Replay(decisions, probability, class_probabilities, messages, nodes.messages + uploads, causes)
 
 
 class Nodes:

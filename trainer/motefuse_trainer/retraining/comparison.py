@@ -18,7 +18,7 @@ from motefuse.durations import duration
 from motefuse.network import Network
 from motefuse_trainer.evaluation import LabelledLog
 from motefuse_trainer.logs.log import MICROSECONDS, UNLABELLED, Log
-from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS
+from motefuse_trainer.replay.matching import EPISODE_GAP_TICKS
 from motefuse_trainer.replay.network import replay
 from motefuse_trainer.windows import joined, runs
 

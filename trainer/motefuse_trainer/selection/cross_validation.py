@@ -18,8 +18,9 @@ from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.bits.links import Links
 from motefuse_trainer.models.job import Fit, Job, Recipe
 from motefuse_trainer.parallel import map_on_cores
-from motefuse_trainer.replay.metrics import MESSAGES, TALLY_SIZE, tally
+from motefuse_trainer.replay.metrics import MESSAGES, TALLY_SIZE, mcc, tally
 from motefuse_trainer.replay.network import Nodes
+from motefuse_trainer.replay.simple_threshold import SimpleScore, best_threshold
 from motefuse_trainer.replay.uploads import count_uploads
 from motefuse_trainer.selection.candidates import Candidate, apply_policy_and_budget, candidates
 from motefuse_trainer.selection.folds import validation_blocks
@@ -60,6 +61,28 @@ def validate(job: Job, recipes: Sequence[Recipe]) -> Trials:
     ]
     numbers = np.repeat(np.arange(len(blocks)), [len(edges) - 1 for edges in blocks] or 0)
     return Trials(flat, np.hstack(tallies), numbers, dataset.site.period_seconds)
+
+
+def try_in_sample(job: Job, recipes: Sequence[Recipe]) -> Trials:
+    """Score every candidate on the log that it was fitted to, where no event can be held out."""
+    points = [list(candidates(recipe, job.dataset)) for recipe in recipes]
+    trial = partial(_trial, job, job.dataset, np.array([0, job.dataset.ticks]))
+    done = map_on_cores(trial, [(recipe.fit, own) for recipe, own in zip(recipes, points, strict=True)])
+    tallies = np.concatenate([scored for _, scored in done])
+    flat = [candidate for own in points for candidate in own]
+    return Trials(flat, tallies, np.zeros(1, np.int64), job.dataset.site.period_seconds)
+
+
+def validate_simple_threshold(dataset: Dataset) -> SimpleScore:
+    """Score the best single threshold as a recipe is scored. The rule that it names is the last block's."""
+    total = np.zeros(TALLY_SIZE)
+    for edges in validation_blocks(dataset):
+        earlier, block = slice(edges[0]), slice(edges[0], edges[-1])
+        threshold = best_threshold(
+            dataset.site, dataset.counts, dataset.event[earlier], dataset.normal[earlier]
+        )
+        total += threshold.tally(dataset.counts[:, block], dataset.event[block], dataset.normal[block])
+    return SimpleScore(threshold.describe(dataset.site), float(mcc(total)), hindsight=False)
 
 
 def _trial(

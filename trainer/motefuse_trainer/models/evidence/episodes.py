@@ -14,7 +14,7 @@ from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.fitting.features import channel_words
 from motefuse_trainer.logs.log import Log
-from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS
+from motefuse_trainer.replay.matching import EPISODE_GAP_TICKS
 from motefuse_trainer.replay.network import replay
 from motefuse_trainer.windows import runs, trailing_max
 

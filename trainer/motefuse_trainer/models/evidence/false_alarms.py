@@ -6,7 +6,7 @@ from motefuse.arrays import Flags, Floats, Ints
 from motefuse.durations import duration
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.progress import OnMessage
-from motefuse_trainer.replay.metrics import EPISODE_GAP_TICKS
+from motefuse_trainer.replay.matching import EPISODE_GAP_TICKS
 from motefuse_trainer.windows import runs, trailing_max
 
 USUAL_RATE = 1 / 7  # false alarms a day

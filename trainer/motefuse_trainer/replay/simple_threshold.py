@@ -1,0 +1,75 @@
+"""The best single threshold on one channel's reading, which is what a network has to beat."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from motefuse.arrays import Flags, Floats, Ints
+from motefuse.description import amount
+from motefuse.site.schema import Site
+from motefuse_node.rule.counts import FAILED
+from motefuse_trainer.replay.metrics import FALSE_TICKS, HITS, MISSES, QUIET_TICKS, TALLY_SIZE, mcc
+
+_MOST_SAMPLES = 20_000  # of the events' ticks, and of the normal ones
+
+
+@dataclass(frozen=True)
+class SimpleScore:
+    rule: str
+    mcc: float
+    hindsight: bool  # whether the threshold was chosen on the data that it is scored on
+
+    def __str__(self) -> str:
+        chosen = "chosen with hindsight on this data" if self.hindsight else "chosen on earlier time alone"
+        return f"MCC {self.mcc:.3f} for {self.rule}, {chosen}"
+
+
+@dataclass(frozen=True)
+class Threshold:
+    channel: int
+    counts: int
+    above: bool
+
+    def tally(self, counts: Ints, event: Flags, normal: Flags) -> Floats:
+        """A tally with only the counts that MCC needs."""
+        own = counts[self.channel]
+        alarm = (own > FAILED) & (own > self.counts if self.above else own < self.counts)
+        hits, false = np.count_nonzero(alarm & event), np.count_nonzero(alarm & normal)
+        return _tallies(np.array(hits), np.array(false), int(event.sum()), int(normal.sum()))
+
+    def describe(self, site: Site) -> str:
+        name, channel = list(site.channels.items())[self.channel]
+        return f"{name} {'above' if self.above else 'below'} {amount(self.counts, channel)}"
+
+
+def best_threshold(site: Site, counts: Ints, event: Flags, normal: Flags) -> Threshold:
+    """The threshold with the highest MCC, on any channel but a sum. There must be ticks of both kinds."""
+    ticks = [np.flatnonzero(flags) for flags in (event, normal)]
+    samples = [own[:: -(-len(own) // _MOST_SAMPLES)] for own in ticks]
+    best, best_mcc = Threshold(0, 0, True), -np.inf
+    for position, channel in enumerate(site.channels.values()):
+        if channel.sum:
+            continue
+        for sign in (1, -1):
+            readings = [counts[position, own] for own in samples]
+            valid = [np.sort(sign * own[own > FAILED]) for own in readings]
+            levels = np.unique(np.concatenate(valid))
+            if not levels.size:
+                continue
+            hits, false = (
+                (len(own) - np.searchsorted(own, levels, "right")) * len(whole) / len(sample)
+                for own, whole, sample in zip(valid, ticks, samples, strict=True)
+            )
+            scores = mcc(_tallies(hits, false, len(ticks[0]), len(ticks[1])))
+            if scores[top := int(scores.argmax())] > best_mcc:
+                # Midway to the next reading, which leaves the most room on both sides.
+                level = int(levels[top : top + 2].mean() // 1)
+                best, best_mcc = Threshold(position, sign * level, sign > 0), scores[top]
+    return best
+
+
+def _tallies(hits: Floats, false: Floats, event_ticks: int, normal_ticks: int) -> Floats:
+    tallies = np.zeros((*hits.shape, TALLY_SIZE))
+    tallies[..., HITS], tallies[..., MISSES] = hits, np.maximum(event_ticks - hits, 0)
+    tallies[..., FALSE_TICKS], tallies[..., QUIET_TICKS] = false, np.maximum(normal_ticks - false, 0)
+    return tallies
