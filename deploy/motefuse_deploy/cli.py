@@ -32,6 +32,7 @@ from motefuse_deploy.commands import (
     run,
     simulate,
     train,
+    tune,
     watch,
 )
 
@@ -44,6 +45,7 @@ from motefuse_deploy.commands import (
         init.init,
         train.train,
         evaluate.evaluate,
+        tune.tune,
         predict.predict,
         export.export,
         rehearse.rehearse,

@@ -1,6 +1,8 @@
 """Printing for the commands. Results go to standard output, and progress to standard error."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import astuple
 from typing import TYPE_CHECKING
 
@@ -10,11 +12,54 @@ if TYPE_CHECKING:
     from motefuse_deploy.rehearsal import Rehearsal
     from motefuse_trainer.evaluation import Evaluation
     from motefuse_trainer.replay.metrics import Score
+    from motefuse_trainer.replay.simple_threshold import SimpleScore
+
+_MOST_INCIDENTS = 10
 
 
 def say(text: str) -> None:
     """Print a progress message on standard error."""
     click.echo("\n".join(map(printable, text.split("\n"))), err=True)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[str], None]]:
+    """Give a callback for lines of progress. A terminal gets one bar, and anything else gets the lines."""
+    from motefuse_trainer.progress import Step
+
+    if not sys.stderr.isatty():
+        yield say
+        return
+    percent, latest = 0, ""
+    bar = click.progressbar(
+        range(100),
+        file=sys.stderr,
+        width=20,
+        show_eta=False,
+        item_show_func=lambda _: latest,
+        update_min_steps=0,
+    )
+    with ExitStack() as stack:
+
+        def show(line: str) -> None:
+            nonlocal percent, latest
+            # The bar starts with the first line, so that the notes about the logs come before it.
+            if not latest:
+                stack.enter_context(bar)
+            before, latest = percent, line.strip()
+            if isinstance(line, Step):
+                percent = round(100 * line.done)
+            bar.update(percent - before)
+
+        yield show
+        if latest:
+            show(Step("Done", 1))
+
+
+def print_verdict(verdict: str, warnings: Sequence[str]) -> None:
+    for sentence in (verdict, *(f"Warning: {warning}" for warning in warnings)):
+        click.echo(printable(sentence))
+    click.echo()
 
 
 def print_json(result: object) -> None:
@@ -31,7 +76,7 @@ def print_rows(rows: Iterable[Sequence[object]]) -> None:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def score_rows(score: "Score") -> list[tuple[str, str]]:
+def score_rows(score: "Score", simple: "SimpleScore | None") -> list[tuple[str, str]]:
     from motefuse.durations import duration
 
     delay = (
@@ -42,26 +87,42 @@ def score_rows(score: "Score") -> list[tuple[str, str]]:
         (
             "False alarms",
             f"{score.false_alarms} in {duration(score.days * 86_400)}, and wrongly in alarm for "
-            f"{score.false_alarm_share:.1%} of that time",
+            f"{score.quiet_time_alarmed:.1%} of normal time",
         ),
         ("MCC by row", f"{score.mcc:.3f} (1 is perfect, and 0 is no better than chance)"),
         ("F1 by row", f"{score.f1:.3f} (precision {score.precision:.3f}, recall {score.recall:.3f})"),
+        *([("One threshold", str(simple))] if simple else []),
     ]
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:
     from motefuse.durations import duration
 
+    print_verdict(evaluation.verdict, evaluation.warnings)
     saved = f"{evaluation.fewer_messages:.1f} times fewer than the {evaluation.readings:,} readings"
     print_rows(
         [
-            *score_rows(evaluation),
+            *score_rows(evaluation, evaluation.simple_threshold),
             ("Time unknown", f"{evaluation.unknown_share:.1%}"),
             ("Messages", f"{evaluation.messages:,}, {saved}"),
             ("Dead node", f"noticed within {duration(evaluation.dead_node_seconds)}"),
             ("Episodes", f"alarms up to {duration(evaluation.episode_gap_seconds)} apart count as one"),
         ]
     )
+    if errors := [one for one in evaluation.incidents if one.kind != "caught"]:
+        click.echo("\nMisses and false alarms:")
+        print_rows(
+            (
+                one.start,
+                one.kind,
+                duration(one.seconds),
+                ", ".join(one.cause),
+                "already in alarm" if one.already_on else "",
+            )
+            for one in errors[:_MOST_INCIDENTS]
+        )
+        if errors[_MOST_INCIDENTS:]:
+            click.echo(f"There are {len(errors):,} in all, which --json and --report list.")
     if evaluation.confusion:
         click.echo("\nConfusion matrix, with the true label down the side and the predicted class across:")
         print_rows(

@@ -1,6 +1,7 @@
 """Describes a bundle in words and in the sensors' own units, for `inspect` and the report."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 from motefuse.bundle import Bundle
@@ -27,6 +28,7 @@ class ChannelDescription:
     checks: str
     intervals: dict[str, list[tuple[float, float]]]  # by class, in the channel's unit; empty for most models
     evidence: list[str]  # what raises the channel's evidence most, if its rule has any
+    weights: tuple[int, int] | None  # what its 0 and its 1 add to the sum, if the model is a sum of bits
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Description:
     alarm_classes: list[str]
     policy: str
     channels: dict[str, ChannelDescription]
+    threshold: str  # the policy in terms of the inputs, if the model is a sum that gives a probability
 
 
 def describe(bundle: Bundle) -> Description:
@@ -56,22 +59,39 @@ def describe(bundle: Bundle) -> Description:
             name: ChannelDescription(
                 channel.node,
                 channel.unit,
-                _rule(rule, channel, period),
+                _rule(rule, channel, period) if _counts(network, at) else "only its checks count",
                 _checks(rule, channel, period),
                 {} if rule.evidence else _intervals(network, at, channel),
                 _evidence(rule.evidence, signal_name(rule), channel, period) + _boxes(network, at)
-                if rule.evidence
+                if rule.evidence and rule.can_fire and _counts(network, at)
                 else [],
+                network.model_class.bit_weights(network.tables, at) if rule.can_fire else None,
             )
             for at, ((name, channel), rule) in enumerate(
                 zip(site.channels.items(), network.rules, strict=True)
             )
         },
+        _threshold(network),
     )
 
 
 def amount(counts: float, channel: Channel) -> str:
     return f"{counts * channel.resolution:.7g} {channel.unit}".strip()
+
+
+def _counts(network: Network, position: int) -> bool:
+    """False for a channel whose rule sends a bit that makes no difference to the decision."""
+    weights = network.model_class.bit_weights(network.tables, position)
+    return weights is None or weights[0] != weights[1] or not network.rules[position].can_fire
+
+
+def _threshold(network: Network) -> str:
+    policy, needed = network.policy, partial(network.model_class.sum_needed, network.tables)
+    at_once, waiting = needed(policy.high), needed(policy.low + 1)
+    if policy.confirm_channel >= 0 or not waiting or waiting == at_once:
+        return at_once and f"alarm when {at_once}"
+    wait = duration(policy.confirm_ticks * network.site.period_seconds)
+    return f"alarm when {waiting} for {wait}" + (at_once and f", or at once when {at_once}")
 
 
 def _policy(network: Network) -> str:
@@ -81,7 +101,10 @@ def _policy(network: Network) -> str:
         return f"alarm on {network.model_class.alarm_condition(network.tables)}; {clear} without"
     alarm = f"alarm from a probability of {policy.high / CERTAIN:g}"
     if policy.low + 1 < policy.high:
-        alarm += f", or above {policy.low / CERTAIN:g}"
+        above = f"{policy.low / CERTAIN:g}"
+        alarm = (
+            f"alarm above a probability of {above}" if policy.high > CERTAIN else f"{alarm}, or above {above}"
+        )
         if policy.confirm_channel >= 0:
             name, channel = list(network.site.channels.items())[policy.confirm_channel]
             alarm += f" with {name} above {amount(policy.confirm_above, channel)}"
@@ -149,9 +172,17 @@ def _evidence(evidence: Evidence, signal: str, channel: Channel, period: float) 
         (down, up), (below, above) = evidence.distance_bounds, evidence.level_bounds
         home, shift = evidence.home, evidence.shift_bounds[1]
         time = duration(evidence.stride * period * 2 ** BASELINE_SHIFTS[0])
-        low, high = reading(home - BOUND * below), reading(home + BOUND * above)
-        lines.append(f"new: {reading(BOUND * down)} below or {reading(BOUND * up)} above its {time} baseline")
-        lines.append(f"new: a lasting shift of {reading(BOUND * shift)} to below {low} or above {high}")
+        # A bound of 0 is switched off.
+        sides = [f"{reading(BOUND * far)} {side}" for far, side in ((down, "below"), (up, "above")) if far]
+        if sides:
+            lines.append(f"new: {' or '.join(sides)} its {time} baseline")
+        levels = [
+            f"{side} {reading(home + BOUND * far)}"
+            for far, side in ((-below, "below"), (above, "above"))
+            if far
+        ]
+        if levels and shift:
+            lines.append(f"new: a lasting shift of {reading(BOUND * shift)} to {' or '.join(levels)}")
     return lines
 
 

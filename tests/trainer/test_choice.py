@@ -67,7 +67,9 @@ def test_a_block_is_scored_by_a_choice_that_did_not_see_it():
 
 def test_with_no_goal_the_default_model_is_the_only_candidate():
     training = trainer.train(simulate("water", rows=6000), "event")
-    assert [(one.model, one.score) for one in training.contenders] == [("evidence", training.held_out)]
+    assert [(one.model, one.score.mcc) for one in training.contenders] == [
+        ("evidence", training.held_out.mcc)
+    ]
 
 
 def test_the_lstm_learns_the_order_of_things():

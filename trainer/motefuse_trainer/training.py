@@ -30,7 +30,7 @@ from motefuse_trainer.models.evidence.episodes import unusual_episodes
 from motefuse_trainer.models.evidence.false_alarms import USUAL_RATE
 from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.registry import DEFAULT_MODEL, TRAINERS
-from motefuse_trainer.progress import OnMessage
+from motefuse_trainer.progress import VALIDATION_SHARE, OnMessage, Step
 from motefuse_trainer.replay.metrics import Score
 from motefuse_trainer.replay.network import replay
 from motefuse_trainer.selection.candidates import apply_policy_and_budget
@@ -40,7 +40,8 @@ from motefuse_trainer.selection.cross_validation import (
     validate,
     validate_simple_threshold,
 )
-from motefuse_trainer.selection.select import choose, held_out_tallies, mcc_error
+from motefuse_trainer.selection.held_out import held_out_score
+from motefuse_trainer.selection.select import choose, mcc_error
 from motefuse_trainer.training_result import Contender, Training
 
 
@@ -114,22 +115,20 @@ def _train_with_labels(
         trials = try_in_sample(job, recipes)
     position = choose(trials, goal)
     chosen = trials.candidates[position]
-    progress(f"Fitting {chosen.recipe.model} to the whole log")
+    progress(Step(f"Fitting {chosen.recipe.model} to the whole log", VALIDATION_SHARE))
     network = chosen.fit(job)
     bundle = make_bundle(
         replace(network, horizon_ticks=options.horizon_ticks, habits=fit_drift_profile(network, job.dataset))
     )
     if not is_validated:
         return Training(bundle, chosen.recipe.family, logs)
-    tallies = held_out_tallies(trials, goal)
-    held_out = Score.of(tallies.sum(axis=0), site.period_seconds)
     return Training(
         bundle,
         chosen.recipe.family,
         logs,
         _contenders(trials, goal, position),
-        held_out,
-        mcc_error(tallies),
+        held_out_score(trials, goal, position),
+        mcc_error(trials.tallies[position]),
         simple_threshold=validate_simple_threshold(dataset),
     )
 

@@ -16,6 +16,7 @@ from motefuse_trainer.logs.log import Log
 from motefuse_trainer.replay.metrics import Score
 from motefuse_trainer.replay.simple_threshold import SimpleScore
 from motefuse_trainer.replay.verdicts import fault, outcome, score_warnings
+from motefuse_trainer.selection.held_out import HeldOut
 
 _FEW_EVENTS = 10
 
@@ -35,7 +36,7 @@ class Training:
     family: str
     logs: Sequence[Log] = ()
     contenders: Sequence[Contender] = ()  # the chosen one, then the others by MCC
-    held_out: Score | None = None  # on data used neither to fit nor to choose; None below two events
+    held_out: HeldOut | None = None  # on blocks that it was not fitted to; None below two events
     mcc_error: float = 0.0  # its standard error
     episodes: pl.DataFrame | None = None  # with no labels, the log's most unusual spans
     simple_threshold: SimpleScore | None = None  # on the same blocks as `held_out`
@@ -88,8 +89,11 @@ class Training:
         """What is wrong with the bundle, the worst first, each with what to try."""
         if self.in_sample is None:
             return ()
-        warnings = [*score_warnings(self.in_sample, "On its own log"), *self._missed_goals]
-        if self.held_out and not fault(self.in_sample):
+        own = score_warnings(self.in_sample, "On its own log")
+        if fault(self.in_sample):
+            return (*own, *self._missed_goals)
+        warnings = [*self._missed_goals, *own]
+        if self.held_out:
             warnings += score_warnings(self.held_out, "On held-out time", self.simple_threshold)
         return tuple(warnings)
 
@@ -124,7 +128,7 @@ class Training:
 
     @property
     def caution(self) -> str:
-        """A sentence that says how uncertain the held-out figures are."""
+        """Sentences that say how uncertain the held-out figures are."""
         if self.held_out is None:
             return "There is no held-out score: that takes a log with at least two labelled events."
         caught, events = self.held_out.caught, self.held_out.events
@@ -132,7 +136,12 @@ class Training:
         low = betaincinv(caught, events - caught + 1, 0.025) if caught else 0
         high = betaincinv(caught + 1, events - caught, 0.975) if caught < events else 1
         interval = f"With 95% confidence, {low:.0%} to {high:.0%} of events like these are caught"
+        likely = (
+            f"On later data like this, expect an MCC from {self.held_out.mcc_low:.2f} to "
+            f"{self.held_out.mcc_high:.2f}; about one log in three falls outside such a range."
+        )
         if events < _FEW_EVENTS:
-            # The standard error of MCC is itself too uncertain to quote.
-            return f"Only {events} event(s) could be held out, so these figures are rough. {interval}."
-        return f"{interval}, and MCC is good to about ±{max(0.01, 2 * self.mcc_error):.2f}."
+            return (
+                f"Only {events} event(s) could be held out, so these figures are rough. {interval}. {likely}"
+            )
+        return f"{interval}. {likely}"

@@ -63,10 +63,13 @@ def _inspect_bundle(path: Path, as_json: bool) -> None:
             ("Period", duration(description.period_seconds)),
             ("Dead node", f"noticed within {duration(description.dead_node_seconds)}"),
             ("Policy", description.policy),
+            *([("Threshold", description.threshold)] if description.threshold else []),
         ]
     )
     for name, channel in description.channels.items():
         lines = [channel.rule, *(f"  {line}" for line in channel.evidence), channel.checks]
+        if channel.weights and channel.weights[0] != channel.weights[1]:
+            lines.insert(1, f"weight {channel.weights[1]} for a 1, and {channel.weights[0]} for a 0")
         print_rows([[""], [f"{name}, on node {channel.node}"], *([f"  {line}"] for line in lines)])
         print_rows(
             (f"  {label}:", ", ".join(f"{low:g} to {high:g} {channel.unit}".strip() for low, high in boxes))

@@ -28,7 +28,8 @@ def predict(
     """Write a bundle's decision for each time in a log.
 
     BUNDLE is a file from `train`, and each LOG is a file of readings. The output has the decision (alarm,
-    clear or unknown), the probability of an alarm, and the number of messages that the nodes would send.
+    clear or unknown), the probability of an alarm, the number of messages that the nodes would send, and
+    the channels that caused each alarm.
     """
     import motefuse_trainer as trainer
     from motefuse_trainer.logs.writing import write_csv

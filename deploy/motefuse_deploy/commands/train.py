@@ -11,7 +11,7 @@ import click
 
 from motefuse.models.training_options import TrainingOptions
 from motefuse_deploy import flags
-from motefuse_deploy.printing import print_rows, say, score_rows
+from motefuse_deploy.printing import print_json, print_rows, print_verdict, say, score_rows, showing_progress
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,6 +41,7 @@ def _training_flags(command: flags.Command) -> flags.Command:
 @_training_flags
 @click.option("--report", type=flags.OUTPUT, help="The HTML page to write.  [default: NAME.report.html]")
 @click.option("--no-report", is_flag=True, help="Write no page.")
+@flags.json_flag
 @flags.period_flag
 @flags.log_flags
 def train(
@@ -49,6 +50,7 @@ def train(
     site: Path | None,
     report: Path | None,
     no_report: bool,
+    as_json: bool,
     period: float | None,
     options: "LogOptions",
     **training_options: Any,
@@ -61,19 +63,47 @@ def train(
         raise click.UsageError("The report and the bundle need different names.")
     for path in (output, report):
         flags.check_output(path, [*logs, site, options.events, options.exclude])
-    training = trainer.train(
-        logs, site=site, period_seconds=period, options=options, on_note=say, progress=say, **training_options
-    )
-    training.bundle.save(output)
-    click.echo(
-        f"Wrote {output}: bundle {training.bundle.id}, {training.bundle.network.model} ({training.family})."
-    )
-    if training.episodes is not None:
-        _save_episodes(training.episodes, output)
-    else:
-        _print_validation(training)
-    if logs and not no_report and output.is_file():
+    with showing_progress() as progress:
+        training = trainer.train(
+            logs,
+            site=site,
+            period_seconds=period,
+            options=options,
+            on_note=say,
+            progress=progress,
+            **training_options,
+        )
+    bundle = training.bundle
+    bundle.save(output)
+    episodes = None if training.episodes is None else _save_episodes(training.episodes, output)
+    has_report = bool(logs) and not no_report and output.is_file()
+    if not as_json:
+        print_verdict(training.verdict, training.warnings)
+        click.echo(f"Wrote {output}: bundle {bundle.id}, {bundle.network.model} ({training.family}).")
+        if training.episodes is None:
+            _print_validation(training)
+        else:
+            _print_episodes(len(training.episodes), episodes)
+    if has_report:
         training.write_report(report)
+    if as_json:
+        print_json(
+            {
+                "verdict": training.verdict,
+                "warnings": training.warnings,
+                "bundle": bundle.id,
+                "model": bundle.network.model,
+                "family": training.family,
+                "held_out": training.held_out,
+                "caution": training.caution,
+                "simple_threshold": training.simple_threshold,
+                "candidates": training.contenders,
+                "in_sample": training.in_sample,
+                "episodes": click.format_filename(episodes) if episodes else None,
+                "report": click.format_filename(report) if has_report else None,
+            }
+        )
+    elif has_report:
         click.echo(f"The report is {report}.")
 
 
@@ -96,17 +126,16 @@ def _print_validation(training: "Training") -> None:
         if training.reason:
             click.echo(textwrap.fill(training.reason, 100))
     if training.held_out:
-        click.echo("\nOn later blocks, each decided by a network fitted and chosen on earlier time alone:")
-        print_rows(score_rows(training.held_out))
-    click.echo(training.caution)
+        click.echo("\nOn later blocks, each decided by the chosen network, fitted to earlier time alone:")
+        print_rows(score_rows(training.held_out, training.simple_threshold))
+    click.echo(textwrap.fill(training.caution, 100))
 
 
-def _save_episodes(episodes: "pl.DataFrame", bundle: Path) -> None:
+def _save_episodes(episodes: "pl.DataFrame", bundle: Path) -> Path | None:
     from motefuse_trainer.logs.writing import csv_bytes, write_csv
 
     if episodes.is_empty():
-        click.echo("Nothing in the log stands out.")
-        return
+        return None
     # Never overwrite a different list, because it may hold the user's corrections.
     paths = (
         bundle.with_suffix(f".episodes-{number}.csv" if number > 1 else ".episodes.csv")
@@ -114,7 +143,14 @@ def _save_episodes(episodes: "pl.DataFrame", bundle: Path) -> None:
     )
     path = next(path for path in paths if not path.exists() or path.read_bytes() == csv_bytes(episodes))
     write_csv(episodes, path)
+    return path
+
+
+def _print_episodes(count: int, path: Path | None) -> None:
+    if path is None:
+        click.echo("Nothing in the log stands out.")
+        return
     click.echo(
-        f"Listed the log's {len(episodes)} most unusual episode(s) in {path}. Delete those that were not "
+        f"Listed the log's {count} most unusual episode(s) in {path}. Delete those that were not "
         f"events, add any that are missing, and train again with --events {shlex.quote(str(path))}."
     )

@@ -44,6 +44,16 @@ class Model(ABC):
         return "the model's decision"
 
     @classmethod
+    def sum_needed(cls, tables: Tables, probability: int) -> str:
+        """Say what the inputs must add up to for this probability, if the model is a sum."""
+        return ""
+
+    @classmethod
+    def bit_weights(cls, tables: Tables, channel: int) -> tuple[int, int] | None:
+        """Return what a channel's 0 and 1 add to the sum, if the model is a sum of bits."""
+        return None
+
+    @classmethod
     def class_intervals(cls, tables: Tables, channel: int) -> dict[int, list[tuple[float, float]]]:
         """Return each class's intervals on one channel, in counts, if the model is made of intervals."""
         return {}
@@ -60,6 +70,14 @@ class GatedModel(Model):
     @abstractmethod
     def scale_thresholds(cls, tables: Tables, factor: float) -> Tables:
         """Return the tables with the thresholds multiplied by `factor`."""
+
+
+def least_sum(tables: Tables, probability: int, shift: int) -> int | None:
+    """The least sum at which `sigmoid[(bias + sum) >> shift]` reaches a probability, if there is one."""
+    reached = tables["sigmoid"] >= probability
+    if reached[0] or not reached.any():
+        return None
+    return (int(reached.argmax()) << shift) - int(tables["bias"][0])
 
 
 def checked(tables: Tables, name: str, shape: tuple[int | None, ...], low: int, high: int) -> Ints:

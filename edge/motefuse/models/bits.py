@@ -25,6 +25,11 @@ class BitModel(Model):
         _sum_weights(held, self._weights, scores)
         return scores
 
+    @classmethod
+    def bit_weights(cls, tables: Tables, channel: int) -> tuple[int, int]:
+        zero, one = tables["weights"][channel].tolist()
+        return zero, one
+
     def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
         return np.where(held & BIT, self._weights[:, 1] - self._weights[:, 0], 0).astype(float)
 

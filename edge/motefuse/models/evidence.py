@@ -5,9 +5,9 @@ import numpy as np
 from motefuse.arrays import Floats, Ints, Tables
 from motefuse.codes import CERTAIN
 from motefuse.jit import kernel
-from motefuse.models.base import Model, checked
+from motefuse.models.base import Model, checked, least_sum
 from motefuse_node.rule.counts import clip
-from motefuse_node.rule.evidence import EVIDENCE_LIMIT
+from motefuse_node.rule.evidence import EVIDENCE_LIMIT, NAT
 from motefuse_node.rule.word import FLAG_BITS, KNOWN
 
 SCORE_SHIFT = 2  # evidence to one entry of the sigmoid table, as a power of two
@@ -28,6 +28,11 @@ class EvidenceSum(Model):
         scores = np.empty(held.shape[:2], np.int32)
         _add_up(held, scores)
         return self._probabilities.take((scores + self._bias) >> SCORE_SHIFT, axis=0, mode="clip")
+
+    @classmethod
+    def sum_needed(cls, tables: Tables, probability: int) -> str:
+        least = least_sum(tables, probability, SCORE_SHIFT)
+        return "" if least is None else f"the channels' evidence adds up to {least / NAT:.3g} nats or more"
 
     def contributions(self, held: Ints, alarm_classes: list[int]) -> Floats:
         return np.where(held & KNOWN, held >> FLAG_BITS, 0).astype(float)

@@ -4,7 +4,7 @@ import numpy as np
 
 from motefuse.arrays import Ints, Tables
 from motefuse.codes import CERTAIN
-from motefuse.models.base import checked
+from motefuse.models.base import checked, least_sum
 from motefuse.models.bits import BitModel
 
 SCORE_SHIFT = 5  # scores to one entry of the sigmoid table, as a power of two
@@ -21,3 +21,8 @@ class Logistic(BitModel):
 
     def infer(self, held: Ints, state: Tables) -> Ints:
         return self._probabilities.take((self.scores(held) + self._bias) >> SCORE_SHIFT, axis=0, mode="clip")
+
+    @classmethod
+    def sum_needed(cls, tables: Tables, probability: int) -> str:
+        least = least_sum(tables, probability, SCORE_SHIFT)
+        return "" if least is None else f"the weights add up to {least} or more"

@@ -30,7 +30,8 @@ class Vote(BitModel):
         if len(tables["pattern"]) > 1:
             return "certain patterns of bits"
         if (tables["weights"] != [0, 1]).any():
-            return "a weighted vote of the bits"
+            below = f"less than {low} or " if low > tables["weights"].clip(max=0).min(axis=1).sum() else ""
+            return f"a weighted vote of the bits that adds up to {below}more than {high}"
         if low > 0:
             return f"a 1 from fewer than {low} or at least {high + 1} channel(s)"
         return f"a 1 from at least {high + 1} channel(s)"

@@ -5,16 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import replace
 
 from motefuse.codes import CERTAIN, OFF
-from motefuse.features import feature_of
 from motefuse.network import Network
-from motefuse.rules import Rule
-from motefuse.site.schema import MAX_TICKS, Node
-from motefuse_node.rule.counts import FEATURE_LIMIT
 from motefuse_trainer.dataset.timeline import fill_sums
 from motefuse_trainer.evaluation import Evaluation, LabelledLog, score
+from motefuse_trainer.fitting.adjustments import alarming_above, with_fewer_messages, with_scaled_thresholds
 from motefuse_trainer.parallel import map_on_cores
 
 _THRESHOLDS = (0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
@@ -35,13 +31,13 @@ def by_sensitivity(network: Network, labelled: Sequence[LabelledLog]) -> list[Po
     own = network.policy.low
     if not network.model_class.gives_probability:
         settings = [
-            (f"thresholds {reach:g} times as far", _with_scaled_thresholds(network, reach), reach == 1)
+            (f"thresholds {reach:g} times as far", with_scaled_thresholds(network, reach), reach == 1)
             for reach in _THRESHOLD_FACTORS
         ]
     else:
         lows = sorted({own, *(round(threshold * CERTAIN) - 1 for threshold in _THRESHOLDS)})
         settings = [
-            (f"above a probability of {low / CERTAIN:.2f}", _alarming_above(network, low), low == own)
+            (f"above a probability of {low / CERTAIN:.2f}", alarming_above(network, low), low == own)
             for low in lows
         ]
     return _points(settings, labelled)
@@ -51,7 +47,7 @@ def by_message_rate(network: Network, labelled: Sequence[LabelledLog]) -> list[P
     what = "heartbeat and steps" if network.rules[0].sends_value else "heartbeat"
     return _points(
         [
-            (f"{factor:g} times the {what}", _with_fewer_messages(network, factor), factor == 1)
+            (f"{factor:g} times the {what}", with_fewer_messages(network, factor), factor == 1)
             for factor in _MESSAGE_FACTORS
         ],
         labelled,
@@ -77,35 +73,3 @@ def without_each_node(network: Network, labelled: Sequence[LabelledLog]) -> dict
 
 def _points(settings: list[tuple[str, Network, bool]], labelled: Sequence[LabelledLog]) -> list[Point]:
     return map_on_cores(lambda each: Point(each[0], score(each[1], labelled), each[2]), settings)
-
-
-def _alarming_above(network: Network, low: int) -> Network:
-    policy = network.policy
-    return dataclasses.replace(
-        network, policy=replace(policy, low=low, high=min(CERTAIN + 1, policy.high - policy.low + low))
-    )
-
-
-def _with_scaled_thresholds(network: Network, reach: float) -> Network:
-    def moved(rule: Rule, bound: int) -> int:
-        home = feature_of(rule).usual_value(rule)
-        far = round(home + (bound - home) * reach)
-        return bound if abs(bound) > FEATURE_LIMIT else max(-FEATURE_LIMIT, min(FEATURE_LIMIT, far))
-
-    rules = tuple(
-        replace(rule, low=moved(rule, rule.low), high=moved(rule, rule.high)) for rule in network.rules
-    )
-    return dataclasses.replace(network, rules=rules)
-
-
-def _with_fewer_messages(network: Network, factor: float) -> Network:
-    site = network.site
-    nodes = {
-        node: replace(
-            site.nodes.get(node, Node()),
-            heartbeat_ticks=min(MAX_TICKS, max(1, round(site.node_heartbeat_ticks(node) * factor))),
-        )
-        for node in site.node_channels()
-    }
-    rules = tuple(replace(rule, step=min(FEATURE_LIMIT, int(rule.step * factor))) for rule in network.rules)
-    return dataclasses.replace(network, site=replace(site, nodes=nodes), rules=rules)

@@ -18,7 +18,8 @@ from motefuse.durations import duration
 from motefuse.network import Network
 from motefuse_trainer.evaluation import LabelledLog
 from motefuse_trainer.logs.log import MICROSECONDS, UNLABELLED, Log
-from motefuse_trainer.replay.matching import EPISODE_GAP_TICKS
+from motefuse_trainer.replay.incidents import tick_times
+from motefuse_trainer.replay.matching import EPISODE_GAP_TICKS, match_alarms
 from motefuse_trainer.replay.network import replay
 from motefuse_trainer.windows import joined, runs
 
@@ -39,6 +40,10 @@ class AlarmSpans:
     events: Longs
     normal: Longs
     slack: int  # an alarm this near to an event belongs to it
+    masked: Longs  # the events that began with the alarm already on
+    overlong: (
+        Longs  # the stretches of alarm in normal time that run into an event, or on from one, for too long
+    )
 
     @classmethod
     def of(cls, network: Network, log: Log, start: int) -> "AlarmSpans":
@@ -46,18 +51,27 @@ class AlarmSpans:
         one, period = LabelledLog.of(log, network), network.site.period_seconds * MICROSECONDS
         decisions, row_ticks = replay(network, one.timeline.counts).decisions, one.timeline.row_ticks
 
-        def spans(flags: Flags, gap_ticks: int = 0) -> Longs:
-            edges = runs(flags)
-            edges = joined(edges, np.flatnonzero(edges[1:, 0] - edges[:-1, 1] > gap_ticks))
-            edges[:, 1] -= 1
-            rows = np.searchsorted(row_ticks, edges, "right") - 1
-            times = log.times[rows] + ((edges - row_ticks[rows] + [0, 1]) * period).astype(np.int64)
+        def as_times(edges: Longs) -> Longs:
+            times = tick_times(log, row_ticks, network.site.period_seconds, edges - np.array([0, 1]))
+            times[:, 1] += int(period)
             return np.asarray(np.maximum(times[times[:, 1] > start], start))
 
-        normal = ~one.event & (one.labels != UNLABELLED)
-        found = spans(decisions == ALARM, EPISODE_GAP_TICKS), spans(decisions == UNKNOWN)
+        def spans(flags: Flags, gap_ticks: int = 0) -> Longs:
+            edges = runs(flags)
+            return as_times(joined(edges, np.flatnonzero(edges[1:, 0] - edges[:-1, 1] > gap_ticks)))
+
+        alarm, labelled = decisions == ALARM, one.labels != UNLABELLED
+        alarms, events = spans(alarm, EPISODE_GAP_TICKS), spans(one.event, EPISODE_GAP_TICKS)
+        slack, matches = round(EPISODE_GAP_TICKS * period), match_alarms(alarm, one.event, labelled)
+        wrong = as_times(matches.false_alarms)
         return cls(
-            *found, spans(one.event, EPISODE_GAP_TICKS), spans(normal), round(EPISODE_GAP_TICKS * period)
+            alarms,
+            spans(decisions == UNKNOWN),
+            events,
+            spans(labelled & ~one.event),
+            slack,
+            masked=as_times(matches.events[(matches.caught_at < 0) & alarm[matches.events[:, 0]]]),
+            overlong=wrong[_overlaps(wrong, alarms[_overlaps(alarms, events, slack)])],
         )
 
     @property
@@ -68,7 +82,8 @@ class AlarmSpans:
             np.searchsorted(self.alarms[:, 1], starts - self.slack, "right")
         ]
         delays = np.maximum(0, first - starts - self.slack) / np.maximum(ends - starts, 1)
-        return np.where(_overlaps(self.events, self.alarms, self.slack), delays, np.inf)
+        caught = _overlaps(self.events, self.alarms, self.slack) & ~_overlaps(self.events, self.masked)
+        return np.where(caught, delays, np.inf)
 
     @property
     def outside_events(self) -> Longs:
@@ -76,7 +91,10 @@ class AlarmSpans:
 
     @property
     def false_alarms(self) -> Longs:
-        return self.outside_events[_overlaps(self.outside_events, self.normal)]
+        spans = np.concatenate(
+            [self.outside_events[_overlaps(self.outside_events, self.normal)], self.overlong]
+        )
+        return np.asarray(spans[spans[:, 0].argsort()])
 
     @property
     def unreviewed(self) -> Longs:

@@ -18,6 +18,7 @@ from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.bits.links import Links
 from motefuse_trainer.models.job import Fit, Job, Recipe
 from motefuse_trainer.parallel import map_on_cores
+from motefuse_trainer.progress import VALIDATION_SHARE, Step
 from motefuse_trainer.replay.metrics import MESSAGES, TALLY_SIZE, mcc, tally
 from motefuse_trainer.replay.network import Nodes
 from motefuse_trainer.replay.simple_threshold import SimpleScore, best_threshold
@@ -48,7 +49,8 @@ def validate(job: Job, recipes: Sequence[Recipe]) -> Trials:
     fits = [recipe.fit for recipe in recipes]
     slow_first = sorted(range(len(recipes)), key=lambda position: not recipes[position].slow)
     for number, edges in enumerate(blocks, 1):
-        job.progress(f"Validating on block {number} of {len(blocks)}")
+        done_share = VALIDATION_SHARE * (number - 1) / len(blocks)
+        job.progress(Step(f"Validating on block {number} of {len(blocks)}", done_share))
         trial = partial(_trial, job.on(dataset.before(edges[0])), dataset, edges)
         done = map_on_cores(trial, [(fits[position], points[position]) for position in slow_first])
         fitted, scored = zip(*(done[place] for place in np.argsort(slow_first)), strict=True)

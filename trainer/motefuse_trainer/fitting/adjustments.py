@@ -1,0 +1,70 @@
+"""Changes to a fitted network that need no new fit. The report scores them, and `tune` applies them."""
+
+import dataclasses
+import math
+
+from msgspec.structs import replace
+
+from motefuse.codes import CERTAIN
+from motefuse.errors import MotefuseError
+from motefuse.features import feature_of
+from motefuse.network import Network
+from motefuse.rules import Rule, check_boards
+from motefuse.site.schema import MAX_TICKS, Node
+from motefuse_node.rule.counts import FEATURE_LIMIT
+
+
+def adjusted(
+    network: Network, threshold: float | None, threshold_factor: float | None, message_factor: float | None
+) -> Network:
+    """Apply each setting that is given, after checking that it suits the model."""
+    if not network.is_trained:
+        raise MotefuseError("This bundle has only hard limits. Change them in its site file.")
+    if not all(
+        0 < value < math.inf for value in (threshold, threshold_factor, message_factor) if value is not None
+    ):
+        raise MotefuseError("A threshold or a factor must be a number above 0.")
+    if threshold:
+        if not network.model_class.gives_probability:
+            raise MotefuseError(f"The {network.model} model gives no probability. Use --threshold-factor.")
+        network = alarming_above(network, round(threshold * CERTAIN) - 1)
+    if threshold_factor:
+        if network.model_class.gives_probability:
+            raise MotefuseError(f"The {network.model} model gives a probability. Use --threshold.")
+        network = with_scaled_thresholds(network, threshold_factor)
+    if message_factor:
+        network = with_fewer_messages(network, message_factor)
+    check_boards(network.site, network.rules)
+    return network
+
+
+def alarming_above(network: Network, low: int) -> Network:
+    policy = network.policy
+    return dataclasses.replace(
+        network, policy=replace(policy, low=low, high=min(CERTAIN + 1, policy.high - policy.low + low))
+    )
+
+
+def with_scaled_thresholds(network: Network, reach: float) -> Network:
+    def moved(rule: Rule, bound: int) -> int:
+        home = feature_of(rule).usual_value(rule)
+        far = round(home + (bound - home) * reach)
+        return bound if abs(bound) > FEATURE_LIMIT else max(-FEATURE_LIMIT, min(FEATURE_LIMIT, far))
+
+    rules = tuple(
+        replace(rule, low=moved(rule, rule.low), high=moved(rule, rule.high)) for rule in network.rules
+    )
+    return dataclasses.replace(network, rules=rules)
+
+
+def with_fewer_messages(network: Network, factor: float) -> Network:
+    site = network.site
+    nodes = {
+        node: replace(
+            site.nodes.get(node, Node()),
+            heartbeat_ticks=min(MAX_TICKS, max(1, round(site.node_heartbeat_ticks(node) * factor))),
+        )
+        for node in site.node_channels()
+    }
+    rules = tuple(replace(rule, step=min(FEATURE_LIMIT, int(rule.step * factor))) for rule in network.rules)
+    return dataclasses.replace(network, site=replace(site, nodes=nodes), rules=rules)
