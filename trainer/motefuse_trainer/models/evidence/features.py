@@ -4,9 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from motefuse.arrays import Flags, Floats, Ints
-from motefuse.codes import OFF
 from motefuse.evidence_rule import Evidence
-from motefuse.jit import kernel
 from motefuse.rules import Rule, rule_table
 from motefuse_node.rule.counts import FAILED, FRACTION_BITS
 from motefuse_node.rule.evidence import (
@@ -19,13 +17,12 @@ from motefuse_node.rule.evidence import (
     SWING,
     VALUE_LIMIT,
 )
-from motefuse_node.rule.fields import EVIDENCE, STATE_SIZE, WORD
-from motefuse_node.rule.step import step_channel
-from motefuse_node.rule.warm_up import count_silence
-from motefuse_node.rule.word import KNOWN
+from motefuse_node.rule.fields import EVIDENCE
 from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.replay.rule_state import record_state
 
 LASTING_LEVEL = FEATURE_COUNT  # an extra row, which only novelty uses
+_FIELDS = np.append(FEATURES + np.arange(FEATURE_COUNT), LASTING)
 _ONE_COUNT = 1 << FRACTION_BITS
 _MOST_SAMPLES = 20_000
 _CLIP_FACTOR = 4  # times the usual size of what is clipped
@@ -55,7 +52,7 @@ def run_features(dataset: Dataset, counts: Ints, rule: Rule) -> tuple[Ints, Flag
     )
     row = rule_table([rule])[0]
     for part in dataset.recordings:
-        _run(row, counts[part], features[part], known[part])
+        record_state(row, counts[part], _FIELDS, features[part], known[part])
     return features.T, known
 
 
@@ -115,17 +112,3 @@ def fit_clips(dataset: Dataset, channel: int, checks: Rule, stride: int) -> Evid
         usual_swing=size(np.median(usual[SWING])),
         baseline_clips=(fast, middle, slow),
     )
-
-
-@kernel
-def _run(rule: Ints, counts: Ints, features: Ints, known: Flags) -> None:
-    state = np.zeros(STATE_SIZE, np.int32)
-    for tick in range(len(counts)):
-        if counts[tick] == OFF:
-            count_silence(rule, state, 1)  # type: ignore[arg-type]
-            continue
-        step_channel(rule, state, counts[tick])  # type: ignore[arg-type]
-        known[tick] = state[WORD] & KNOWN
-        for feature in range(FEATURE_COUNT):
-            features[tick, feature] = state[FEATURES + feature]
-        features[tick, LASTING_LEVEL] = state[LASTING]
