@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import astuple
 from typing import TYPE_CHECKING
 
 import click
@@ -11,8 +10,6 @@ import click
 if TYPE_CHECKING:
     from motefuse_deploy.rehearsal import Rehearsal
     from motefuse_trainer.evaluation import Evaluation
-    from motefuse_trainer.replay.metrics import Score
-    from motefuse_trainer.replay.simple_threshold import SimpleScore
 
 _MOST_INCIDENTS = 10
 
@@ -76,39 +73,12 @@ def print_rows(rows: Iterable[Sequence[object]]) -> None:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def score_rows(score: "Score", simple: "SimpleScore | None") -> list[tuple[str, str]]:
-    from motefuse.durations import duration
-
-    delay = (
-        "" if score.mean_delay_seconds is None else f", after {duration(score.mean_delay_seconds)} on average"
-    )
-    return [
-        ("Events caught", f"{score.caught} of {score.events}{delay}"),
-        (
-            "False alarms",
-            f"{score.false_alarms} in {duration(score.days * 86_400)}, and wrongly in alarm for "
-            f"{score.quiet_time_alarmed:.1%} of normal time",
-        ),
-        ("MCC by row", f"{score.mcc:.3f} (1 is perfect, and 0 is no better than chance)"),
-        ("F1 by row", f"{score.f1:.3f} (precision {score.precision:.3f}, recall {score.recall:.3f})"),
-        *([("One threshold", str(simple))] if simple else []),
-    ]
-
-
 def print_evaluation(evaluation: "Evaluation") -> None:
     from motefuse.durations import duration
+    from motefuse_trainer.figures import evaluation_tables, running_rows, score_rows
 
     print_verdict(evaluation.verdict, evaluation.warnings)
-    saved = f"{evaluation.fewer_messages:.1f} times fewer than the {evaluation.readings:,} readings"
-    print_rows(
-        [
-            *score_rows(evaluation, evaluation.simple_threshold),
-            ("Time unknown", f"{evaluation.unknown_share:.1%}"),
-            ("Messages", f"{evaluation.messages:,}, {saved}"),
-            ("Dead node", f"noticed within {duration(evaluation.dead_node_seconds)}"),
-            ("Episodes", f"alarms up to {duration(evaluation.episode_gap_seconds)} apart count as one"),
-        ]
-    )
+    print_rows([*score_rows(evaluation, evaluation.simple_threshold), *running_rows(evaluation)])
     if errors := [one for one in evaluation.incidents if one.kind != "caught"]:
         click.echo("\nMisses and false alarms:")
         print_rows(
@@ -123,26 +93,9 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         )
         if errors[_MOST_INCIDENTS:]:
             click.echo(f"There are {len(errors):,} in all, which --json and --report list.")
-    if evaluation.confusion:
-        click.echo("\nConfusion matrix, with the true label down the side and the predicted class across:")
-        print_rows(
-            [
-                ("", *evaluation.confusion),
-                *((name, *row.values()) for name, row in evaluation.confusion.items()),
-            ]
-        )
-    if evaluation.gating:
-        click.echo("\nWith other send thresholds, given as multiples of the bundle's own:")
-        heading = (
-            "node steps",
-            "head threshold",
-            "F1",
-            "times fewer messages",
-            "rows skipped",
-            "steps skipped",
-        )
-        forms = ("g", "g", ".3f", ".1f", ".1%", ".1%")
-        print_rows([heading, *(list(map(format, astuple(gating), forms)) for gating in evaluation.gating)])
+    for caption, rows in evaluation_tables(evaluation).items():
+        click.echo(f"\n{caption}:")
+        print_rows(rows)
 
 
 def print_rehearsal(rehearsal: "Rehearsal") -> None:

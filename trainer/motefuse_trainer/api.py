@@ -24,7 +24,7 @@ from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs
 from motefuse_trainer.logs.sampling_period import shortest_period
 from motefuse_trainer.prediction import predict_on_log
-from motefuse_trainer.progress import OnMessage, discard, log_warning
+from motefuse_trainer.progress import OnMessage, discard, keeping, log_warning
 from motefuse_trainer.provenance import origin_of, was_trained_on
 
 if TYPE_CHECKING:
@@ -90,12 +90,13 @@ def train(
     given, options = _given_site(site, period_seconds), _with(options, label, ignore)
     if not _listed(logs):
         return train_without_logs(given, wanted)
+    on_note, notes = keeping(on_note)
     read = _read_to_fit(logs, options, given, on_note)
     if site is None and read[0].site:
         given = _given_site(read[0].site, period_seconds)
     training = train_on(read, given, wanted, on_note, progress)
     origin = origin_of(_listed(logs), read, options, training.bundle.origin.choices)
-    return replace(training, bundle=training.bundle.with_origin(origin))
+    return replace(training, bundle=training.bundle.with_origin(origin), notes=tuple(notes))
 
 
 def retrain(
@@ -160,6 +161,7 @@ def evaluate(
         3
     """
     loaded = _bundle(bundle)
+    on_note, notes = keeping(on_note)
     read = split_excerpts(
         _read(logs, _with(options, label), loaded.network.site.measured_channels(), on_note)
     )
@@ -172,7 +174,7 @@ def evaluate(
     if report is not None:
         from motefuse_trainer.report.page import write_report
 
-        write_report(Path(report), loaded, labelled)
+        write_report(Path(report), loaded, labelled, evaluation, notes)
     return evaluation
 
 

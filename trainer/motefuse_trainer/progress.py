@@ -25,3 +25,14 @@ def log_warning(note: str) -> None:
 
 def discard(note: str) -> None:
     pass
+
+
+def keeping(on_message: OnMessage) -> tuple[OnMessage, list[str]]:
+    """Return a callback that passes each message on, and the list in which it also keeps them."""
+    kept: list[str] = []
+
+    def keep(message: str) -> None:
+        kept.append(message)
+        on_message(message)
+
+    return keep, kept

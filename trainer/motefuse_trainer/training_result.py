@@ -42,6 +42,7 @@ class Training:
     simple_threshold: SimpleScore | None = None  # on the same blocks as `held_out`
     in_sample: Evaluation | None = None  # the bundle itself on its own logs; None if there were none
     goal: Goal = field(default_factory=Goal)
+    notes: Sequence[str] = ()  # what `on_note` was told
 
     def write_report(self, path: str | PathLike[str]) -> None:
         """Write the report as one self-contained HTML page.
@@ -57,11 +58,10 @@ class Training:
         """
         from motefuse_trainer.report.page import write_report
 
-        if not self.logs:
+        if self.in_sample is None:
             raise MotefuseError("A report needs a log. Give one to `evaluate --report`.")
-        write_report(
-            Path(path), self.bundle, [LabelledLog.of(log, self.bundle.network) for log in self.logs], self
-        )
+        labelled = [LabelledLog.of(log, self.bundle.network) for log in self.logs]
+        write_report(Path(path), self.bundle, labelled, self.in_sample, self.notes, self)
 
     @property
     def verdict(self) -> str:

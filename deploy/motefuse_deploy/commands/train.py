@@ -11,7 +11,7 @@ import click
 
 from motefuse.models.training_options import TrainingOptions
 from motefuse_deploy import flags
-from motefuse_deploy.printing import print_json, print_rows, print_verdict, say, score_rows, showing_progress
+from motefuse_deploy.printing import print_json, print_rows, print_verdict, say, showing_progress
 
 if TYPE_CHECKING:
     import polars as pl
@@ -108,6 +108,8 @@ def train(
 
 
 def _print_validation(training: "Training") -> None:
+    from motefuse_trainer.figures import score_rows
+
     if len(training.contenders) > 1:
         click.echo("\nThe candidates, on the blocks that chose among them:")
         rows = [

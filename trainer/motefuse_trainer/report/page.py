@@ -1,29 +1,44 @@
 """Putting the report together as one file."""
 
+from collections import Counter
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
+from plotly.offline import get_plotlyjs
 
 from motefuse.bundle import Bundle
 from motefuse.codes import OFF
 from motefuse.description import describe
 from motefuse.durations import duration
 from motefuse.files.atomic import write_atomically
-from motefuse_trainer.evaluation import LabelledLog, score_results, trial_share
+from motefuse.network import Network
+from motefuse_trainer import figures
+from motefuse_trainer.evaluation import Evaluation, LabelledLog, trial_share
+from motefuse_trainer.logs.log import time_text
 from motefuse_trainer.replay.network import replay
 from motefuse_trainer.report import battery_and_ramps, trade_offs
-from motefuse_trainer.report.traces import traces
+from motefuse_trainer.report.incident_list import list_entry
+from motefuse_trainer.report.traces import log_name, traces
+
+_SCRIPTS = ("charts.js", "review.js", "page.js")
 
 
 def write_report(
-    path: Path, bundle: Bundle, labelled: Sequence[LabelledLog], training: object = None
+    path: Path,
+    bundle: Bundle,
+    labelled: Sequence[LabelledLog],
+    evaluation: Evaluation,
+    notes: Sequence[str],
+    training: object = None,
 ) -> None:
-    """Write the report for a bundle on some logs.
+    """Write the report for a bundle's evaluation on some logs, with the notes that were made on the way.
 
-    Give `training` if the bundle was fitted to these logs. The page then shows that result's held-out
-    figures, and warns that the other figures are in-sample.
+    Give `training` if the bundle was fitted to these logs. The page then shows that result's verdict and
+    held-out figures, and warns that the other figures are in-sample.
     """
     network, site = bundle.network, bundle.network.site
     results = [replay(network, one.timeline.counts) for one in labelled]
@@ -33,26 +48,29 @@ def write_report(
     rates = np.sum([result.node_messages for result in results], axis=0) / running_days
     share = trial_share(labelled)
     ends = [one.latest(share) for one in labelled]
-    overall = score_results(network, labelled, results)
-    sensitivity, message_rate = (
-        trade_offs.by_sensitivity(network, ends),
-        trade_offs.by_message_rate(network, ends),
+    can_trade = evaluation.events > 0 and network.is_trained
+    sensitivity = trade_offs.by_sensitivity(network, ends) if can_trade else []
+    message_rate = trade_offs.by_message_rate(network, ends) if can_trade else []
+    losses = trade_offs.without_each_node(network, ends)
+    caused = Counter(
+        node for one in evaluation.incidents for node in {site.channels[name].node for name in one.cause}
     )
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters["duration"] = duration
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    page = environment.get_template("page.html").render(
+    page = _template().render(
+        scripts=[get_plotlyjs(), *((files(__package__) / name).read_text("utf-8") for name in _SCRIPTS)],
         bundle=describe(bundle),
+        logs=[(log_name(one), *time_text(one.log.time_column(one.log.times[[0, -1]]))) for one in labelled],
         training=training,
-        score=overall,
-        has_events=overall.events > 0,
+        score=evaluation,
+        notes=notes,
+        figures=figures,
         share=share,
+        gives_probability=network.model_class.gives_probability,
         sensitivity=sensitivity,
         message_rate=message_rate,
-        losses=trade_offs.without_each_node(network, ends),
+        losses=losses,
+        caused=caused,
+        ranked_nodes=_ranked_nodes(network, losses, caused),
         nodes={
             node: battery_and_ramps.node_costs(network, node, rate)
             for node, rate in zip(site.node_channels(), rates, strict=True)
@@ -62,8 +80,11 @@ def write_report(
             name: battery_and_ramps.slowest_ramp(rule, channel, site.period_seconds)
             for (name, channel), rule in zip(site.channels.items(), network.rules, strict=True)
         },
-        data={
-            "recordings": traces(network, labelled, results),
+        data=traces(network, labelled, results, evaluation.incidents)
+        | {
+            "labelled": any(one.log.labels for one in labelled),
+            "incidents": [list_entry(network, labelled, one) for one in evaluation.incidents],
+            "channel_order": _channel_order(network, evaluation),
             "curves": {
                 "sensitivity": [(p.result.false_alarms_per_day, p.result.recall, p.own) for p in sensitivity],
                 "message_rate": [
@@ -73,4 +94,31 @@ def write_report(
             },
         },
     )
-    write_atomically(path, page.encode())
+    write_atomically(path, page.encode(errors="replace"))
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["duration"] = duration
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template("page.html")
+
+
+def _ranked_nodes(network: Network, losses: dict[str, Evaluation], caused: Counter[str]) -> list[str]:
+    """By the score that is left without each, then by the incidents that it caused, then by reliance."""
+    nodes, reliance = network.site.node_channels(), np.array(network.policy.reliance)
+
+    def rank(node: str) -> tuple[Any, ...]:
+        left = round(losses[node].mcc, 3) if node in losses else np.inf
+        return left, -caused[node], -reliance[nodes[node]].sum()
+
+    return sorted(nodes, key=rank)
+
+
+def _channel_order(network: Network, evaluation: Evaluation) -> list[int]:
+    """The channels' positions, by the incidents that each caused, and then by reliance."""
+    caused = Counter(name for one in evaluation.incidents for name in one.cause)
+    names, reliance = list(network.site.channels), network.policy.reliance
+    return sorted(range(len(names)), key=lambda at: (-caused[names[at]], -reliance[at]))

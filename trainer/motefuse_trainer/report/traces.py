@@ -1,93 +1,159 @@
-"""The report's time series of readings, events and decisions, downsampled to keep the page small."""
+"""The report's time series: readings, thresholds, events and decisions, in the form that `page.js` takes."""
 
 from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from motefuse.arrays import Flags, Ints
-from motefuse.codes import ALARM, UNKNOWN
+from motefuse.codes import ALARM, CERTAIN, UNKNOWN
 from motefuse.network import Network
-from motefuse.site.schema import Site
-from motefuse_node.rule.counts import COUNT_LIMIT, FAILED
+from motefuse.rules import Rule
+from motefuse.site.schema import Channel, Site
+from motefuse_node.rule.counts import FAILED
+from motefuse_node.rule.evidence import NAT
 from motefuse_trainer.dataset.signals import signals_of
 from motefuse_trainer.evaluation import LabelledLog
+from motefuse_trainer.parallel import map_on_cores
+from motefuse_trainer.replay.incidents import Incident, tick_times
 from motefuse_trainer.replay.network import Replay
-from motefuse_trainer.windows import joined, runs
+from motefuse_trainer.report.packing import Arrays, Detail, SeriesPacker
+from motefuse_trainer.report.thresholds import LINE_PARTS, bit_thresholds, fixed_levels, workings
 
-MOST_CHANNELS = 16
-_MOST_POINTS = 300_000  # over all channels and recordings
-_MOST_SPANS = 5000
+MOST_READINGS = 8_000_000  # ticks times channels, over all recordings
+_MOST_WORKINGS = 1_500_000  # ticks times the channels that caused an incident
+_GAP_FACTOR = 1.5  # times a channel's usual time between readings
 
 
 def traces(
-    network: Network, labelled: Sequence[LabelledLog], results: Sequence[Replay]
-) -> list[dict[str, Any]]:
-    """Positions are in ticks. A bucket keeps its lowest and highest count, so no spike is lost."""
-    channels = list(network.site.channels.items())
-    shown = sorted(
-        np.argsort([-each for each in network.policy.reliance], kind="stable")[:MOST_CHANNELS].tolist()
+    network: Network,
+    labelled: Sequence[LabelledLog],
+    results: Sequence[Replay],
+    incidents: Sequence[Incident],
+) -> dict[str, Any]:
+    """Return the `recordings`, and the `arrays` that their series name by key."""
+    arrays, ticks = Arrays(), sum(one.timeline.ticks for one in labelled)
+    channels, causes = len(network.rules), len({name for one in incidents for name in one.cause})
+    details = (
+        Detail.within(MOST_READINGS, ticks, channels, len(incidents)),
+        Detail.within(_MOST_WORKINGS, ticks, causes, len(incidents)),
     )
-    bucket = -(-sum(one.timeline.ticks for one in labelled) * len(shown) // _MOST_POINTS)
-    return [
-        {
-            "name": one.log.name,
-            "dated": one.log.dated,
-            "zone": one.log.zone,
-            "period": network.site.period_seconds,
-            "ticks": one.timeline.ticks,
-            "bucket": bucket,
-            "clock": _clock(one, network.site.period_seconds),
-            "events": _spans(one.event),
-            "alarms": _spans(result.decisions == ALARM),
-            "unknown": _spans(result.decisions == UNKNOWN),
-            "channels": [
-                {
-                    "name": channels[at][0]
-                    + (", increase per tick" if channels[at][1].kind == "total" else ""),
-                    "unit": channels[at][1].unit,
-                    "resolution": channels[at][1].resolution,
-                }
-                | _envelope(_drawn(network.site, one.timeline.counts, at), bucket)
-                for at in shown
-            ],
-        }
-        for one, result in zip(labelled, results, strict=True)
+    recordings = [
+        _recording(network, one, result, [own for own in incidents if own.recording == at], arrays, details)
+        for at, (one, result) in enumerate(zip(labelled, results, strict=True))
     ]
-
-
-def _drawn(site: Site, counts: Ints, position: int) -> Ints:
-    """A channel's counts, or a total's increases, which its ever growing level would hide."""
-    channel = list(site.channels.values())[position]
-    if channel.kind != "total":
-        return counts[position, :]
-    alone = Site(period_seconds=site.period_seconds, channels={"total": channel})
-    return signals_of(alone, counts[[position]])[0, :]
-
-
-def _clock(one: LabelledLog, period_seconds: float) -> list[tuple[int, float]]:
-    """The time in seconds at the first tick, and again after each outage that the timeline has shortened."""
-    ticks, seconds = one.timeline.row_ticks, one.log.times / 1e6
-    rows = np.append(0, np.flatnonzero(np.diff(seconds - ticks * period_seconds) > 2 * period_seconds) + 1)
-    return list(zip(ticks[rows].tolist(), seconds[rows].tolist(), strict=True))
-
-
-def _spans(flags: Flags) -> list[list[int]]:
-    spans = runs(flags)
-    if len(spans) > _MOST_SPANS:
-        # Join those with the smallest gaps between them.
-        kept = np.sort(np.argsort(spans[:-1, 1] - spans[1:, 0])[: _MOST_SPANS - 1])
-        spans = joined(spans, kept)
-    return list(spans.tolist())
-
-
-def _envelope(counts: Ints, bucket: int) -> dict[str, list[int | None]]:
-    starts = np.arange(0, len(counts), bucket)
-    highs = np.maximum.reduceat(counts, starts)
-    lows = np.minimum.reduceat(np.where(counts > FAILED, counts, COUNT_LIMIT), starts)
     return {
-        "low": [
-            low if high > FAILED else None for low, high in zip(lows.tolist(), highs.tolist(), strict=True)
-        ],
-        "rise": np.maximum(highs - lows, 0).tolist(),
+        "recordings": recordings,
+        "arrays": dict(sorted(arrays.packed.items())),
+        "summarised": details[0].bucket_ticks > 1,
     }
+
+
+def log_name(one: LabelledLog) -> str:
+    return Path(one.log.name).name.encode(errors="replace").decode()
+
+
+def _recording(
+    network: Network,
+    one: LabelledLog,
+    result: Replay,
+    incidents: Sequence[Incident],
+    arrays: Arrays,
+    details: tuple[Detail, Detail],
+) -> dict[str, Any]:
+    site, timeline = network.site, one.timeline
+    times = tick_times(one.log, timeline.row_ticks, site.period_seconds, np.arange(timeline.ticks + 1))
+    edges = [tick for own in incidents for tick in (own.start_tick, own.end_tick)]
+    edges += [own.start_tick + round((own.delay_seconds or 0) / site.period_seconds) for own in incidents]
+    packer, workings_packer = (SeriesPacker(arrays, times, detail, edges) for detail in details)
+    causes, names = {name for own in incidents for name in own.cause}, list(site.channels)
+
+    def lane(at: int) -> dict[str, Any]:
+        channel, rule, counts = site.channels[names[at]], network.rules[at], timeline.counts[at]
+        drawn = _drawn(site, channel, counts)
+        packed = packer.series(
+            drawn, (drawn > FAILED) & ~_in_gap(one, names[at], channel), channel.resolution
+        )
+        packed |= _labels(names[at], channel, rule)
+        return packed | (
+            _workings(names[at], channel, rule, counts, workings_packer) if names[at] in causes else {}
+        )
+
+    bands = {"alarm": result.decisions == ALARM, "unknown": result.decisions == UNKNOWN}
+    if one.log.labels:
+        bands = {"event": one.event} | bands
+    return {
+        "name": log_name(one),
+        "dated": one.log.dated,
+        "zone": one.log.zone,
+        "start": times[0] / 1000,
+        "end": times[max(1, timeline.ticks - 1)] / 1000,
+        "step": site.period_seconds * 1000,
+        "bands": [
+            {"name": name, "kind": name, "spans": packer.spans(flags)} for name, flags in bands.items()
+        ],
+        "probability": _probability(network, result, packer),
+        "channels": map_on_cores(lane, range(len(names))),
+    }
+
+
+def _drawn(site: Site, channel: Channel, counts: Ints) -> Ints:
+    """A channel's counts, or a total's increases, which its ever growing level would hide."""
+    if channel.kind != "total":
+        return counts
+    alone = Site(period_seconds=site.period_seconds, channels={"total": channel})
+    return signals_of(alone, counts[None])[0, :]
+
+
+def _in_gap(one: LabelledLog, name: str, channel: Channel) -> Flags:
+    """Flag the ticks in which the log lacks a reading that was due. A timeline holds the last one there."""
+    gap = np.zeros(one.timeline.ticks, np.bool_)
+    logged = None if channel.sum else one.log.series(name).logged
+    ticks = one.timeline.row_ticks if logged is None else one.timeline.row_ticks[logged]
+    spacing = np.diff(ticks)
+    if channel.on_change or spacing.max(initial=0) <= 1:
+        return gap
+    usual = int(np.median(spacing[spacing > 0]))
+    for before in np.flatnonzero(spacing > _GAP_FACTOR * usual).tolist():
+        gap[ticks[before] + usual : ticks[before + 1]] = True
+    return gap
+
+
+def _labels(name: str, channel: Channel, rule: Rule) -> dict[str, Any]:
+    return {
+        "name": name,
+        "unit": f"{channel.unit} per tick".strip() if channel.kind == "total" else channel.unit,
+        "decimals": min(20, max(0, -int(Decimal(f"{channel.resolution:.7g}").as_tuple().exponent))),
+        "levels": [
+            {"name": level.name, "kind": level.kind, "value": level.counts * channel.resolution}
+            for level in fixed_levels(rule)
+        ],
+    }
+
+
+def _workings(name: str, channel: Channel, rule: Rule, counts: Ints, packer: SeriesPacker) -> dict[str, Any]:
+    worked = workings(rule, counts)
+    lines = [
+        packer.series(line.parts, worked.known, channel.resolution / LINE_PARTS)
+        | {"name": line.name, "kind": line.kind}
+        for line in worked.lines
+    ]
+    if worked.evidence is None:
+        return {"lines": lines}
+    levels = [{"name": "threshold", "kind": "threshold", "value": one / NAT} for one in bit_thresholds(rule)]
+    labels = {"name": f"Evidence from {name}", "unit": "nats", "decimals": 2, "levels": levels}
+    return {"lines": lines, "evidence": packer.series(worked.evidence, worked.known, 1 / NAT) | labels}
+
+
+def _probability(network: Network, result: Replay, packer: SeriesPacker) -> dict[str, Any] | None:
+    if not (network.model_class.gives_probability and network.is_trained):
+        return None
+    low, high = network.policy.low, network.policy.high
+    levels = [{"name": "alarm threshold", "kind": "threshold", "value": low / CERTAIN}]
+    if low + 1 < high <= CERTAIN:
+        levels.append({"name": "alarm at once", "kind": "limit", "value": high / CERTAIN})
+    labels = {"name": "Probability of an event", "unit": "", "decimals": 4, "range": [-0.06, 1.06]}
+    series = packer.series(result.probability, result.decisions != UNKNOWN, 1 / CERTAIN)
+    return series | labels | {"levels": levels}
