@@ -31,7 +31,7 @@ def test_a_cut_gives_the_bits_that_the_firmware_would():
 
 def test_the_bits_of_evidence_that_are_fitted_are_those_that_the_firmware_sends():
     job = job_for(weak_sensors(0).with_columns(s0=pl.when(pl.col("time") % 3000 > 100).then("s0")))
-    found = fit_bits(job.dataset, job.evidence(), job.evidence().threshold)
+    found = fit_bits(job.dataset, job.evidence(), job.evidence().threshold, count=0)
     assert found.bits[0].any()
     for channel, rule in enumerate(found.rules):
         assert np.array_equal(channel_words(job.dataset, channel, rule) & BIT != 0, found.bits[channel])
@@ -50,10 +50,11 @@ def test_weak_sensors_must_agree_but_an_idle_one_alarms_alone_on_something_new(m
     assert trainer.predict(bundle, burst)["decision"].gather([99, 107]).to_list() == ["clear", "alarm"]
 
 
-def test_a_fusion_rule_gets_plain_thresholds_on_the_readings():
-    network = trainer.train(weak_sensors(0, 3000), "event", fusion="3").bundle.network
+def test_a_fixed_count_is_kept_and_other_fusion_rules_get_plain_thresholds():
+    log = weak_sensors(0, 3000)
+    assert trainer.train(log, "event", fusion="3").bundle.network.tables["band"][1] == 2
+    network = trainer.train(log, "event", fusion="weights").bundle.network
     assert {rule.feature for rule in network.rules} == {LEVEL}
-    assert network.tables["band"][1] == 2
 
 
 def calm_sensors(seed, days=40):
@@ -78,7 +79,7 @@ def test_with_no_labels_a_vote_lists_the_episodes_and_notes_a_short_log():
     training = trainer.train(log.drop("event"), fusion="or", on_note=notes.append)
     assert training.bundle.network.model == "vote"
     assert any("too short" in note for note in notes)
-    assert len(training.episodes) >= 4  # measured 5 of 8
+    assert len(training.episodes) >= 6
     for start, end in training.episodes.select("start", "end").rows():
         assert log.filter(pl.col("time").is_between(start, end))["event"].max() == 1
     assert all(note.removeprefix("unusual ") for note in training.episodes["note"])

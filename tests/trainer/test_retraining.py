@@ -35,19 +35,8 @@ def write_log(path, day, events=12, bump=0, size=10, reviewed=True):
 def first(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_log("old.csv", 0)
-    motefuse(
-        "train",
-        "old.csv",
-        "--label",
-        "event",
-        "--fusion",
-        "or",
-        "--seed",
-        3,
-        "--no-report",
-        "-o",
-        "first.mfb",
-    )
+    flags = ("--label", "event", "--model", "evidence", "--seed", 3, "--no-report")
+    motefuse("train", "old.csv", *flags, "-o", "first.mfb")
 
 
 def retrain(*logs, bundle="first.mfb"):
@@ -62,7 +51,7 @@ def test_a_better_bundle_is_written_with_the_same_flags_and_never_saw_the_latest
     assert (status, comparison["events"], comparison["running"]["false_alarms"]) == (0, 6, 12)
     assert (comparison["new"]["caught"], comparison["new"]["false_alarms"]) == (6, 0)
     origin = Bundle.load("second.mfb").origin
-    assert (origin.choices["fusion"], origin.choices["seed"]) == ("or", 3)
+    assert (origin.choices["model"], origin.choices["seed"]) == ("evidence", 3)
     assert [log.path for log in origin.logs] == ["old.csv", "new.csv"]
     assert np.datetime64(max(origin.fitted)[1], "us") < np.datetime64("2026-01-13T06:00")
     (tmp_path / "elsewhere").mkdir()
