@@ -88,8 +88,12 @@ def test_the_head_names_a_channel_that_has_drifted(shift, drifted):
     assert head.ask("status")["drift"] == drifted
 
 
+def bit_network():
+    return trainer.train("old.csv", "event", fusion="k-of-l").bundle.network
+
+
 def test_drift_shows_in_bits_alone():
-    network = Bundle.load("first.mfb").network
+    network = bit_network()
     head = VirtualHead(network)
     for tick in range(1440):
         head.cluster.take_report("a", report(network, "a", KNOWN | BIT * (tick % 40 == 0)))
@@ -146,10 +150,7 @@ def test_a_file_of_events_does_not_speak_for_rows_that_were_added_later():
 
 def test_fewer_false_alarms_do_not_make_up_for_late_ones():
     write_log("new.csv", 10, bump=7)
-    (log,), running = (
-        read_logs(["new.csv"], trainer.LogOptions(label="event")),
-        Bundle.load("first.mfb").network,
-    )
+    (log,), running = read_logs(["new.csv"], trainer.LogOptions(label="event")), bit_network()
     verdicts = []
     for ticks in (1, 19):
         new = dataclasses.replace(running, rules=(Rule(high=2850, rise_ticks=ticks, hold_ticks=2),) * 2)
