@@ -20,7 +20,9 @@ def test_a_hundred_seeds_keep_every_promise(tmp_path):
     assert failures(range(100), tmp_path) == {}
 
 
-@pytest.mark.parametrize("seed", [6, 1716, 3272, 3634, 4002, 5279, 5410, 6151, 6406, 6488, 6558])
+@pytest.mark.parametrize(
+    "seed", [6, 1716, 3272, 3634, 4002, 4801, 5279, 5410, 6151, 6406, 6488, 6558, 9332, 9411]
+)
 def test_a_seed_with_a_rare_order_of_faults_keeps_every_promise(seed, tmp_path):
     assert run_seed(seed, tmp_path).breaches == []
 

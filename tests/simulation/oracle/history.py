@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from motefuse.mqtt import topics
-from simulation.sites import CLUSTER, PERIOD_SECONDS
+from simulation.sites import CLUSTER, PERIOD_SECONDS, VERSIONS, bundle_of
 
 
 class Decision(NamedTuple):
@@ -48,6 +48,19 @@ class History:
             elif decision.name != "alarm" and in_force and decision.fields["tick"] is not None:
                 spans[-1][1] = decision.time
         return spans
+
+    @cached_property
+    def trained_since(self):
+        """When a trained bundle first decided. Until then, the head had only its site file's hard limits.
+
+        A head that never switches is excused nothing.
+        """
+        design = self.world.design
+        if not design.runs_site_file:
+            return -math.inf
+        trained = {bundle_of(design, version).id for version in range(VERSIONS)}
+        made = self.decisions(self.world.head.decisions)
+        return next((one.time for one in made if one.fields["model"] in trained), -math.inf)
 
     def arrivals(self, topic):
         """For each message on a topic that the head read: when, when the broker took it, and its payload."""

@@ -14,6 +14,9 @@ These readings are exempt:
    as a pause until the node has warmed up again, and it ends a guard's event.
 4. Bare readings that were published while the head was away, or in the tick before. Nobody keeps them.
 
+A head that starts from a site file runs only its hard limits until it switches to the pushed bundle. A staged
+bundle decides nothing, so any other event is owed an alarm only from that switch on.
+
 Nodes tick out of phase, so an event on two nodes is owed an alarm only if it would have one with either node
 a tick earlier. It is owed none if one of them lost power before the head had its part, which erases its
 timing.

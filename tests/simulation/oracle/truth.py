@@ -14,7 +14,7 @@ from motefuse_node.rule.warm_up import WARM_UP_READINGS
 from motefuse_trainer.replay.network import replay
 from simulation.board import STORING_SECONDS
 from simulation.faults import OUTAGES
-from simulation.sites import BARE, PERIOD_SECONDS, RESOLUTION, bundle_of
+from simulation.sites import BARE, PAST_LIMIT, PERIOD_SECONDS, RESOLUTION, bundle_of
 
 _LEAD_TICKS, _TRAIL_TICKS = WARM_UP_READINGS + 2, 5
 _RECONNECT_SECONDS = 25  # the longest that a head takes to notice a dead connection, and to replace it
@@ -34,7 +34,9 @@ def owed_alarms(history, event):
         ticks = np.flatnonzero(np.all(_replays(history.world, event, start, end), axis=0))
         if len(ticks):
             spans.append((start + (ticks[0] + 1) * PERIOD_SECONDS, start + ticks[-1] * PERIOD_SECONDS))
-    return spans
+    if event.level == PAST_LIMIT:
+        return spans
+    return [(max(start, history.trained_since), end) for start, end in spans if end >= history.trained_since]
 
 
 def without(spans, start, end):
