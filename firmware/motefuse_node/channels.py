@@ -6,7 +6,7 @@ from motefuse_node import frame
 from motefuse_node.backlog import CRITICAL, ROUTINE, URGENT
 from motefuse_node.rule import fields
 from motefuse_node.rule.counts import FAILED
-from motefuse_node.rule.evidence import NAT
+from motefuse_node.rule.evidence import NAT, WAIT
 from motefuse_node.rule.kinds import channel_counts
 from motefuse_node.rule.step import step_node
 from motefuse_node.rule.sums import weighted_sum
@@ -50,6 +50,7 @@ class Channels:
                 self.states[place] = array("i", fields.pad_state(state))
                 if not same_rules:
                     self.states[place][fields.WORD] &= TRIPPED
+                    self.states[place][WAIT] = 0  # other rules move the evidence's baselines in another way
 
     def save(self) -> "dict[str, Any]":
         """The state, for JSON. A resolution is text, as a float may not come back from JSON the same."""

@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from boards import Board
@@ -22,7 +23,7 @@ def read():
     with open("ph") as file:
         return round(float(file.read()) + random.uniform(-0.3, 0.3), 2)
 """
-CALM, BUMP, EVENT = 20, 27, 30
+CALM, BUMP, EVENT = 20, 23, 30
 
 
 def test_a_site_goes_round_the_whole_loop(tmp_path, monkeypatch, broker, start, subscribe):
@@ -48,16 +49,21 @@ def test_a_site_goes_round_the_whole_loop(tmp_path, monkeypatch, broker, start, 
         wait_until(lambda: all(board.samples() >= end for board, end in zip(boards, until, strict=True)))
         return began.isoformat(), datetime.now(UTC).isoformat()
 
-    def alarms_from(*levels):
+    def alarms_after(count):
+        return [one["number"] for one in json.loads(motefuse("label", "--json", "--last", 100))[count:]]
+
+    def alarms_from(*levels, alarming=(BUMP, EVENT)):
         """The alarms that each level raises, by their numbers."""
         raised = []
         for level in levels:
-            before = len(json.loads(motefuse("label", "--json", "--last", 100)))
+            wait_until(lambda: motefuse("watch", "--once").startswith("clear"))
+            before = len(alarms_after(0))
             hold(level, 14)
+            # On a busy machine the nodes catch up in bursts, so the head must have its turn at each level.
+            if level in alarming:
+                wait_until(partial(alarms_after, before))
             hold(CALM, 22)
-            raised.append(
-                [one["number"] for one in json.loads(motefuse("label", "--json", "--last", 100))[before:]]
-            )
+            raised.append(alarms_after(before))
         return raised
 
     def running():
@@ -90,12 +96,9 @@ def test_a_site_goes_round_the_whole_loop(tmp_path, monkeypatch, broker, start, 
         # The sensors now give bumps that are no events.
         levels = [BUMP, BUMP, EVENT, BUMP] * 6
         raised = alarms_from(*levels)
-        assert all(raised)
         assert "temperature" in motefuse(*guide.next("label")) + motefuse("watch", "--once")
         for review, kind in (("real", EVENT), ("false", BUMP)):
-            numbers = [
-                number for level, own in zip(levels, raised, strict=True) if level == kind for number in own
-            ]
+            numbers = [own[0] for level, own in zip(levels, raised, strict=True) if level == kind]
             motefuse(*guide.next("label", review)[:2], *numbers)
         motefuse(*guide.next("collect"))
         hold(CALM, 5)
@@ -103,7 +106,8 @@ def test_a_site_goes_round_the_whole_loop(tmp_path, monkeypatch, broker, start, 
         assert "is better" in motefuse(*guide.next("retrain"))
         second = motefuse(*guide.next("push")).split()[-1].rstrip(".")
         assert running() == second != first
-        assert list(map(bool, alarms_from(BUMP, BUMP, EVENT, BUMP))) == [False, False, True, False]
+        raised = alarms_from(BUMP, BUMP, EVENT, BUMP, alarming=[EVENT])
+        assert list(map(bool, raised)) == [False, False, True, False]
 
         motefuse(*guide.next("push", "--rollback"))
         assert running() == first
