@@ -72,14 +72,6 @@ class GatedModel(Model):
         """Return the tables with the thresholds multiplied by `factor`."""
 
 
-def least_sum(tables: Tables, probability: int, shift: int) -> int | None:
-    """The least sum at which `sigmoid[(bias + sum) >> shift]` reaches a probability, if there is one."""
-    reached = tables["sigmoid"] >= probability
-    if reached[0] or not reached.any():
-        return None
-    return (int(reached.argmax()) << shift) - int(tables["bias"][0])
-
-
 def checked(tables: Tables, name: str, shape: tuple[int | None, ...], low: int, high: int) -> Ints:
     """Return a table after checking its range and its shape, in which None allows any length."""
     if name not in tables:

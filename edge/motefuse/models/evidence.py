@@ -3,9 +3,9 @@
 import numpy as np
 
 from motefuse.arrays import Floats, Ints, Tables
-from motefuse.codes import CERTAIN
 from motefuse.jit import kernel
-from motefuse.models.base import Model, checked, least_sum
+from motefuse.models.base import Model
+from motefuse.models.sigmoid import Sigmoid, least_sum
 from motefuse_node.rule.counts import clip
 from motefuse_node.rule.evidence import EVIDENCE_LIMIT, NAT
 from motefuse_node.rule.word import FLAG_BITS, KNOWN
@@ -20,14 +20,12 @@ class EvidenceSum(Model):
     separates_classes = False
 
     def __init__(self, tables: Tables, channels: int, classes: int) -> None:
-        self._bias = checked(tables, "bias", (1,), -(1 << 29), 1 << 29)
-        sigmoid = checked(tables, "sigmoid", (None,), 0, CERTAIN)
-        self._probabilities = np.stack([CERTAIN - sigmoid, sigmoid], axis=1)
+        self._sigmoid = Sigmoid(tables, SCORE_SHIFT)
 
     def infer(self, held: Ints, state: Tables) -> Ints:
         scores = np.empty(held.shape[:2], np.int32)
         _add_up(held, scores)
-        return self._probabilities.take((scores + self._bias) >> SCORE_SHIFT, axis=0, mode="clip")
+        return self._sigmoid.probabilities(scores)
 
     @classmethod
     def sum_needed(cls, tables: Tables, probability: int) -> str:
