@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from motefuse.arrays import Flags, Ints
+from motefuse.arrays import Flags, Floats, Ints
 from motefuse.codes import OFF
 from motefuse.jit import kernel
 from motefuse.rules import Rule, rule_table
@@ -44,6 +44,12 @@ def with_baseline(dataset: Dataset, channel: int, rule: Rule, shift: int) -> Rul
     return replace(rule, baseline_clip=int(np.clip(clip, 2, COUNT_LIMIT)))
 
 
+def wander(levels: Floats) -> float:
+    """How far a usual level moves between parts of the log."""
+    parts = np.array_split(levels, min(_DRIFT_PARTS, len(levels)))
+    return float(np.std([np.median(part) for part in parts]))
+
+
 def unseen_drift(level: Ints, normal: Flags, random: np.random.Generator) -> Ints:
     """Return random offsets to add to a level in training, to imitate future drift.
 
@@ -53,7 +59,7 @@ def unseen_drift(level: Ints, normal: Flags, random: np.random.Generator) -> Int
     usual = level[normal]
     if len(usual) < 2 * _DRIFT_PARTS:
         return np.zeros_like(level)
-    spread = _DRIFT_FACTOR * np.std([np.median(part) for part in np.array_split(usual, _DRIFT_PARTS)])
+    spread = _DRIFT_FACTOR * wander(usual.astype(float))
     offsets = random.normal(0, spread, len(level) // _DRIFT_TICKS + 1).round().clip(-COUNT_LIMIT, COUNT_LIMIT)
     return np.repeat(offsets.astype(np.int32), _DRIFT_TICKS)[: len(level)]
 

@@ -28,7 +28,6 @@ _MOST_SAMPLES = 20_000
 _CLIP_FACTOR = 4  # times the usual size of what is clipped
 _EVENT_STEPS = (4, 256)  # a typical event takes at least and at most this many steps, if the ticks allow
 _LEAST_CHANGES = 200  # fewer cannot show how often a log's readings are renewed
-_WANDER_PARTS = 6
 
 
 def find_stride(dataset: Dataset) -> int:
@@ -67,12 +66,6 @@ def sample(values: Ints, usable: Flags) -> Floats:
     if not ticks.size:
         return np.zeros((*values.shape[:-1], 1))
     return values[..., ticks[:: len(ticks) // _MOST_SAMPLES + 1]].astype(float)
-
-
-def wander(levels: Floats) -> float:
-    """How far a usual level moves between parts of the log."""
-    parts = np.array_split(levels, min(_WANDER_PARTS, len(levels)))
-    return float(np.std([np.median(part) for part in parts]))
 
 
 def quantum(dataset: Dataset, channel: int) -> int:

@@ -12,6 +12,7 @@ from motefuse.rules import Rule
 from motefuse_node.rule.counts import FAILED
 from motefuse_node.rule.evidence import BOUND, DISTANCES, READING, SWING
 from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.fitting.features import wander
 from motefuse_trainer.models.evidence import constants
 from motefuse_trainer.models.evidence.features import (
     LASTING_LEVEL,
@@ -19,7 +20,6 @@ from motefuse_trainer.models.evidence.features import (
     run_features,
     sample,
     size,
-    wander,
     with_evidence,
     without_events,
 )

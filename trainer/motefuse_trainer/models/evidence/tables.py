@@ -21,13 +21,13 @@ from motefuse_node.rule.evidence import (
     VALUE_LIMIT,
 )
 from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.fitting.features import wander
 from motefuse_trainer.models.evidence import constants
 from motefuse_trainer.models.evidence.features import (
     find_stride,
     fit_clips,
     run_features,
     sample,
-    wander,
     with_evidence,
 )
 from motefuse_trainer.models.evidence.novelty import fit_bounds, ordinary_ticks
