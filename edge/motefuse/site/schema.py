@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from motefuse.errors import MotefuseError, suggest
 from motefuse.files.toml import Section, convert_section, read_toml
+from motefuse.site.lorawan import Lorawan, Modem
 from motefuse.site.outputs import MOST_OUTPUTS, Output
 from motefuse.site.sensors import Adc, Number, Sensor
 from motefuse.site.sources import Source
@@ -152,6 +153,7 @@ class Node(Section, frozen=True):
     sleep: bool = False
     battery: Adc | None = None
     low_battery_volts: Annotated[float, Meta(ge=0, le=1000)] | None = None
+    lorawan: Modem | None = None
 
 
 class Class(Section, frozen=True):
@@ -196,6 +198,7 @@ class Site(Section, frozen=True):
         outputs: The sirens and valves on the nodes' pins, by name.
         rewired_channels, rewired_outputs: The channels whose sensor, and the nodes whose outputs, go to the
             node with its rules, in place of what was flashed. `apply` sets these in a bundle.
+        lorawan: The LoRaWAN network, if any node or source is on one.
 
     Example:
         >>> site = Site(period_seconds=60, channels={"pH": Channel(node="tank", alarm_below=6.5)})
@@ -216,9 +219,11 @@ class Site(Section, frozen=True):
     outputs: Annotated[dict[str, Output], Meta(max_length=MOST_OUTPUTS)] = {}
     rewired_channels: list[str] = []
     rewired_outputs: list[str] = []
+    lorawan: Lorawan | None = None
 
     def __post_init__(self) -> None:
         self._check_outputs()
+        self._check_modems()
         used = {channel.node or name for name, channel in self.channels.items()}
         if idle := self.nodes.keys() - used.union(self.output_nodes()):
             raise ValueError(f"no channel is on node {min(idle)!r}; set `node` in a channel, or remove it")
@@ -264,6 +269,29 @@ class Site(Section, frozen=True):
                     f"node {output.node!r} sleeps, so it could neither hear an alarm nor hold the output "
                     f"{name!r}; remove its `sleep`, or move the output"
                 )
+
+    def _check_modems(self) -> None:
+        owners: dict[str, str] = {}
+        for node, modem in self.modems().items():
+            if self.lorawan is None:
+                raise ValueError(f"node {node!r} is on LoRaWAN, so the site needs a [lorawan] table")
+            self.lorawan.data_rate(modem)
+            if owners.setdefault(modem.eui, node) != node:
+                raise ValueError(f"nodes {owners[modem.eui]!r} and {node!r} have the same dev_eui")
+            if node in self.output_nodes():
+                raise ValueError(
+                    f"node {node!r} is on LoRaWAN, which carries too few downlinks to command an output; "
+                    "move the output to a node on Wi-Fi"
+                )
+            if self.nodes[node].recorder_ticks:
+                raise ValueError(
+                    f"node {node!r} is on LoRaWAN, which cannot carry a flight recorder's uploads; remove "
+                    "its recorder_ticks"
+                )
+
+    def modems(self) -> dict[str, Modem]:
+        """The modem of each node that is on LoRaWAN."""
+        return {name: node.lorawan for name, node in self.nodes.items() if node.lorawan}
 
     def output_nodes(self) -> list[str]:
         return list(dict.fromkeys(output.node for output in self.outputs.values()))
@@ -346,8 +374,10 @@ class Site(Section, frozen=True):
         return list(dict.fromkeys(channel.node for channel in measured if not channel.is_foreign))
 
     def node_recorder_ticks(self, node: str) -> int:
-        own = self.nodes[node].recorder_ticks if node in self.nodes else None
-        return self.recorder_ticks if own is None else own
+        own = self.nodes.get(node, Node())
+        if own.lorawan:
+            return 0
+        return self.recorder_ticks if own.recorder_ticks is None else own.recorder_ticks
 
     def node_upload_ticks(self, node: str) -> int:
         """The ticks between a flight recorder's uploads when there is no alarm; 0 if it is off."""
@@ -358,15 +388,20 @@ class Site(Section, frozen=True):
         """How long the flight recorders go on uploading after an alarm; 0 if none is on."""
         return (max(map(self.node_recorder_ticks, self.own_nodes()), default=0) + 1) // 2
 
-    def report_timeout_ticks(self, channel: Channel) -> int:
+    def node_timeout_ticks(self, node: str) -> int:
         """How long the head trusts a node's last report."""
-        return self.node_heartbeat_ticks(channel.node) + self._grace_or_default()
+        is_lossy = node in self.nodes and self.nodes[node].lorawan
+        heartbeats = self.lorawan.heartbeats_to_miss if self.lorawan and is_lossy else 1
+        return min(MAX_TICKS, heartbeats * self.node_heartbeat_ticks(node)) + self._grace_or_default()
+
+    def report_timeout_ticks(self, channel: Channel) -> int:
+        return self.node_timeout_ticks(channel.node)
 
     def reading_timeout_ticks(self, channel: Channel) -> int:
         """How long one reading, in a log or from another maker's sensor, holds when no other follows."""
         if channel.timeout_seconds:
             return max(1, self.ticks(channel.timeout_seconds))
-        usual = self.report_timeout_ticks(channel)
+        usual = self.node_heartbeat_ticks(channel.node) + self._grace_or_default()
         if channel.source:
             usual = max(usual, self.ticks(channel.source.timeout_seconds))
         return max(usual, self.ticks(7 * 86_400)) if channel.on_change else usual
@@ -438,4 +473,6 @@ def load_site(path: Path) -> Site:
             for name, table in tables.items():
                 convert_section(table, kind, f"{path}, [{key}.{name}]")
     convert_section(document.get("policy", {}), DecisionRule, f"{path}, [policy]")
+    if "lorawan" in document:
+        convert_section(document["lorawan"], Lorawan, f"{path}, [lorawan]")
     return convert_section(document, Site, str(path))

@@ -71,9 +71,7 @@ def write_report(
         nodes={
             node: {
                 "messages_a_day": rate,
-                "noticed_within": duration(
-                    (site.node_heartbeat_ticks(node) + site.grace_ticks) * site.period_seconds
-                ),
+                "noticed_within": duration(site.node_timeout_ticks(node) * site.period_seconds),
                 "lives": battery.lives(network, node, rate),
             }
             for node, rate in zip(site.node_channels(), rates, strict=True)

@@ -59,7 +59,7 @@ class Acceptor:
             earlier = record.accepting[node].channels if node in record.accepting else []
             # A sleeping node hears of it at its next heartbeat. After that, the head stops asking.
             site = cluster.running.site
-            end = now + (site.node_heartbeat_ticks(node) + site.grace_ticks) * site.period_seconds
+            end = now + site.node_timeout_ticks(node) * site.period_seconds
             record.accepting[node] = Acceptance(now, end, sorted({*earlier, *names}))
             self._countdown.start((cluster, node), now, end)
         self._writer.write_now(cluster.name, Pause(now, now, channel, accepted=True))

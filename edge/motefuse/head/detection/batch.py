@@ -23,7 +23,7 @@ class Batch:
         self.names = list(site.channels)
         self.replayer = Replayer(bundle)
         self.positions, self.layouts = self.replayer.positions, self.replayer.layouts
-        self.timeouts = {node: site.node_heartbeat_ticks(node) + site.grace_ticks for node in self.layouts}
+        self.timeouts = {node: site.node_timeout_ticks(node) for node in self.layouts}
         self.engine = Engine(network, slots)
         self.bare_readings = BareReadings(network, slots)
         self.drift = Drift(network.habits, slots) if network.habits else None

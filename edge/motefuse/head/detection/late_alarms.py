@@ -127,7 +127,7 @@ class Replayer:
                 next_start = successors[0].changes[0][0] + round(successors[0].offset)
                 stop = max(stream.confirmed + offset + 1, min(stop, next_start))
         elif stream.current:
-            stop = min(stop + site.node_heartbeat_ticks(node) + site.grace_ticks, now + 1)
+            stop = min(stop + site.node_timeout_ticks(node), now + 1)
         stops = [*(tick + offset for tick, _ in changes[1:]), stop]
         for (tick, packed), until in zip(changes, stops, strict=False):
             with suppress(ValueError):  # words that cannot be read are unknown

@@ -83,7 +83,7 @@ class Staging:
         own_nodes, awaited = site.own_nodes(), []
         for node, names in site.node_channel_names().items():
             own = names.difference(paused)
-            patience_ticks = self.running.site.node_heartbeat_ticks(node) + site.grace_ticks
+            patience_ticks = self.running.site.node_timeout_ticks(node)
             may_be_asleep = (
                 connected_ticks <= patience_ticks
                 and node not in gone

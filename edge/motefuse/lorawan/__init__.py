@@ -1,0 +1,1 @@
+"""What the head and the trainer know of LoRaWAN. It does no I/O."""

@@ -1,0 +1,1 @@
+"""A node on LoRaWAN. Only such a node has these modules."""
