@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from motefuse.changes.applied import Key, changed_keys, settings
+from motefuse.changes.radios import radio_changes
 from motefuse.changes.renames import renamed, same_channels
 from motefuse.changes.units import factor_between
 from motefuse.network import Network, learned_channels
@@ -71,6 +72,9 @@ def _added(key: Key, site: Site) -> str:
 
 
 def _changed(key: Key, old: Any, new: Any) -> str:
+    if key[-1] == "lorawan" and old and new:
+        keys = [one for one in new | old if old.get(one) != new.get(one)]
+        return " ".join(_changed((*key[:-1], f"lorawan.{one}"), old.get(one), new.get(one)) for one in keys)
     if key[-1] == "node":
         return f"Move {_place(key)} from node {old} to node {new}."
     if old is None:
@@ -152,14 +156,31 @@ def _boards(old: Site, new: Site) -> Iterator[str]:
         before, after = (site.nodes.get(node, Node()) for site in (old, new))
         parts = [f"its {key}" for key in _FLASHED_KEYS if getattr(before, key) != getattr(after, key)]
         parts += [f"the driver file {path}" for path in sorted(_files(new, node) - _files(old, node))]
-        if parts:
+        parts += radio_changes(old, new, node)
+        if parts and (before.lorawan or after.lorawan):
+            yield f"Node {node} gets {' and '.join(parts)} only from `motefuse flash {node} --site FILE`."
+        elif parts:
             yield (
                 f"Node {node} gets {' and '.join(parts)} only from `motefuse update {node} --site FILE` or "
                 "`flash`."
             )
+        if _address(before) != _address(after):
+            yield f"Until then, the head may not hear node {node}, and its channels may be unknown."
+        if after.lorawan and _spreading_factor(new, node) > _spreading_factor(old, node):
+            yield f"Node {node} may go over its airtime until `retrain` has fitted the detector to its link."
     for node in nodes_before:
         if node not in nodes:
             yield f"Node {node} is no longer heard. Switch its board off."
+
+
+def _address(node: Node) -> str | None:
+    return node.lorawan.eui if node.lorawan else None
+
+
+def _spreading_factor(site: Site, node: str) -> int:
+    """It is 0 on Wi-Fi."""
+    modem = site.modems().get(node)
+    return site.lorawan.spreading_factor_of(modem) if site.lorawan and modem else 0
 
 
 def _files(site: Site, node: str) -> set[str]:

@@ -24,8 +24,16 @@ def accept(channel: str, address: "Address", cluster: str) -> None:
     alarm of a sensor that died while it was past a limit or a guard.
     """
     from motefuse.head.requests import Accept
+    from motefuse_deploy.operating.downlink_time import about
 
-    waiting = ask(address, cluster, Accept(channel)).accepting
+    status = ask(address, cluster, Accept(channel))
     click.echo(printable(f"The present level of {channel or f'each channel of {cluster}'} is accepted."))
-    if waiting:
+    if waiting := [node for node in status.accepting if node not in status.lorawan_nodes]:
         click.echo(f"It takes effect at the next report of node {', '.join(waiting)}.")
+    for node, downlinks in status.lorawan_nodes.items():
+        if node in status.accepting:
+            delay = about(downlinks, downlinks.push_pieces + 1)
+            click.echo(
+                f"Node {node} is on LoRaWAN, and hears of it in {delay}. It accepts the level that it has "
+                "then."
+            )

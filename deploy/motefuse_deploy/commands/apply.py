@@ -60,5 +60,5 @@ def apply(
             return
         admit_at(address, plan.bundle.network.site)
         bundles = {cluster: pushing.send(operator, cluster, plan.bundle.content(), force, plan.base)}
-        late = pushing.follow(operator, bundles, wait, say)
-    pushing.finish(bundles, late)
+        unfinished = pushing.follow(operator, bundles, wait, say)
+    pushing.finish(bundles, unfinished)

@@ -29,9 +29,12 @@ def collect(seconds: float, address: "Address", cluster: str) -> None:
     from motefuse.head.requests import Collect
     from motefuse_deploy.operating.cluster_state import local_time
 
-    until = ask(address, cluster, Collect(seconds)).collecting_until
+    status = ask(address, cluster, Collect(seconds))
+    until = status.collecting_until
     click.echo(
         f"Collecting until {local_time(until)}."
         if seconds and until
         else "The nodes will upload their stored readings in their next tick."
     )
+    for node in status.lorawan_nodes:
+        click.echo(f"Node {node} is left out, as LoRaWAN cannot carry uploads of raw readings.")

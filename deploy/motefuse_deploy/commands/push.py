@@ -36,7 +36,8 @@ def push(
     """Send a new bundle to a running head.
 
     The head passes the rules of BUNDLE on to the nodes, and keeps detecting with the old bundle until they
-    are ready. The exit status is 3 if the head has not switched when --wait runs out.
+    are ready. The exit status is 3 if the head has not switched when --wait runs out. For a LoRaWAN node
+    it says how long the rules will take, and does not wait.
     """
     from motefuse.head.requests import MOST_PUSH_BYTES
     from motefuse.mqtt import topics
@@ -62,5 +63,5 @@ def push(
                 else pushing.send_back(operator, cluster, force)
             )
             say(f"{cluster}: the head has checked and saved bundle {bundles[cluster]}.")
-        late = pushing.follow(operator, bundles, wait, say)
-    pushing.finish(bundles, late)
+        unfinished = pushing.follow(operator, bundles, wait, say)
+    pushing.finish(bundles, unfinished)

@@ -27,11 +27,11 @@ def read(address: "Address", cluster: str) -> None:
     from motefuse.mqtt import topics
     from motefuse_deploy.operating.connection import Operator
     from motefuse_deploy.operating.reading_lines import reading_lines
-    from motefuse_deploy.printing import printable
+    from motefuse_deploy.printing import printable, say
 
     topic = topics.values(cluster)
     with Operator(address, [cluster], [topic]) as operator:
-        operator.ask(cluster, Read(), ClusterStatus)
+        on_lorawan = operator.ask(cluster, Read(), ClusterStatus).lorawan_nodes
         operator.wait(lambda: False, _NODES_SECONDS)
         if topic not in operator.latest:
             raise MotefuseError(
@@ -41,5 +41,7 @@ def read(address: "Address", cluster: str) -> None:
         lines = reading_lines(operator, cluster, datetime.now(UTC))
     for line in lines.values():
         click.echo(printable(line))
+    for node in on_lorawan:
+        say(f"Node {node} is on LoRaWAN, so it is not asked. Any readings of it are those that it last sent.")
     if not lines:
         click.echo(f"No reading of {cluster} has reached the head. `motefuse doctor` checks the nodes.")

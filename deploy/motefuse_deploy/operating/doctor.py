@@ -108,6 +108,10 @@ def _nodes(connection: Connection, state: ClusterState, bundle: _Expected | None
     for node in status.nodes if status else site.own_nodes():
         topic = topics.node_status(state.cluster, node)
         own, health = connection.decoded(topic, NodeStatus), status.nodes[node] if status else "ok"
+        is_silent = health == "silent" or (own is None and status is None)
+        is_on_lorawan = node in (status.lorawan_nodes if status else site.modems())
+        # A LoRaWAN node reports under pushed rules for hours before its status names them.
+        has_others = own and node in expected and own.rules != expected[node] and not is_on_lorawan
         if own and own.refused:
             yield Finding(
                 False,
@@ -119,13 +123,25 @@ def _nodes(connection: Connection, state: ClusterState, bundle: _Expected | None
                 f"Two boards report as node {node}, so its channels can alarm but are never clear. Switch "
                 "one off, or flash it as another node.",
             )
-        elif health == "other rules" or (own and node in expected and own.rules != expected[node]):
+        elif health == "other rules" and is_on_lorawan:
+            yield Finding(
+                False,
+                f"Node {node} is on other rules than the bundle's. A running head sends them by downlink, "
+                "which can take days. It is quicker to flash the node again with --bundle.",
+            )
+        elif health == "other rules" or has_others:
             yield Finding(
                 False,
                 f"Node {node} is on other rules than the bundle's. A running head sends them: check that "
                 f"the node may read {topics.rules(state.cluster, node)}, or flash it again with --bundle.",
             )
-        elif health == "silent" or (own is None and status is None):
+        elif is_on_lorawan and is_silent and not (own and own.safe_mode):
+            yield Finding(
+                False,
+                f"Node {node} is not heard. Check its power and its modem, that the network server shows its "
+                f"join and its uplinks, and that the head is connected to that server.{_reasons(own)}",
+            )
+        elif is_silent:
             yield Finding(
                 False,
                 f"Node {node} is silent. "

@@ -27,16 +27,30 @@ def choose_nodes(links: Sequence[NodeLink], named: str | None, say: Callable[[st
     status = links[-1].ask(link.cluster, requests.Status(), requests.ClusterStatus)
     link.settle()
     known = sorted({*status.nodes, *(output.node for output in status.outputs.values())})
+    if named in status.lorawan_nodes:
+        raise MotefuseError(_on_lorawan(named))
     if named:
         if named not in known and topics.node_status(link.cluster, named) not in link.latest:
             raise MotefuseError(f"The cluster {link.cluster} has no node {named!r}. {suggest(named, known)}")
         return [named]
+    for node in status.lorawan_nodes:
+        say(_on_lorawan(node))
+    known = [node for node in known if node not in status.lorawan_nodes]
+    if status.lorawan_nodes and not known:
+        raise MotefuseError(f"The cluster {link.cluster} has no node on Wi-Fi, so nothing was updated.")
     nodes = [node for node in known if topics.node_status(link.cluster, node) in link.latest]
     if not nodes:
         raise MotefuseError(f"No node of the cluster {link.cluster} has a status at this broker.")
     if others := [node for node in known if node not in nodes]:
         say(f"These have never sent a node's status to this broker, and are left out: {', '.join(others)}.")
     return nodes
+
+
+def _on_lorawan(node: str | None) -> str:
+    return (
+        f"Node {node} is on LoRaWAN, whose few small downlinks cannot carry an update. Use `motefuse flash "
+        f"{node}` by USB."
+    )
 
 
 def update_nodes(

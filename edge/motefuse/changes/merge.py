@@ -123,7 +123,7 @@ class Merge:
             settings |= trained
         names = sorted(old.nodes.keys() | new.nodes.keys())
         nodes = base.nodes | {
-            name: new.nodes.get(name, Node()) for name in names if old.nodes.get(name) != new.nodes.get(name)
+            name: self._edited_node(name) for name in names if old.nodes.get(name) != new.nodes.get(name)
         }
         channels = {name: replace(one, node="") if one.sum else one for name, one in channels.items()}
         outputs = settings.get("outputs", base.outputs)
@@ -134,6 +134,14 @@ class Merge:
         }
         settings |= {"channels": placed, "nodes": nodes}
         return Site(**asdict(base) | settings)
+
+    def _edited_node(self, name: str) -> Node:
+        """A LoRaWAN node keeps a heartbeat that `train` chose, as its airtime depends on that."""
+        base, old, new = (site.nodes.get(name, Node()) for site in (self._base, self._old, self._new))
+        is_given = old.heartbeat_ticks or new.heartbeat_ticks
+        if base.lorawan and new.lorawan and not is_given:
+            return replace(new, heartbeat_ticks=base.heartbeat_ticks)
+        return new
 
     def _trained_settings(self, channels: dict[str, Channel]) -> dict[str, Any]:
         """The classes and the policy that the model was trained with, in the channels and units of now."""

@@ -3,9 +3,12 @@
 from datetime import UTC, datetime
 from typing import Literal
 
+from msgspec import UNSET
+
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.parts import Parts
-from motefuse.head.requests import ClusterStatus, Health, OutputStatus, Pushing
+from motefuse.head.requests import ClusterStatus, Downlinks, Health, OutputStatus, Pushing
+from motefuse.lorawan.rules_transfer import piece_seconds
 
 
 def cluster_status(parts: Parts, cluster: Cluster) -> ClusterStatus:
@@ -30,7 +33,13 @@ def cluster_status(parts: Parts, cluster: Cluster) -> ClusterStatus:
         broker_problems=parts.problems.of(cluster),
         warnings=parts.health.of(cluster),
         outputs=outputs,
+        lorawan=_downlinks(cluster) or UNSET,
     )
+
+
+def _downlinks(cluster: Cluster) -> dict[str, Downlinks]:
+    site, pieces = cluster.running.site, cluster.staging.pieces if cluster.staging else {}
+    return {node: Downlinks(round(piece_seconds(site, node)), pieces.get(node, 0)) for node in site.modems()}
 
 
 def _node_health(cluster: Cluster, missing: set[str]) -> dict[str, Health]:

@@ -99,6 +99,11 @@ class RequestHandler:
     def _collect(self, cluster: Cluster, request: requests.Collect) -> list[Event]:
         if not self._parts.resources.recordings.cap_bytes:
             raise MotefuseError("This head records nothing. Start it with a --record-mb above 0.")
+        site = cluster.running.site
+        if (modems := site.modems()) and modems.keys() >= set(site.own_nodes()):
+            raise MotefuseError(
+                "Each node of this cluster is on LoRaWAN, which cannot carry uploads of raw readings."
+            )
         return self._parts.collector.collect(cluster, request.seconds)
 
     def _label(self, cluster: Cluster, request: requests.Label) -> None:

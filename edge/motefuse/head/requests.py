@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from motefuse.reviews import Review
 
@@ -190,6 +190,13 @@ class Pushing(Struct, frozen=True):
     objection: str | None  # why the cluster does not switch, unless it is forced
 
 
+class Downlinks(Struct, frozen=True):
+    """How slowly a LoRaWAN node hears from the head."""
+
+    piece_seconds: int  # the mean time that one piece of its rules takes
+    push_pieces: int  # in all, for the push that is under way
+
+
 class NodeWarning(Struct, frozen=True):
     """Something about a node that needs a person, but not at once. It changes no decision."""
 
@@ -229,6 +236,11 @@ class ClusterStatus(Struct, frozen=True):
     accepting: list[str] = []  # the nodes that have yet to carry out an `accept`
     outputs: dict[str, OutputStatus] = {}  # by the output's name
     warnings: list[NodeWarning] = []
+    lorawan: dict[str, Downlinks] | UnsetType = UNSET  # by node; left out if none is on LoRaWAN
+
+    @property
+    def lorawan_nodes(self) -> dict[str, Downlinks]:
+        return {} if self.lorawan is UNSET else self.lorawan
 
 
 def verb(kind: type[Request]) -> str:

@@ -44,10 +44,15 @@ def estimate(site: Site, node: str, old: bytes, new: bytes) -> Estimate:
         return Estimate(0, 0.0)
     room = site.lorawan.data_rate(site.modems()[node]).downlink_bytes - _RECEIPT_BYTES
     pieces = count_pieces(len(encode_transfer(old, new)), room)
+    return Estimate(pieces, pieces * piece_seconds(site, node))
+
+
+def piece_seconds(site: Site, node: str) -> float:
+    """The mean time that one piece takes, with its repeats."""
+    assert site.lorawan is not None
     arriving = 1 - site.lorawan.loss
     uplink_seconds = site.node_heartbeat_ticks(node) * site.period_seconds / arriving
-    downlink_seconds = max(86_400 / site.lorawan.downlinks_a_day, UPLINKS_A_PIECE * uplink_seconds)
-    return Estimate(pieces, pieces / arriving * downlink_seconds)
+    return max(86_400 / site.lorawan.downlinks_a_day, UPLINKS_A_PIECE * uplink_seconds) / arriving
 
 
 def _steps(old: bytes, new: bytes) -> Iterator[bytes]:

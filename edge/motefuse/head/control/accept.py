@@ -15,8 +15,12 @@ from motefuse.head.detection.cluster_group import ClusterGroup
 from motefuse.head.events import Event, RulesChanged, StatusChanged
 from motefuse.head.storage.batch_writer import BatchWriter
 from motefuse.head.storage.state_db import Acceptance, Pauses, StateDb
+from motefuse.lorawan.rules_transfer import piece_seconds
 from motefuse.recordings import Pause
 from motefuse_node.frame import EPOCH_MASK
+
+_DAY_SECONDS = 86_400  # for which a LoRaWAN node's downlinks may all be spent
+_LEEWAY = 3  # times the mean time that its pieces take
 
 _log = logging.getLogger(__name__)
 
@@ -57,9 +61,7 @@ class Acceptor:
             number += 0 if number & EPOCH_MASK else 1  # a node with no number reports 0
             record.fresh[node] = record.fresh.get(node, {}) | dict.fromkeys(names, number)
             earlier = record.accepting[node].channels if node in record.accepting else []
-            # A sleeping node hears of it at its next heartbeat. After that, the head stops asking.
-            site = cluster.running.site
-            end = now + site.node_timeout_ticks(node) * site.period_seconds
+            end = now + _patience_seconds(cluster, node)
             record.accepting[node] = Acceptance(now, end, sorted({*earlier, *names}))
             self._countdown.start((cluster, node), now, end)
         self._writer.write_now(cluster.name, Pause(now, now, channel, accepted=True))
@@ -96,3 +98,13 @@ class Acceptor:
             node: {name: record.fresh[node][name] for name in acceptance.channels}
             for node, acceptance in record.accepting.items()
         }
+
+
+def _patience_seconds(cluster: Cluster, node: str) -> float:
+    """How long the head goes on asking. A sleeping node hears of it at its next heartbeat."""
+    site = cluster.running.site
+    seconds = site.node_timeout_ticks(node) * site.period_seconds
+    if node in site.modems():
+        pieces_ahead = cluster.staging.pieces.get(node, 0) if cluster.staging else 0
+        seconds += _DAY_SECONDS + _LEEWAY * (pieces_ahead + 1) * piece_seconds(site, node)
+    return seconds

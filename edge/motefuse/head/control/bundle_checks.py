@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable
 
 from motefuse.bundle import Bundle
+from motefuse.changes.radios import radio_changes
 from motefuse.changes.renames import same_channels
 from motefuse.errors import MotefuseError
 from motefuse.head.detection.cluster import Cluster
@@ -88,6 +89,13 @@ def check_channels(bundle: Bundle, given: Site, running: Site) -> None:
             f"The bundle has the channel {name!r} {problem}. Train with the cluster's --site, or first "
             "change the site with `motefuse apply`."
         )
+    for node in set(site.own_nodes()).intersection(running.own_nodes()):
+        if parts := radio_changes(running, site, node):
+            raise MotefuseError(
+                f"The bundle has other LoRaWAN settings than the cluster, and node {node} gets {parts[0]} "
+                "only from `flash`. Train with the cluster's --site, or first change the site with `motefuse "
+                "apply`."
+            )
     check_boards(bundle.network.site, bundle.network.rules)
 
 

@@ -7,16 +7,22 @@ has seen all that the running one sees, for long enough to have raised an alarm.
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+
+import msgspec
 
 from motefuse.changes.renames import same_channels
 from motefuse.changes.units import factor_between
 from motefuse.codes import ALARM, UNKNOWN
 from motefuse.head.detection.corrections import Recorrection
 from motefuse.head.detection.detector import Detector
+from motefuse.lorawan.rules_transfer import estimate
 from motefuse_node.rule.warm_up import WARM_UP_READINGS
 
 _MOST_SETTLING_TICKS = 60
+# In the days that a push takes, lost packets may well make a live LoRaWAN node time out. A switch then would
+# leave it unknown until all its rules had come, so it counts as away only after this many more timeouts.
+_LORAWAN_TIMEOUTS = 3
 
 
 @dataclass
@@ -31,10 +37,22 @@ class Staging:
         # Of the channels that both bundles have: the running one's names by the staged one's, and back.
         self._running_names = same_channels(self.detector.site, self.running.site)
         self._staged_names = {running: staged for staged, running in self._running_names.items()}
+        self._known_at: dict[str, int] = {}  # the last tick in which each LoRaWAN node was known
         self.detector.take_over(self.running, self._staged_names)
         self._recorrection = Recorrection(self.running.site, self.detector.site)
         for name, old_name in self._recorrection.changed.items():
             self.detector.recorrect(name, partial(self._recorrection.convert, old_name))
+
+    @cached_property
+    def pieces(self) -> dict[str, int]:
+        """How many downlinks each LoRaWAN node needs for the staged rules, if they are new to it."""
+        site, pieces = self.running.site, {}
+        running, staged = (one.batch.replayer.node_rules for one in (self.running, self.detector))
+        for node in site.modems().keys() & running.keys() & staged.keys():
+            if (old := running[node]).id != staged[node].id:
+                before, during = map(msgspec.json.encode, (old, old.with_next(staged[node])))
+                pieces[node] = estimate(site, node, before, during).pieces
+        return pieces
 
     def take_reading(self, name: str, reading: float) -> tuple[str, float]:
         """Returns what `as_running` does."""
@@ -84,13 +102,20 @@ class Staging:
         for node, names in site.node_channel_names().items():
             own = names.difference(paused)
             patience_ticks = self.running.site.node_timeout_ticks(node)
+            is_on_air = False
+            if node in self.pieces and not self.forced:
+                patience_ticks *= _LORAWAN_TIMEOUTS
+                now = self.running.batch.ticks
+                if own & known_before:
+                    self._known_at[node] = now
+                is_on_air = node in self._known_at and now - self._known_at[node] < patience_ticks
             may_be_asleep = (
                 connected_ticks <= patience_ticks
                 and node not in gone
                 and not own.isdisjoint(self._running_names)
             )
             unheard = node in own_nodes and node not in self.heard and own <= missing
-            if own and unheard and (own & known_before or may_be_asleep):
+            if own and unheard and (own & known_before or may_be_asleep or is_on_air):
                 awaited.append(node)
         return awaited
 

@@ -20,6 +20,7 @@ RESTARTS_SECONDS = 3600
 
 _LOOP_RESTARTS = 3
 _WEAK_DBM, _GOOD_DBM = -80, -74
+_WEAK_LORA_DBM, _GOOD_LORA_DBM = -118, -112
 _RECHARGED = 1.05  # times the low level
 _NO_BATTERY_VOLTS = 1.0  # no board runs on less, so it has another supply
 # The least that a battery shows when it is new, and the level at which it is low.
@@ -66,11 +67,17 @@ def battery(node: str, health: NodeHealth, low_volts: float) -> str | None:
     )
 
 
-def signal(node: str, health: NodeHealth) -> str | None:
-    if not health.signal_dbm or _WEAK_DBM < health.signal_dbm < _GOOD_DBM:
+def signal(node: str, health: NodeHealth, is_on_lorawan: bool) -> str | None:
+    weak_dbm, good_dbm = (_WEAK_LORA_DBM, _GOOD_LORA_DBM) if is_on_lorawan else (_WEAK_DBM, _GOOD_DBM)
+    if not health.signal_dbm or weak_dbm < health.signal_dbm < good_dbm:
         return None
-    if health.signal_dbm >= _GOOD_DBM:
+    if health.signal_dbm >= good_dbm:
         return FINE
+    if is_on_lorawan:
+        return (
+            f"Node {node} has a weak LoRaWAN signal, at {health.signal_dbm:g} dBm, so its packets may be "
+            "lost. Move its antenna or the gateway, or raise its spreading_factor."
+        )
     return (
         f"Node {node} has a weak Wi-Fi signal, at {health.signal_dbm:g} dBm, so its reports may be late. "
         "Move it or the access point, or add an access point."
@@ -119,8 +126,9 @@ def restarts(node: str, health: NodeHealth, count: int, watched_seconds: float) 
     return None
 
 
-def dead(node: str, seconds: float, is_own: bool) -> str:
-    advice = "its power, its Wi-Fi and its sensors" if is_own else "the device or program that publishes them"
+def dead(node: str, seconds: float, is_own: bool, is_on_lorawan: bool) -> str:
+    link = "its modem, the gateway" if is_on_lorawan else "its Wi-Fi"
+    advice = f"its power, {link} and its sensors" if is_own else "the device or program that publishes them"
     return (
         f"Node {node} has given no valid readings for over {duration(seconds)}, so its channels are not "
         f"watched. Check {advice}."

@@ -169,7 +169,7 @@ class HealthMonitor:
             levels[name] = usual
         given = settings.low_battery_volts if settings else None
         yield "battery", name, checks.battery(name, health, levels.get(name, 0) if given is None else given)
-        yield "signal", name, checks.signal(name, health)
+        yield "signal", name, checks.signal(name, health, bool(settings and settings.lorawan))
         yield "firmware", name, checks.firmware(name, health)
         yield "safe_mode", name, checks.safe_mode(name, health)
         yield "sensor", name, checks.sensor(name, health, channels)
@@ -210,9 +210,9 @@ class HealthMonitor:
             return None
         if cluster.running.is_blind():
             return None  # the cluster is `unknown`, which has a notice of its own
-        return checks.dead(
-            name, self._silent_seconds, name in cluster.history.state.streams or bool(node.health)
-        )
+        is_on_lorawan = name in site.modems()
+        is_own = is_on_lorawan or name in cluster.history.state.streams or bool(node.health)
+        return checks.dead(name, self._silent_seconds, is_own, is_on_lorawan)
 
     def _dead_outputs(self, name: str, node: _Node, now: float) -> str | None:
         """A node with no channel sends no reports, so only its status shows that it is there."""
