@@ -29,9 +29,12 @@ from motefuse.head.storage.state_db import StateDb
 from motefuse.limits_bundle import limits_bundle
 from motefuse.mqtt.session import RefusedError, Session
 from motefuse.rules import node_rules
-from motefuse.site.schema import load_site
-from motefuse.site.sources import Zigbee2Mqtt
+from motefuse.site.lorawan import Lorawan, Modem
+from motefuse.site.schema import Channel, Site, load_site
+from motefuse.site.schema import Node as SiteNode
+from motefuse.site.sources import LorawanSensor, Zigbee2Mqtt
 from motefuse_deploy.feeding.parse_lines import read_lines
+from motefuse_deploy.rehearsal.fake_network_server import FakeNetworkServer
 from motefuse_deploy.web import bodies
 from motefuse_deploy.web.errors import RequestError
 from motefuse_node.config import Config
@@ -213,6 +216,36 @@ def head(content):
     _head().broker.log.clear()
 
 
+@cache
+def _uplink_ways():
+    """A head, a topic and an uplink, for a node and for a sensor at each kind of network server."""
+    node_eui, sensor_eui, ways = "a" * 16, "b" * 16, []
+    channels = {
+        "ph": Channel(node="tank", alarm_above=9),
+        "air": Channel(source=LorawanSensor(sensor_eui, "a.b"), alarm_above=9),
+    }
+    nodes = {"tank": SiteNode(lorawan=Modem(dev_eui=node_eui, tx=0, rx=1))}
+    for server in ("chirpstack", "things_stack"):
+        network = Lorawan(server=server, application="app", region="EU868")
+        running = VirtualHead(
+            limits_bundle(Site(period_seconds=60, channels=channels, nodes=nodes, lorawan=network))
+        )
+        for dev_eui in (node_eui, sensor_eui):
+            heard = FakeNetworkServer(network).uplink(
+                dev_eui, 1, bytes(14), 9, running.clock.time(), {"a": {"b": 1}}
+            )
+            ways.append((running, heard.topic, heard.message))
+    return ways
+
+
+def uplink(content):
+    """A LoRaWAN network server's message to the head. The first byte picks the server and the device."""
+    running, topic, _ = _uplink_ways()[sum(content[:1]) % len(_uplink_ways())]
+    running.send(topic, content[1:])
+    running.tick()
+    running.broker.log.clear()
+
+
 def web(content):
     """What a browser posts. The first byte picks a login or a verb. A request must be fit to pass on."""
     verb = (*bodies.VERBS, "login")[sum(content[:1]) % (len(bodies.VERBS) + 1)]
@@ -296,6 +329,7 @@ def seeds(parser):
             + b"\xe0\x01\x8e",
         ],
         head: [bytes([place]) + message for place, message in enumerate(messages)],
+        uplink: [bytes([place]) + way[2] for place, way in enumerate(_uplink_ways())],
         web: [
             bytes([(*bodies.VERBS, "login").index(verb)]) + json.dumps(body).encode()
             for verb, body in {
@@ -309,4 +343,18 @@ def seeds(parser):
     }[parser]
 
 
-PARSERS = (site, log, lines, bundle, members, backup, backup_records, node, update, session, head, web)
+PARSERS = (
+    site,
+    log,
+    lines,
+    bundle,
+    members,
+    backup,
+    backup_records,
+    node,
+    update,
+    session,
+    head,
+    uplink,
+    web,
+)

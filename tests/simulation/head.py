@@ -41,9 +41,21 @@ class RecordingQueue:
 
 
 class VirtualHead:
-    """`settings` are fields of `Resources`. Give it the `broker` of an earlier head to restart that one."""
+    """`settings` are fields of `Resources`. Give it the `broker` of an earlier head to restart that one.
 
-    def __init__(self, network, folder=None, clusters=("main",), broker=None, cap_bytes=1 << 24, **settings):
+    `other_broker` stands for the one that a site's `[lorawan]` table names.
+    """
+
+    def __init__(
+        self,
+        network,
+        folder=None,
+        clusters=("main",),
+        broker=None,
+        cap_bytes=1 << 24,
+        other_broker=None,
+        **settings,
+    ):
         bundle = network if isinstance(network, Bundle) else Bundle.of(network)
         self.broker = broker or VirtualBroker(VirtualClock())
         self.clock = self.broker.clock
@@ -52,7 +64,9 @@ class VirtualHead:
         resources = Resources("pi", self.clock, self.state, self.recordings, AtOnce(), **settings)
         self.parts = Parts(resources, {name: plan_start(name, bundle, self.state, {}) for name in clusters})
         self.cluster = self.parts.clusters.by_name[clusters[0]]
-        self.daemon = Daemon(self.parts, VirtualNetwork(self.broker))
+        self.daemon = Daemon(
+            self.parts, VirtualNetwork(self.broker, other=other_broker and VirtualNetwork(other_broker))
+        )
         self.daemon.start()
         self.loop = TickLoop(self.daemon)
 

@@ -17,6 +17,10 @@ class VirtualConnection:
         return self._link is not None
 
     @property
+    def subscribed(self):
+        return self.up and self.flushed
+
+    @property
     def busy(self):
         return not self.up
 
@@ -75,7 +79,12 @@ class VirtualConnection:
 
 
 class VirtualNetwork:
-    def __init__(self, broker, route=None, clock=None, before_publish=lambda topic, payload: None):
+    """`other` is the network in which a guest's connections are made, whatever their address."""
+
+    def __init__(
+        self, broker, route=None, clock=None, before_publish=lambda topic, payload: None, other=None
+    ):
+        self.other = other
         self.broker, self.route, self.before_publish = broker, route or Route(), before_publish
         self._clock, self._connections = clock or broker.clock, []
 
@@ -86,7 +95,12 @@ class VirtualNetwork:
         self._connections.append(VirtualConnection(self, identity, will))
         return self._connections[-1]
 
+    def connect_as_guest(self, address):
+        return self.other.connect("guest")
+
     def exchange(self, seconds):
+        if self.other:
+            self.other.exchange(0)
         self.broker.deliver()
         for connection in self._connections:
             connection.receive()
@@ -97,5 +111,7 @@ class VirtualNetwork:
         pass
 
     def close(self):
+        if self.other:
+            self.other.close()
         for connection in self._connections:
             connection.close()

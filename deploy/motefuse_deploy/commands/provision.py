@@ -88,7 +88,7 @@ def provision(
     from motefuse_deploy.provisioning.admission import admitted_beyond
     from motefuse_deploy.provisioning.login import Provisioned
     from motefuse_deploy.provisioning.record import read_record
-    from motefuse_deploy.provisioning.summary import summary
+    from motefuse_deploy.provisioning.summary import lorawan_summary, summary
 
     before = read_record(output)
     if not site and not before.site:
@@ -105,3 +105,5 @@ def provision(
     placement = config_folder.Placement(hosts, port, web_port, bind, install_dir, site, not is_bundle(site))
     fresh = config_folder.provision(output, described, placement, **changes)
     click.echo("\n".join(summary(output, before, fresh)))
+    if described.lorawan:
+        click.echo(lorawan_summary(output, described.lorawan))

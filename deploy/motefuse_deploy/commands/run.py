@@ -66,6 +66,14 @@ DEVICE_CLASSES = [
 )
 @flags.ca_flag
 @click.option(
+    "--lorawan-ca",
+    type=flags.INPUT,
+    envvar="MOTEFUSE_LORAWAN_CA",
+    show_envvar=True,
+    help="The PEM file of the certificate authority for the broker under [lorawan], if the system does not"
+    " trust it.",
+)
+@click.option(
     "--home-assistant",
     "device_class",
     metavar="CLASS",

@@ -33,5 +33,7 @@ def site_limits(node: str, site: Site) -> bytes | None:
     channels = {name: one for name, one in with_nodes(site).channels.items() if one.node == node}
     if not any(one.has_limits for one in channels.values()):
         return None
-    network = limits_bundle(Site(period_seconds=site.period_seconds, channels=channels)).network
+    network = limits_bundle(
+        Site(period_seconds=site.period_seconds, channels=channels, lorawan=site.lorawan)
+    ).network
     return rules_for_board(node, node_rules(network.site, network.rules)[node], has_outputs=True)

@@ -168,6 +168,11 @@ def _reasons(own: NodeStatus | None) -> str:
 
 def _silence(node: str, own: NodeStatus | None, payload: bytes | None, site: Site, cluster: str) -> str:
     """Return the likeliest reason that a node is silent, and what to check."""
+    if sensors := [one for name, one in site.lorawan_sensors().items() if site.channels[name].node == node]:
+        return (
+            f"No uplink of {sensors[0].eui} with the field {sensors[0].field!r} has arrived lately. Wait for "
+            "its next one. Then check that the network server shows it, in the site's application."
+        )
     if sources := [
         one.source.route().of(cluster).topic
         for one in site.channels.values()

@@ -3,6 +3,7 @@
 A later run on the same folder keeps the existing keys and passwords.
 """
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from motefuse.errors import MotefuseError, suggest
 from motefuse.files.atomic import write_atomically, write_secret
 from motefuse.mqtt import topics
 from motefuse.mqtt.address import PASSWORD_VARIABLE, Address
+from motefuse.site import lorawan
 from motefuse.site.schema import Site
 from motefuse_deploy.provisioning import users
 from motefuse_deploy.provisioning.certificates import (
@@ -97,6 +99,7 @@ def provision(
     )
     write_secret(folder / "acl", users.access_list(allowed).encode())
     write_secret(folder / "head.env", f"{PASSWORD_VARIABLE}={passwords[users.HEAD]}\n".encode())
+    _write_server_password(folder, site)
     values = {
         "folder": installed,
         "source": f"--site {installed}/site.toml" if placement.collecting else installed / "site.mfb",
@@ -111,6 +114,13 @@ def provision(
     for name in ("mosquitto.conf", "motefuse-broker.service", "motefuse.service", "motefuse-web.service"):
         write_atomically(folder / name, fill(name, values).encode())
     return fresh
+
+
+def _write_server_password(folder: Path, site: Site) -> None:
+    """Keep the password of a network server's own broker for the head's unit, if it is given."""
+    if site.lorawan and site.lorawan.broker and (password := os.environ.get(lorawan.PASSWORD_VARIABLE)):
+        quoted = re.sub(r'["$`\\]', r"\\\g<0>", password)  # as systemd reads it between double quotes
+        write_secret(folder / "lorawan.env", f'{lorawan.PASSWORD_VARIABLE}="{quoted}"\n'.encode())
 
 
 def _choose_host(record: Record, folder: Path, given: Sequence[str]) -> None:

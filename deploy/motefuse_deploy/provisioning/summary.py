@@ -4,11 +4,26 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from motefuse.mqtt.address import Address
+from motefuse.site.lorawan import PASSWORD_VARIABLE, Lorawan
 from motefuse_deploy.provisioning import FOLDER_VARIABLE
 from motefuse_deploy.provisioning.certificates import web_certificate_expiry
 from motefuse_deploy.provisioning.login import find_folder
-from motefuse_deploy.provisioning.record import Record, read_record
-from motefuse_deploy.provisioning.users import RELOAD
+from motefuse_deploy.provisioning.record import Record, read_record, secret_path
+from motefuse_deploy.provisioning.users import NETWORK_SERVER, RELOAD
+
+
+def lorawan_summary(folder: Path, network: Lorawan) -> str:
+    if not network.broker:
+        return (
+            f"The LoRaWAN network server logs in to this broker as {NETWORK_SERVER}, with the password in "
+            f"{secret_path(folder, NETWORK_SERVER)} and the authority {folder / 'ca.pem'}."
+        )
+    if (folder / "lorawan.env").exists():
+        return f"On a Pi, install {folder / 'lorawan.env'} beside head.env. It has the server's password."
+    return (
+        f"The head takes the network server's password from {PASSWORD_VARIABLE}. For a Pi, set that and run "
+        "this again, to write lorawan.env."
+    )
 
 
 def summary(folder: Path, before: Record, fresh: Sequence[str]) -> Iterator[str]:

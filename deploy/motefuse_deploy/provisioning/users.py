@@ -8,12 +8,14 @@ from pathlib import Path
 
 from motefuse.errors import MotefuseError
 from motefuse.head.integrations.home_assistant import HomeAssistant
+from motefuse.head.lorawan.servers import server_of
 from motefuse.mqtt import topics
 from motefuse.site.schema import Site, with_nodes
 from motefuse.site.sources import Statestream
 from motefuse_node.config import record_topic
 
 HEAD, READER, OPERATOR, SENSORS, FEEDER = "head", "reader", "operator", "sensors", "feeder"
+NETWORK_SERVER = "lorawan"
 RELOAD = "sudo systemctl reload motefuse-broker"  # has a Pi's broker take up a change of users
 _HOME = HomeAssistant("problem")
 _HASH_ROUNDS = 101  # mosquitto's default; so few are safe because the passwords are long and random
@@ -47,7 +49,7 @@ def permissions(site: Site, clusters: Sequence[str]) -> dict[str, list[str]]:
                     operator.append(f"write {topic}")
                 else:
                     users.setdefault(SENSORS, []).append(f"write {topic}")
-            if not channel.is_foreign:
+            if not channel.is_foreign and channel.node not in site.modems():
                 node = channel.node
                 users.setdefault(FEEDER, []).append(f"write {topics.reading(cluster, name)}")
                 own = [
@@ -68,7 +70,21 @@ def permissions(site: Site, clusters: Sequence[str]) -> dict[str, list[str]]:
                 f"read {topics.update(cluster, node)}",
                 f"write {topics.update_answer(cluster, node)}",
             ]
+    for user, lines in _lorawan_permissions(site, clusters).items():
+        users.setdefault(user, []).extend(lines)
     return {user: list(dict.fromkeys(lines)) for user, lines in users.items()}
+
+
+def _lorawan_permissions(site: Site, clusters: Sequence[str]) -> dict[str, list[str]]:
+    """A LoRaWAN node has no user. The head publishes its status for it."""
+    head = [f"write {topics.node_status(cluster, node)}" for cluster in clusters for node in site.modems()]
+    if site.lorawan is None or site.lorawan.broker:
+        return {HEAD: head}
+    server = server_of(site.lorawan, is_elsewhere=False)
+    return {
+        HEAD: [*head, f"read {server.uplink_filter}", f"write {server.downlink_filter}"],
+        NETWORK_SERVER: [f"write {server.event_filter}", f"read {server.downlink_filter}"],
+    }
 
 
 def access_list(allowed: Mapping[str, Sequence[str]]) -> str:

@@ -127,7 +127,7 @@ class Merge:
         }
         channels = {name: replace(one, node="") if one.sum else one for name, one in channels.items()}
         outputs = settings.get("outputs", base.outputs)
-        placed = with_nodes(Site(channels=channels)).channels
+        placed = with_nodes(Site(channels=channels, lorawan=settings.get("lorawan", base.lorawan))).channels
         used = {one.node for one in (*placed.values(), *outputs.values())}
         nodes = {
             name: one for name, one in nodes.items() if name in used and (one != Node() or name in new.nodes)

@@ -30,7 +30,7 @@ def cluster_status(parts: Parts, cluster: Cluster) -> ClusterStatus:
         accepting=list(cluster.accepting),
         discovery=home_assistant.topic(cluster.name) if home_assistant else None,
         problem=cluster.problem or None,
-        broker_problems=parts.problems.of(cluster),
+        broker_problems=[*parts.problems.of(cluster), *parts.lorawan.problems(cluster)],
         warnings=parts.health.of(cluster),
         outputs=outputs,
         lorawan=_downlinks(cluster) or UNSET,

@@ -21,6 +21,7 @@ from motefuse.head.events import (
     Event,
 )
 from motefuse.head.integrations import systemd
+from motefuse.head.lorawan.connections import ServerConnections
 from motefuse.head.name_claim import NameClaim
 from motefuse.head.parts import Parts
 from motefuse.head.refresh import RefreshSchedule
@@ -68,6 +69,9 @@ class Daemon:
             self._retained = RetainedReader(
                 reading, [*parts.predecessors.filters()], topics.name_claims(name)
             )
+        self.servers = ServerConnections(
+            parts.lorawan, broker, " ".join(["lorawan", name, *sorted(clusters.by_name)]), self.clock
+        )
         self.announcer = Announcer(parts, self._inputs)
         self._dispatcher = Dispatcher(parts, self._publisher, self.announcer, self._inputs)
         self._refreshes = RefreshSchedule(clusters, self.clock)
@@ -98,6 +102,10 @@ class Daemon:
             if down and self.clock.monotonic() > deadline:
                 raise MotefuseError(down[0].explain_failure())
             self.listen(_RECONNECT_SECONDS)
+        # A network server on another broker is not waited for.
+        while not (self.stopping or self.servers.is_listening(False) or self.clock.monotonic() > deadline):
+            self._upkeep_at = -math.inf
+            self.listen(_RECONNECT_SECONDS)
         if not self.stopping:
             names = list(self.parts.clusters.by_name)
             _log.info(
@@ -125,6 +133,8 @@ class Daemon:
             self.parts.predecessors.take_retained(self._retained.payloads)
             self._retained, self._upkeep_at = None, -math.inf
         self._take_connection_events()
+        if self.servers.listeners:
+            self._take_uplinks()
         return (
             more
             or self._dispatcher.has_limits
@@ -169,6 +179,8 @@ class Daemon:
         waiting = self._inputs.take_events()
         self.parts.values.start_messages(False)
         self._take_events(self._inputs, [event for event in waiting if not isinstance(event, Disconnected)])
+        self._take_uplinks()
+        self.servers.drop("the head was stalled")  # more may be waiting on the way
         _, verdicts = self.parts.clusters.tick(False)
         self._dispatcher.dispatch(
             [Decided(cluster, one) for cluster, one in verdicts if one.decision != CLEAR]
@@ -222,8 +234,9 @@ class Daemon:
         parts.backups.upkeep()
         parts.charts.summariser.advance()
         self._dispatcher.dispatch(parts.notices.send_due())
+        self.servers.upkeep(self._inputs.up)
         changed = self._dispatcher.take_changed() | parts.clusters.take_changed()
-        changed |= parts.problems.take_changed() | parts.outputs.take_changed()
+        changed |= parts.problems.take_changed() | parts.outputs.take_changed() | parts.lorawan.take_changed()
         changed |= parts.health.update(changed)
         self.announcer.statuses(sorted(changed, key=lambda cluster: cluster.slot))
         if now >= self._echo_by and self._inputs.up:
@@ -266,6 +279,10 @@ class Daemon:
                 topics.decision(min(unechoed)),
                 min(unechoed),
             )
+
+    def _take_uplinks(self) -> None:
+        if events := self.servers.take_events():
+            self._dispatcher.dispatch(events)
 
     def _take_connection_events(self) -> None:
         for connection in self.connections:

@@ -146,6 +146,7 @@ class Dispatcher:
         self._parts.predecessors.follow_rules(cluster)
         self._parts.outbox.save([cluster])
         self._inputs.subscribe(self._parts.router.update(cluster))
+        self._parts.lorawan.follow(cluster)
         self._announcer.rules(cluster)
         self._announcer.statuses([cluster])
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from motefuse.codes import DECISION_NAMES
 from motefuse.errors import MotefuseError
@@ -13,6 +14,7 @@ from motefuse.head.clock import Clock
 from motefuse.head.control.accept import Acceptor
 from motefuse.head.control.bundle_checks import check_tiers, checked
 from motefuse.head.control.collect import Collector
+from motefuse.head.control.lorawan_checks import DeviceOwners, server_broker
 from motefuse.head.control.outputs import OutputControl
 from motefuse.head.control.pause import Pauser
 from motefuse.head.control.predecessor import Predecessors
@@ -26,6 +28,7 @@ from motefuse.head.detection.late_alarms import Replayer
 from motefuse.head.health.monitor import HealthMonitor
 from motefuse.head.inputs.router import Router
 from motefuse.head.integrations.home_assistant import HomeAssistant
+from motefuse.head.lorawan.devices import Devices
 from motefuse.head.notify.config import Notifications
 from motefuse.head.notify.schedule import NoticeSchedule
 from motefuse.head.notify.sender import NoticeSender
@@ -50,6 +53,8 @@ class Resources:
     webhooks: Sequence[WebhookQueue] = ()
     home_assistant: HomeAssistant | None = None
     backups: Backups = field(default_factory=Backups)
+    device_owners: DeviceOwners = field(default_factory=DeviceOwners)
+    lorawan_authority: Path | None = None  # to trust for the network server's broker
 
 
 class Parts:
@@ -68,7 +73,7 @@ class Parts:
         self.outputs = OutputControl(self.outbox, self.alarms, clock)
         self.pauser = Pauser(state, self.writer, clusters, clock)
         self.acceptor = Acceptor(state, self.writer, clusters, self.pauser.pauses, clock)
-        self.rollout = Rollout(state, clusters, plans, resources.checker)
+        self.rollout = Rollout(state, clusters, plans, resources.checker, resources.device_owners)
         self.predecessors = Predecessors(state, clusters, self.rollout, self.outbox)
         self.collector = Collector(state, clusters, clock)
         settings, sender = resources.notifications, NoticeSender(resources.webhooks, self.values, name, clock)
@@ -76,6 +81,9 @@ class Parts:
         self.notices = NoticeSchedule(settings, sender, state, clusters, self.alarms, self.health, clock)
         self.problems = Problems(clusters, clock)
         self.router = Router(clusters, self.writer, self.values, name, clock)
+        given = {cluster: plans[cluster.name].given.network.site for cluster in clusters}
+        address = server_broker(given.values(), resources.lorawan_authority)
+        self.lorawan = Devices(given, address, resources.device_owners, self.router, clock)
         stores = (state, resources.recordings)
         self.backups = BackupServer(resources.backups, stores, plans, self._save, name, clock)
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.head.clock import SYSTEM_CLOCK
+from motefuse.head.control.lorawan_checks import DeviceOwners, server_broker
 from motefuse.head.control.start_plan import StartPlan, plan_start
 from motefuse.head.daemon import START_SECONDS, Daemon
 from motefuse.head.integrations import systemd
@@ -46,6 +47,7 @@ def run_head(
     record_mb: float = 400,
     notifications: Notifications | None = None,
     home_assistant: HomeAssistant | None = None,
+    lorawan_ca: Path | None = None,
 ) -> None:
     """Run until SIGINT or SIGTERM. The broker must be there at the start; later it is awaited for ever.
 
@@ -57,6 +59,7 @@ def run_head(
         name = re.sub(r"[^A-Za-z0-9_-]", "-", socket.gethostname())[:64]
     topics.check_name("head", name)
     given = _given_bundles(bundle, clusters, own_bundles or {})
+    _check_server_broker(given, lorawan_ca)
     notifications = notifications or Notifications()
     with ExitStack() as stack:
         state = stack.enter_context(closing(StateDb(state_dir)))
@@ -70,9 +73,19 @@ def run_head(
             stack.enter_context(closing(WebhookQueue(hook, state))) for hook in notifications.every_receiver()
         ]
         resources = Resources(
-            name, SYSTEM_CLOCK, state, recordings, checker, notifications, webhooks, home_assistant
+            name,
+            SYSTEM_CLOCK,
+            state,
+            recordings,
+            checker,
+            notifications,
+            webhooks,
+            home_assistant,
+            lorawan_authority=lorawan_ca,
         )
-        groups = [Parts(resources, plans) for plans in _by_period(given, state)]
+        by_period = _by_period(given, state)
+        _claim_devices(by_period, resources.device_owners)
+        groups = [Parts(resources, plans) for plans in by_period]
         brokers = [stack.enter_context(closing(SocketBroker(address))) for _ in groups]
         claim = NameClaim(brokers[0], name, list(given), SYSTEM_CLOCK)
         claim.establish(START_SECONDS)
@@ -146,6 +159,19 @@ def _given_bundles(bundle: Bundle, clusters: Sequence[str], own: Mapping[str, Bu
     for each in different.values():
         each.check()
     return given
+
+
+def _check_server_broker(given: Mapping[str, Bundle], authority: Path | None) -> None:
+    address = server_broker((bundle.network.site for bundle in given.values()), authority)
+    if authority and not (address and address.tls_context()):
+        raise MotefuseError("--lorawan-ca is for TLS, so `broker` under [lorawan] must start with mqtts://.")
+
+
+def _claim_devices(by_period: Sequence[Mapping[str, StartPlan]], owners: DeviceOwners) -> None:
+    for plans in by_period:
+        for cluster, plan in plans.items():
+            for bundle in filter(None, (plan.running, plan.staged)):
+                owners.claim(cluster, bundle.network.site)
 
 
 def _by_period(given: Mapping[str, Bundle], state: StateDb) -> list[dict[str, StartPlan]]:

@@ -36,8 +36,16 @@ class Address:
             raise MotefuseError(f"{self.authority} must hold an authority's certificate, as PEM.") from error
 
 
-def parse_address(url: str, authority: Path | None = None) -> Address:
-    """Parse a broker's URL. No error message repeats the URL, because it might hold a password."""
+def parse_address(
+    url: str,
+    authority: Path | None = None,
+    variable: str = PASSWORD_VARIABLE,
+    default_user: str | None = None,
+) -> Address:
+    """Parse a broker's URL. A user's password is in the environment's `variable`.
+
+    No error message repeats the URL, because it might hold a password.
+    """
     try:
         parts = urlsplit(url)
         host, port = (parts.hostname or "").encode("idna").decode(), parts.port
@@ -47,10 +55,10 @@ def parse_address(url: str, authority: Path | None = None) -> Address:
         raise MotefuseError(f"The broker's URL is not an MQTT address. {_FORM}")
     if parts.password is not None:
         raise MotefuseError(
-            f"Other users can see a password in the broker's URL. Put it in {PASSWORD_VARIABLE} instead."
+            f"Other users can see a password in the broker's URL. Put it in {variable} instead."
         )
     if authority and parts.scheme != "mqtts":
         raise MotefuseError("--ca is for TLS, so the broker's URL must start with mqtts://.")
-    user = unquote(parts.username) if parts.username else None
-    password = os.environ.get(PASSWORD_VARIABLE) if user else None
+    user = unquote(parts.username) if parts.username else default_user
+    password = os.environ.get(variable) if user else None
     return Address(host, port or _PORTS[parts.scheme], parts.scheme == "mqtts", user, password, authority)

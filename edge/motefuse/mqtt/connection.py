@@ -2,11 +2,14 @@
 
 import hashlib
 import logging
+import secrets
 import select
 import socket
 import ssl
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 
 from motefuse.errors import MotefuseError
@@ -18,6 +21,7 @@ from motefuse.mqtt.session import RefusedError, Session
 MAX_MESSAGE_BYTES = 1 << 16
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 _CONNECT_SECONDS = 3.0
+_GUEST_CONNECT_SECONDS, _GUEST_LONGEST_PAUSE_SECONDS = 15.0, 30.0
 _READ_BYTES = 16_384  # a whole TLS record
 # A broker drops messages for a subscriber that falls behind, so a burst is read whole, and shares one write
 # to the disk. After this many reads, ticks and other connections get a turn.
@@ -48,6 +52,7 @@ class SocketConnection:
         self._session: Session | None = None
         self._events: list[ConnectionEvent] = []
         self._was_up = False
+        self._persists = False  # no failure is fatal any more, so each new one is logged
         self._retry_at = self._sent_at = self._heard_at = self._pinged_at = 0.0
         self._pause_seconds = _FIRST_PAUSE_SECONDS
 
@@ -144,7 +149,7 @@ class SocketConnection:
             return False
         except (OSError, ValueError):
             # Some older brokers answer an MQTT 5 client by closing the connection.
-            if not (self._was_up or session.accepted):
+            if not (self._persists or session.accepted):
                 self.has_mqtt5 = not self.has_mqtt5
             self._lose(failures.DROPPED if session.accepted else failures.CLOSED)
             return False
@@ -152,21 +157,20 @@ class SocketConnection:
         if session.accepted and not was_accepted:
             if self._was_up:
                 _log.info("Connected to %s again.", self._address)
-            self._was_up, self._pause_seconds = True, _FIRST_PAUSE_SECONDS
+            self._was_up = self._persists = True
+            self._pause_seconds = _FIRST_PAUSE_SECONDS
         for _ in range(session.oversized - oversized):
             self._count_oversized()
         self.write()
         return len(received) == _READ_BYTES
 
     def _connect(self) -> None:
+        self._start_session(lambda: _open_socket(self._address, self._tls, _CONNECT_SECONDS))
+
+    def _start_session(self, opened: Callable[[], "socket.socket"]) -> None:
         address = self._address
         try:
-            self.socket = socket.create_connection((address.host, address.port), _CONNECT_SECONDS)
-            # Without this, an alarm could wait for the acknowledgement of the message before it.
-            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if self._tls:
-                self.socket = self._tls.wrap_socket(self.socket, server_hostname=address.host)
-            self.socket.setblocking(False)
+            self.socket = opened()
         except OSError as error:
             self._lose(failures.of_error(error))
             return
@@ -180,7 +184,7 @@ class SocketConnection:
         failure = failures.of_refusal(error, self._address)
         if error.code == failures.UNSUPPORTED_VERSION and self.has_mqtt5:
             self.has_mqtt5 = False
-        elif not (self._was_up or accepted):
+        elif not (self._persists or accepted):
             self._lose(failure)
             raise MotefuseError(self.explain_failure())
         self._lose(failure)
@@ -196,7 +200,7 @@ class SocketConnection:
             )
 
     def _lose(self, failure: failures.Failure) -> None:
-        if self._was_up and (self.up or failure != self.failure):
+        if self._persists and (self.up or failure != self.failure):
             _log.warning("No connection to %s (%s). Trying again.", self._address, failure.cause)
         if self.up:
             self._events.append(Disconnected())
@@ -205,6 +209,71 @@ class SocketConnection:
         self.socket, self._session, self.failure = None, None, failure
         self._retry_at = time.monotonic() + self._pause_seconds
         self._pause_seconds = min(2 * self._pause_seconds, _LONGEST_PAUSE_SECONDS)
+
+
+class GuestConnection(SocketConnection):
+    """A connection to a broker that its user can do without, such as a LoRaWAN network server's.
+
+    Its socket is opened in another thread, and no refusal is fatal. It asks only for what The Things Stack
+    offers, which is MQTT 3.1.1 at QoS 0.
+    """
+
+    def __init__(self, address: Address, max_message_bytes: int) -> None:
+        # It has no will, so it needs no lasting id, which a head at another site might share.
+        super().__init__(address, secrets.token_hex(), None, max_message_bytes)
+        self.failure, self.has_mqtt5, self._persists = failures.NOT_YET, False, True
+        self._opening: Future[socket.socket] | None = None
+        self._rest_seconds = _FIRST_PAUSE_SECONDS
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False, expiry_seconds: int = 0) -> None:
+        if self._session and self._session.accepted:
+            self._session.publish_once(topic, payload)
+            self.write()
+
+    def close(self) -> None:
+        super().close()
+        if opening := self._opening:
+            self._opening = None
+            opening.add_done_callback(lambda done: None if done.exception() else done.result().close())
+
+    def _connect(self) -> None:
+        if self._opening is None:
+            self._opening = Future()
+            # A name lookup has no timeout, and must not hold up the end of the process.
+            threading.Thread(target=self._open, args=[self._opening], daemon=True).start()
+        elif self._opening.done():
+            opening, self._opening = self._opening, None
+            self._start_session(opening.result)
+
+    def _open(self, opening: "Future[socket.socket]") -> None:
+        try:
+            opening.set_result(_open_socket(self._address, self._tls, _GUEST_CONNECT_SECONDS))
+        except OSError as error:
+            opening.set_exception(error)
+
+    def _lose(self, failure: failures.Failure) -> None:
+        """Being accepted does not end the growth of the pauses, as a broker may then refuse a topic."""
+        if self.subscribed:
+            self._rest_seconds = _FIRST_PAUSE_SECONDS
+        elif failure == failures.DROPPED:
+            failure = failures.DROPPED_ON_SUBSCRIBING
+        self._pause_seconds = self._rest_seconds
+        self._rest_seconds = min(2 * self._rest_seconds, _GUEST_LONGEST_PAUSE_SECONDS)
+        super()._lose(failure)
+
+
+def _open_socket(address: Address, tls: ssl.SSLContext | None, seconds: float) -> socket.socket:
+    opened = socket.create_connection((address.host, address.port), seconds)
+    try:
+        # Without this, an alarm could wait for the acknowledgement of the message before it.
+        opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            opened = tls.wrap_socket(opened, server_hostname=address.host)
+        opened.setblocking(False)
+    except OSError:
+        opened.close()
+        raise
+    return opened
 
 
 class SocketBroker:
@@ -221,6 +290,10 @@ class SocketBroker:
 
     def connect(self, identity: str, will: Will | None = None) -> SocketConnection:
         self._connections.append(SocketConnection(self._address, identity, will, self._max_message_bytes))
+        return self._connections[-1]
+
+    def connect_as_guest(self, address: Address) -> SocketConnection:
+        self._connections.append(GuestConnection(address, self._max_message_bytes))
         return self._connections[-1]
 
     def exchange(self, seconds: float) -> bool:

@@ -27,6 +27,8 @@ CLOSED = Failure(
     "it closed the connection", "What is there does not speak MQTT in this way. A TLS port needs mqtts://."
 )
 DROPPED = Failure("it closed the connection", "It may have stopped, or be restarting.")
+NOT_YET = Failure("it has not answered yet")
+DROPPED_ON_SUBSCRIBING = Failure("it closed the connection when it was asked for a topic")
 _BY_REASON = {
     NO_RETAIN: Failure(
         "it does not keep retained messages",

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
+from motefuse.mqtt.address import Address
+
 
 class Message(NamedTuple):
     topic: str
@@ -52,6 +54,10 @@ class Connection(Protocol):
         """Whether the broker has acknowledged every message."""
 
     @property
+    def subscribed(self) -> bool:
+        """Whether it is up, and the broker has answered every subscription."""
+
+    @property
     def busy(self) -> bool:
         """Whether it is connecting, or has messages that wait for earlier ones to be acknowledged."""
 
@@ -87,6 +93,9 @@ class Broker(Protocol):
 
     def connect(self, identity: str, will: Will | None = None) -> Connection:
         """A new connection with the same `identity` replaces the old one at the broker."""
+
+    def connect_as_guest(self, address: Address) -> Connection:
+        """A connection to someone else's broker. It never blocks or raises, and it publishes at QoS 0."""
 
     def exchange(self, seconds: float) -> bool:
         """Send and receive, waiting at most this long. Returns whether more is likely to be waiting."""

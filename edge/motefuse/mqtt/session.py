@@ -23,7 +23,7 @@ _MOST_IN_FLIGHT = 20  # unacknowledged messages; mosquitto takes this many, and 
 _FIRST_FAILURE_CODE = 0x80
 NO_RETAIN, NO_QOS_1 = 0x9A, 0x9B  # reason codes
 _NO_PROPERTIES = b"\0"
-_CONNECT, _SUBSCRIBE = 0x10, 0x82  # first bytes
+_CONNECT, _PUBLISH_AT_QOS_0, _SUBSCRIBE = 0x10, 0x30, 0x82  # first bytes
 _CLEAN_SESSION, _RETAINED_WILL_AT_QOS_1, _HAS_PASSWORD, _HAS_USER = 0x02, 0x2C, 0x40, 0x80
 
 
@@ -74,6 +74,12 @@ class Session:
     def publish(self, topic: str, payload: bytes, retain: bool, expiry_seconds: int) -> None:
         self._waiting.append((topic, _expiry(expiry_seconds) + payload if self.mqtt5 else payload, retain))
         self._send_waiting()
+
+    def publish_once(self, topic: str, payload: bytes) -> None:
+        """Publish at QoS 0, and not retained."""
+        self.outgoing += packets.packet(
+            _PUBLISH_AT_QOS_0, _field(topic.encode()) + self._no_properties + payload
+        )
 
     def subscribe(self, filters: Sequence[str]) -> None:
         for start in range(0, len(filters), _FILTERS_PER_PACKET):

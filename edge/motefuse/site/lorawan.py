@@ -2,16 +2,18 @@
 
 import math
 import re
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from motefuse.files.toml import Section
 from motefuse.lorawan.regions import REGIONS, DataRate, RegionName
-from motefuse.mqtt.address import parse_address
+from motefuse.mqtt.address import Address, parse_address
 from motefuse.site.sensors import PinNumber
-from motefuse.site.sources import Level
 
+PASSWORD_VARIABLE = "MOTEFUSE_LORAWAN_PASSWORD"
 SpreadingFactor = Annotated[int, Meta(ge=7, le=12)]
 
 _EUI = re.compile(r"[0-9a-f]{16}")
@@ -29,7 +31,7 @@ class Lorawan(Section, frozen=True):
     """The network. The two budgets are each node's, and default to The Things Network's fair use."""
 
     server: Literal["chirpstack", "things_stack"]
-    application: Level  # its id, as the server writes it in topics
+    application: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.@-]{1,200}\Z")]  # its id, as in topics
     region: RegionName
     broker: str = ""  # the server's, if that is not the head's own
     spreading_factor: SpreadingFactor | None = None
@@ -40,8 +42,18 @@ class Lorawan(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if self.broker:
-            parse_address(self.broker)
+            self.address(None)
         self.data_rate(None)
+
+    def address(self, authority: Path | None) -> Address:
+        """The server's broker. At The Things Stack, the user is the application."""
+        user = self.application if self.server == "things_stack" else None
+        return replace(
+            parse_address(self.broker, None, PASSWORD_VARIABLE, user),
+            authority=authority,
+            advice=f"Check `broker` and `application` under [lorawan], and the password in "
+            f"{PASSWORD_VARIABLE}. A certificate from a private authority needs --lorawan-ca.",
+        )
 
     def spreading_factor_of(self, modem: "Modem | None") -> int:
         own = modem.spreading_factor if modem else None

@@ -17,7 +17,7 @@ from motefuse.files.toml import Section, convert_section, read_toml
 from motefuse.site.lorawan import Lorawan, Modem
 from motefuse.site.outputs import MOST_OUTPUTS, Output
 from motefuse.site.sensors import Adc, Number, Sensor
-from motefuse.site.sources import Source
+from motefuse.site.sources import LorawanSensor, Source
 from motefuse_node.config import MOST_RECORDED, ROOT_TOPIC
 from motefuse_node.rule.sums import MOST_INPUTS
 
@@ -288,6 +288,23 @@ class Site(Section, frozen=True):
                     f"node {node!r} is on LoRaWAN, which cannot carry a flight recorder's uploads; remove "
                     "its recorder_ticks"
                 )
+        for name, sensor in self.lorawan_sensors().items():
+            if self.lorawan is None:
+                raise ValueError(f"the source of {name!r} is on LoRaWAN, so the site needs a [lorawan] table")
+            if sensor.eui in owners:
+                raise ValueError(f"the source of {name!r} has the dev_eui of node {owners[sensor.eui]!r}")
+
+    def lorawan_sensors(self) -> dict[str, LorawanSensor]:
+        """The source of each channel that another maker's LoRaWAN sensor gives."""
+        sources = {name: channel.source for name, channel in self.channels.items()}
+        return {name: source for name, source in sources.items() if isinstance(source, LorawanSensor)}
+
+    def dev_euis(self) -> list[str]:
+        """Those of its LoRaWAN nodes and sensors."""
+        if self.lorawan is None:
+            return []
+        modems, sensors = self.modems().values(), self.lorawan_sensors().values()
+        return list(dict.fromkeys([*(one.eui for one in modems), *(one.eui for one in sensors)]))
 
     def modems(self) -> dict[str, Modem]:
         """The modem of each node that is on LoRaWAN."""

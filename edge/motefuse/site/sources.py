@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
+from motefuse.site.lorawan import plain_eui
 from motefuse.site.sensors import Number, check_scale
 
 # A topic, or part of one, has no wildcards or control characters.
@@ -120,7 +121,26 @@ class Statestream(_Source, frozen=True, tag="home_assistant"):
         return Route(topic, gateway=self.availability, away="unavailable")
 
 
-Source = Mqtt | Zigbee2Mqtt | Tasmota | EspHome | Statestream
+class LorawanSensor(_Source, frozen=True, tag="lorawan"):
+    dev_eui: str
+    field: Annotated[str, Meta(min_length=1)]
+    # One that sends every hour may lose two packets in a row, and be ten minutes late with the next.
+    timeout_seconds: ClassVar[float] = 11_400.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        plain_eui(self.dev_eui)
+
+    @property
+    def eui(self) -> str:
+        return plain_eui(self.dev_eui)
+
+    def route(self) -> Route:
+        """It has no topic of its own. The head finds its uplinks through the site's `[lorawan]` table."""
+        return Route("", self.field)
+
+
+Source = Mqtt | Zigbee2Mqtt | Tasmota | EspHome | Statestream | LorawanSensor
 
 
 def is_same_device(one: Source | None, other: Source | None) -> bool:

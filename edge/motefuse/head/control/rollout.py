@@ -23,6 +23,7 @@ from msgspec.structs import replace
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse.head.control import bundle_checks
+from motefuse.head.control.lorawan_checks import DeviceOwners, check_broker
 from motefuse.head.control.start_plan import KEPT_BUNDLES, StartPlan, given_digest, lost_problem
 from motefuse.head.detection.batch import Batch
 from motefuse.head.detection.cluster import Cluster
@@ -52,10 +53,16 @@ class _Check(NamedTuple):
 
 class Rollout:
     def __init__(
-        self, state: StateDb, clusters: ClusterGroup, plans: Mapping[str, StartPlan], checker: Executor
+        self,
+        state: StateDb,
+        clusters: ClusterGroup,
+        plans: Mapping[str, StartPlan],
+        checker: Executor,
+        owners: DeviceOwners,
     ) -> None:
         """`checker` runs the slow check of a bundle, so that the head goes on deciding meanwhile."""
         self._state, self._clusters, self._checker = state, clusters, checker
+        self._owners = owners
         self._deployments = {cluster: plans[cluster.name].deployment for cluster in clusters}
         self._given = {cluster: plans[cluster.name].given for cluster in clusters}
         self._recent: dict[str, Future[Batch]] = {}  # the latest few checks, by the content's digest
@@ -193,6 +200,9 @@ class Rollout:
         if not (check.forced or check.is_rollback):
             self._check_wiring(cluster, site)
         bundle_checks.check_tiers(site, self._clusters.by_name)
+        if not check.is_rollback:
+            check_broker(site, self._given[cluster].network.site)
+        self._owners.claim(cluster.name, site)
         return Progress(batch.bundle.id, self._stage(cluster, batch, check.forced, check.is_rollback))
 
     def _stage(self, cluster: Cluster, batch: Batch, forced: bool, is_rollback: bool) -> list[Event]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from math import isfinite, nan
 from typing import Annotated
@@ -146,6 +147,30 @@ class Router:
                 return [heard if kind == STATUS else StrangerHeard(cluster, source)]
             return []
 
+    def take_fields(
+        self, cluster: Cluster, names: Iterable[str], fields: bytes, is_fresh: bool, topic: str
+    ) -> list[Event]:
+        """Take the decoded object of the LoRaWAN sensor that gives these channels."""
+        events: list[Event] = []
+        for name in names:
+            if (reading := self._sources.take_fields(cluster, name, fields, is_fresh)) is not None:
+                events += self._take_reading(cluster, name, reading, topic, is_fresh)
+        return events
+
+    def lose_channels(self, cluster: Cluster, nodes: Iterable[str], sourced: Iterable[str]) -> list[Event]:
+        """Make some nodes, and some channels that have a source, unknown without waiting for the tick."""
+        events: list[Event] = []
+        lost = set(sourced)
+        for name in sorted(lost):
+            events += self._take_reading(cluster, name, nan, "")
+        for node in nodes:
+            if cluster.has_channels_on(node):
+                events += self._take_node_status(cluster, node, OFFLINE)
+                lost |= cluster.running.site.node_channel_names().get(node, set())
+        for name in sorted(lost):
+            events += decided(cluster, cluster.running.withdraw_clear(name))
+        return events
+
     def _take_live(self, topic: str, cluster: Cluster, kind: str, source: str, payload: bytes) -> list[Event]:
         if kind == REPORT:
             return self._take_report(topic, cluster, source, payload)
@@ -199,7 +224,7 @@ class Router:
         """A reading that is not `fresh` is of unknown age. It can raise an alarm, but is not shown."""
         if fresh:
             self._values.take_reading(cluster, name, reading)
-        if not isfinite(reading):
+        if not isfinite(reading) and topic:
             self._count(_FAILED_READ, topic)
         verdict = cluster.take_reading(name, reading)
         if cluster.staging:  # recordings are in the names and units of the running bundle

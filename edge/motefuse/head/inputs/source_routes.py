@@ -72,6 +72,11 @@ class SourceRoutes:
                     self._unused.add(key)
                 yield cluster, name, reading, listener.is_fresh or isnan(reading)
 
+    def take_fields(self, cluster: Cluster, name: str, fields: bytes, is_fresh: bool) -> float | None:
+        """The reading that a LoRaWAN sensor's decoded object gives a channel, if any."""
+        listener = self._listeners[cluster].get(name)
+        return listener.take_fields(fields, is_fresh) if listener else None
+
     def after_tick(self) -> list[tuple[Cluster, str, float, str]]:
         """The failed reads that waited for a tick to use the reading before them, each with its topic."""
         leaving, self._leaving = self._leaving, {}

@@ -66,6 +66,11 @@ class Listener:
             return self._take_offline(topic)
         return self._take_value(payload, retained)
 
+    def take_fields(self, fields: bytes, is_fresh: bool) -> float | None:
+        """Take a LoRaWAN sensor's decoded object. None comes twice, so any may raise an alarm."""
+        self._payload = b""
+        return self._take_value(fields, not is_fresh)
+
     def lose(self) -> None:
         """Call this when messages may have been missed."""
         self._payload = b""

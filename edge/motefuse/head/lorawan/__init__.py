@@ -1,0 +1,1 @@
+"""Taking uplinks from a LoRaWAN network server, and giving it downlinks, through its MQTT integration."""
