@@ -12,7 +12,9 @@ _BANDWIDTH_HZ, _PREAMBLE_SYMBOLS = 125_000, 12.25
 class DataRate(NamedTuple):
     number: int
     payload_bytes: int  # the most in an uplink
-    downlink_bytes: int  # the most in a downlink that answers it
+    # The most in a downlink that answers it. The server chooses between two receive windows, and the second
+    # is at a slow, fixed rate, so this is what fits that one too.
+    downlink_bytes: int
 
 
 class Region(NamedTuple):
@@ -20,26 +22,27 @@ class Region(NamedTuple):
     spreading_factor: int  # the default
     duty_cycle: float  # the share of the time for which a device may transmit
     has_sub_bands: bool = False
+    join_spreading_factor: int | None = None  # if a join does not go at the node's own
 
 
 _UNLIMITED_DWELL = {
     12: DataRate(0, 51, 51),
     11: DataRate(1, 51, 51),
     10: DataRate(2, 51, 51),
-    9: DataRate(3, 115, 115),
-    8: DataRate(4, 222, 222),
-    7: DataRate(5, 222, 222),
+    9: DataRate(3, 115, 51),
+    8: DataRate(4, 222, 51),
+    7: DataRate(5, 222, 51),
 }
 # Where no packet may last over 400 ms, a spreading factor of 10 carries only 11 bytes, and no report fits.
-_LIMITED_DWELL = {9: DataRate(3, 53, 53), 8: DataRate(4, 125, 125), 7: DataRate(5, 222, 222)}
+# So does the second window of AS923 if the network limits downlinks too. They then need the first window.
+_LIMITED_DWELL = {9: DataRate(3, 53, 51), 8: DataRate(4, 125, 51), 7: DataRate(5, 222, 51)}
+_US915 = {9: DataRate(1, 53, 53), 8: DataRate(2, 125, 53), 7: DataRate(3, 222, 53)}
 
 REGIONS: dict[RegionName, Region] = {
     "EU868": Region(_UNLIMITED_DWELL, 9, 0.01),
-    "US915": Region(
-        {9: DataRate(1, 53, 222), 8: DataRate(2, 125, 222), 7: DataRate(3, 222, 222)}, 8, 1.0, True
-    ),
-    "AU915": Region(_LIMITED_DWELL, 8, 1.0, True),
-    "AS923": Region(_LIMITED_DWELL, 8, 0.01),
+    "US915": Region(_US915, 8, 1.0, has_sub_bands=True, join_spreading_factor=10),
+    "AU915": Region(_LIMITED_DWELL, 8, 1.0, has_sub_bands=True, join_spreading_factor=10),
+    "AS923": Region(_LIMITED_DWELL, 8, 0.01, join_spreading_factor=10),
     "IN865": Region(_UNLIMITED_DWELL, 9, 1.0),
 }
 
