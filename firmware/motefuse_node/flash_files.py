@@ -23,6 +23,7 @@ NETWORK = "network"  # of several Wi-Fi networks, the one on which the broker la
 RULES = "rules.json"
 STATE = "state.json"
 OUTPUTS = "outputs.json"
+JOINS = "joins"  # how many LoRaWAN joins have been tried, and the wait before the next
 CRASHES = "crashes"
 CRASH_REASON = "crash_reason"
 RESET_NOTE = "reset_note"  # who asked for the coming reset: flash, update, restart or crash
