@@ -117,6 +117,7 @@ def test_the_estimate_is_near_the_time_on_a_lossy_link():
     hours = []
     for seed in range(10):
         link = Link(OLD, loss=network.loss, seed=seed)
+        link.room = network.data_rate(None).downlink_bytes - 8  # the rest is for a receipt
         link.want(PUSH)
         hours.append(link.finish())
     expected = estimate(site, "n", encode(OLD), encode(PUSH))
