@@ -12,13 +12,17 @@ from msgspec import Meta, Struct
 from motefuse.arrays import Ints
 from motefuse.errors import MotefuseError
 from motefuse.evidence_rule import Evidence
+from motefuse.lorawan.link_settings import Link
 from motefuse.site.schema import MAX_TICKS, Channel, Site, Ticks
 from motefuse.site.sums import sum_terms
 from motefuse.site.wiring import NodeWiring, node_wirings
 from motefuse_node.config import BOARD_BYTES, MAX_RULES_BYTES
+from motefuse_node.frame import VALUE_BYTES
+from motefuse_node.lorawan.packets import most_report_bytes
 from motefuse_node.recorder import COLLECTING_ROWS, READING_BYTES
 from motefuse_node.rule import fields as firmware
 from motefuse_node.rule.counts import COUNT_LIMIT, FEATURE_LIMIT
+from motefuse_node.rule.evidence import EVIDENCE_LIMIT
 from motefuse_node.rule.fields import (
     ANGLE,
     BASE_RULE_SIZE,
@@ -242,6 +246,7 @@ class NodeRules(Struct, frozen=True, omit_defaults=True):
     recorder_ticks: int = 0
     upload_ticks: int = 0
     wiring: NodeWiring | None = None
+    link: Link | None = None  # of a node on LoRaWAN
     # The head sets these two for each cluster. They are not part of the id.
     fresh: dict[str, int] = {}  # a channel starts afresh when its number changes
     next: "NodeRules | None" = None  # during a push, the node also reports under these
@@ -293,7 +298,29 @@ def _check_memory(node: str, rules: NodeRules, has_outputs: bool) -> None:
     )
 
 
+def check_packet(node: str, rules: NodeRules) -> None:
+    """Raise MotefuseError if a LoRaWAN node's longest report would not fit in a packet."""
+    if rules.link is None:
+        return
+    count, limit = len(rules.channels), rules.link.packet_bytes
+    value_bits = max(map(_value_bits, rules.channels))
+    if (needed := most_report_bytes(count, value_bits)) > limit:
+        most = max(fewer for fewer in range(count) if most_report_bytes(fewer, value_bits) <= limit)
+        raise MotefuseError(
+            f"Node {node} has more channels than fit in a LoRaWAN packet: a report of its {count} can take "
+            f"{needed} bytes, and the limit is {limit}. Give it a lower spreading_factor, or split it in the "
+            f"site file into nodes of at most {most} channels."
+        )
+
+
+def _value_bits(channel: NodeChannel) -> int:
+    if not channel.rule[firmware.SENDS_VALUE]:
+        return 0
+    return (2 * EVIDENCE_LIMIT).bit_length() if channel.evidence else 8 * VALUE_BYTES
+
+
 def _encoded(node: str, rules: NodeRules) -> bytes:
+    check_packet(node, rules)
     if len(content := msgspec.json.encode(rules)) > MAX_RULES_BYTES:
         raise MotefuseError(
             f"Node {node} has more channels than a board can take rules for: its {len(rules.channels)} need "
@@ -337,8 +364,8 @@ def node_rules(site: Site, rules: Sequence[Rule]) -> dict[str, NodeRules]:
             site.node_recorder_ticks(node),
             site.node_upload_ticks(node),
         )
-        wiring = wirings.get(node)
-        digest = hashlib.sha256(msgspec.json.encode((*content, wiring) if wiring else content)).digest()
+        wiring, link = wirings.get(node), site.node_link(node)
+        digest = hashlib.sha256(msgspec.json.encode((*content, *filter(None, (wiring, link))))).digest()
         version = WIRED_FORMAT if wiring else NODE_RULES_FORMAT
-        by_node[node] = NodeRules(version, int.from_bytes(digest[:3]), *content, wiring)
+        by_node[node] = NodeRules(version, int.from_bytes(digest[:3]), *content, wiring, link)
     return by_node

@@ -78,24 +78,24 @@ def encode_readings(
     channels: "Iterable[tuple[Sequence[int], float, float | None]]", waited_seconds: int = 0
 ) -> bytes:
     """Each channel is its rule, its resolution and its reading, which was taken `waited_seconds` ago."""
-    packed = _varint(waited_seconds) if waited_seconds else b""
+    packed = varint(waited_seconds) if waited_seconds else b""
     for rule, resolution, reading in channels:
         packed += _encode_reading(rule, resolution, reading)
-    return _varint(2 * len(packed) + (1 if waited_seconds else 0)) + packed
+    return varint(2 * len(packed) + (1 if waited_seconds else 0)) + packed
 
 
 def _encode_reading(rule: "Sequence[int]", resolution: float, reading: "float | None") -> bytes:
     if reading is None or not abs(reading) < _LARGEST_FLOAT:
-        return _varint(FAILED_READ)
+        return varint(FAILED_READ)
     counts = channel_counts(rule, reading, resolution)
     if rule[KIND] == TOTAL and counts >= TOTAL_FOLD:
         counts = int(reading / resolution + 0.5)  # the whole total, which the rule has folded
     elif abs(counts) >= COUNT_LIMIT:
-        return _varint(FLOAT) + struct.pack("<f", reading)
-    return _varint(FIRST_COUNT + (2 * counts if counts >= 0 else -2 * counts - 1))
+        return varint(FLOAT) + struct.pack("<f", reading)
+    return varint(FIRST_COUNT + (2 * counts if counts >= 0 else -2 * counts - 1))
 
 
-def _varint(number: int) -> bytes:
+def varint(number: int) -> bytes:
     packed = []
     while number > 0x7F:
         packed.append(number & 0x7F | 0x80)

@@ -1,6 +1,7 @@
 """A node: it reads its sensors each tick, and sends what is due. With no rules, it sends every reading.
 
 It reads no clock, file or random number, and reaches the network only through its transport.
+`lorawan.node` replaces the methods that deliver.
 """
 
 from motefuse_node import frame
@@ -138,6 +139,10 @@ class Node:
     def awaits_receipt(self) -> bool:
         waiting = [backlog for backlog in self.outbox.every_backlog() if backlog.urgent_tick >= 0]
         return bool(waiting or (self.recorder and self.recorder.unconfirmed))
+
+    def needs_ram(self) -> bool:
+        """Whether a deep sleep would lose something that no snapshot has."""
+        return False
 
     def use_rules(self, rulesets: "list[Ruleset]", saved: "list[dict[str, Any]]") -> None:
         """Put rules in force. The channels carry on from `saved`, a list of what `Channels.save` gave.

@@ -65,6 +65,8 @@ def _channels(document: "dict[str, Any]", payload: bytes) -> "Iterable[dict[str,
 
 
 class Ruleset:
+    link: "Sequence[int]" = ()  # of a LoRaWAN node: its slot in ticks, its largest packet, and its spare time
+
     def __init__(
         self,
         document: "dict[str, Any]",
@@ -78,6 +80,9 @@ class Ruleset:
         self.recorder_ticks = _within(document.get("recorder_ticks", 0), 0, MOST_RECORDED)
         self.upload_ticks = _within(document.get("upload_ticks", 0), 0, _FIELD_LIMIT)
         self.wiring: dict[str, Any] = document.get("wiring") or {}  # see `rewiring`
+        if "link" in document:
+            slot_ticks, packet_bytes, spare_ms = _checked_fields(document["link"])
+            self.link = (_within(slot_ticks, 1, _FIELD_LIMIT), _within(packet_bytes, 29, 242), spare_ms)
         self.names: list[str] = []
         self.resolutions: list[float] = []
         self.rules: list[array[int]] = []

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from motefuse.errors import MotefuseError, suggest
 from motefuse.files.toml import Section, convert_section, read_toml
+from motefuse.lorawan.link_settings import Link, link_settings
 from motefuse.site.lorawan import Lorawan, Modem
 from motefuse.site.outputs import MOST_OUTPUTS, Output
 from motefuse.site.sensors import Adc, Number, Sensor
@@ -28,6 +29,7 @@ TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 # The default heartbeat and grace. With a slow period they are cut to these seconds, but never below a tick.
 USUAL_HEARTBEAT_TICKS, _LONGEST_HEARTBEAT_SECONDS = 60, 7200
 USUAL_GRACE_TICKS, _LONGEST_GRACE_SECONDS = 5, 600
+_USUAL_PERIOD_SECONDS = 60  # of a node that is flashed before its site has a period
 # A long outage. The ticks are bounded because a replayed log spends that many on each of its long gaps.
 _LONG_OUTAGE_TICKS, _LONG_OUTAGE_SECONDS, _LONG_OUTAGE_TIMEOUTS = 3600, 6 * 3600, 4
 
@@ -407,9 +409,18 @@ class Site(Section, frozen=True):
 
     def node_timeout_ticks(self, node: str) -> int:
         """How long the head trusts a node's last report."""
-        is_lossy = node in self.nodes and self.nodes[node].lorawan
-        heartbeats = self.lorawan.heartbeats_to_miss if self.lorawan and is_lossy else 1
-        return min(MAX_TICKS, heartbeats * self.node_heartbeat_ticks(node)) + self._grace_or_default()
+        ticks = self.node_heartbeat_ticks(node)
+        if self.lorawan and (link := self.node_link(node)):
+            # A heartbeat may have to wait for its slot.
+            ticks = self.lorawan.heartbeats_to_miss * max(ticks, link.slot_ticks) + link.slot_ticks - 1
+        return min(MAX_TICKS, ticks) + self._grace_or_default()
+
+    def node_link(self, node: str) -> Link | None:
+        """How often a node may send and how much, if it is on LoRaWAN."""
+        if self.lorawan is None or node not in self.nodes or (modem := self.nodes[node].lorawan) is None:
+            return None
+        channels = sum((channel.node or name) == node for name, channel in self.channels.items())
+        return link_settings(self.lorawan, modem, self.period_seconds or _USUAL_PERIOD_SECONDS, channels)
 
     def report_timeout_ticks(self, channel: Channel) -> int:
         return self.node_timeout_ticks(channel.node)

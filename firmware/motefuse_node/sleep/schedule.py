@@ -105,7 +105,10 @@ class SleepSchedule:
 
     def _should_sleep_deeply(self) -> bool:
         """A deep sleep loses the RAM, so the rules must be in the flash, and the RTC must have a memory."""
-        if not (hasattr(machine.RTC(), "memory") and self._persistence.rules_stored):
+        if (
+            not (hasattr(machine.RTC(), "memory") and self._persistence.rules_stored)
+            or self._node.needs_ram()
+        ):
             return False
         return deep_sleep_pays(self._node.period_ms, sum([len(one.states) for one in self._node.sets]))
 

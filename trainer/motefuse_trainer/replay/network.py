@@ -10,11 +10,12 @@ import numpy as np
 from motefuse.arrays import Codes, Ints, Longs
 from motefuse.codes import ABSENT, ALARM, OFF, SILENT
 from motefuse.engine import Engine
-from motefuse.jit import kernel
+from motefuse.jit import inlined, kernel
 from motefuse.models.base import Model
 from motefuse.network import Network
 from motefuse.rules import Rule, rule_table
 from motefuse.site.schema import Site
+from motefuse_node.lorawan.slots import is_slot, step_slot
 from motefuse_node.rule.fields import STATE_SIZE, WORD
 from motefuse_node.rule.step import step_node
 from motefuse_node.rule.warm_up import count_silence
@@ -23,6 +24,9 @@ from motefuse_trainer.replay.causes import Causes
 from motefuse_trainer.replay.uploads import count_uploads
 
 _BLOCK_CELLS = 1 << 18  # small enough for a block to stay in the processor's cache
+
+inlined(is_slot)
+inlined(step_slot)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,10 @@ class Nodes:
         self._states = np.zeros((len(rules), STATE_SIZE), np.int32)
         self._heartbeats = np.array([site.node_heartbeat_ticks(node) for node in by_node])
         self._quiet_ticks = self._heartbeats.copy()
+        self._slot_ticks = np.array([link.slot_ticks if link else 1 for link in map(site.node_link, by_node)])
+        self._reported = np.zeros(len(rules), np.int32)
+        self._kept = np.zeros(len(rules) + len(by_node), np.int32)  # each node's has one more than channels
+        self._ticks = 0  # that have been run
         self._groups = np.array_split(np.arange(len(by_node)), min(THREADS, len(by_node)))
         self.messages = np.zeros(len(by_node), np.int64)
 
@@ -78,13 +86,16 @@ class Nodes:
         for block in _blocks(counts):
             reports = np.full((block.stop - block.start, len(counts)), SILENT, np.int32)
             run_group = partial(self._run_group, counts[self._channels, block], reports)
-            yield block, reports, np.sum(map_on_cores(run_group, self._groups), axis=0, dtype=np.int32)
+            sent = np.sum(map_on_cores(run_group, self._groups), axis=0, dtype=np.int32)
+            self._ticks += len(reports)
+            yield block, reports, np.asarray(sent)
 
     def _run_group(self, counts: Ints, reports: Ints, nodes: Longs) -> Ints:
         sent = np.zeros(len(reports), np.int32)
         _run_nodes(
             nodes, counts, self._channels, self._starts, self._rules, self._states, self._heartbeats,
-            self._quiet_ticks, reports, sent, self.messages,
+            self._quiet_ticks, self._slot_ticks, self._reported, self._kept, self._ticks, reports, sent,
+            self.messages,
         )  # fmt: skip
         return sent
 
@@ -110,6 +121,10 @@ def _run_nodes(
     states: Ints,
     heartbeats: Longs,
     quiet_ticks: Longs,
+    slot_ticks: Longs,
+    reported: Ints,
+    kept: Ints,
+    ticks_before: int,
     reports: Ints,
     sent: Ints,
     node_messages: Longs,
@@ -118,7 +133,8 @@ def _run_nodes(
         first, end = starts[node], starts[node + 1]
         own_rules, own_states = rules[first:end], states[first:end]
         now = np.empty(end - first, np.int32)
-        quiet = quiet_ticks[node]
+        quiet, own_slot_ticks = quiet_ticks[node], slot_ticks[node]
+        own_reported, own_kept = reported[first:end], kept[first + node : end + node + 1]
         for tick in range(len(reports)):
             running = False
             for place in range(end - first):
@@ -130,7 +146,14 @@ def _run_nodes(
                     count_silence(own_rules[place], own_states[place], 1)
                 continue
             quiet = step_node(own_rules, own_states, now, quiet, heartbeats[node])  # type: ignore[arg-type]
-            if quiet == 0:
+            if own_slot_ticks > 1:
+                in_slot = is_slot(ticks_before + tick + 1, own_slot_ticks)
+                if step_slot(own_states, own_reported, own_kept, quiet == 0, in_slot):  # type: ignore[arg-type]
+                    sent[tick] += 1
+                    node_messages[node] += 1
+                    for place in range(end - first):
+                        reports[tick, channels[first + place]] = own_reported[place]
+            elif quiet == 0:
                 sent[tick] += 1
                 node_messages[node] += 1
                 for place in range(end - first):
