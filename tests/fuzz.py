@@ -14,6 +14,8 @@ WATCHED = [
     "motefuse_node.mqtt.client",
     "motefuse_node.mqtt.packets",
     "motefuse_node.mqtt.transport",
+    "motefuse_node.lorawan.rui3",
+    "motefuse_node.lorawan.rui3_lines",
     "motefuse_node.ruleset",
     "motefuse_node.node",
     "motefuse_node.frame",

@@ -19,6 +19,7 @@ import numpy as np
 
 from guide import Guide
 from hand_network import hand_network, report
+from modem.bench import Bench as ModemBench
 from motefuse.bundle import Bundle
 from motefuse.description import describe
 from motefuse.errors import MotefuseError
@@ -34,6 +35,7 @@ from motefuse.site.schema import Channel, Site, load_site
 from motefuse.site.schema import Node as SiteNode
 from motefuse.site.sources import LorawanSensor, Zigbee2Mqtt
 from motefuse_deploy.feeding.parse_lines import read_lines
+from motefuse_deploy.rehearsal.fake_modem import FakeModem
 from motefuse_deploy.rehearsal.fake_network_server import FakeNetworkServer
 from motefuse_deploy.web import bodies
 from motefuse_deploy.web.errors import RequestError
@@ -171,6 +173,18 @@ def node(content):
     while client._socket:
         client.serve(0)
         running.tick()
+
+
+def modem(content):
+    """What a LoRaWAN modem says on top of its proper answers. The driver must be ready again afterwards."""
+    bench = ModemBench(FakeModem)
+    bench.become_ready()
+    for part in content.split(b"\0")[:20]:
+        if bench.modem.ready:
+            bench.modem.send(2, b"a")
+        bench.stray += part
+        bench.run(1)
+    bench.become_ready(7200)
 
 
 def update(content):
@@ -316,6 +330,10 @@ def seeds(parser):
             + _publish(b"motefuse/main/record", b"on")
             + b"\x40\x02\0\x01" * 200
         ],
+        modem: [
+            b"OK\r\n\0+EVT:TX_DONE\r\n+EVT:RX_1:-70:8:UNICAST:2:01ab\r\n\0Restricted_Wait_900_ms\r\n\0"
+            b"AT_BUSY_ERROR\r\n\0Current Work Mode: LoRaWAN.\r\n\0AT+NJS=1\r\n\0+EVT:JOINED\r\n"
+        ],
         update: [
             b'{"number": 1, "do": "list"}\0{"number": 2, "do": "settings", "start": 0}\0'
             b'{"number": 3, "do": "begin", "id": "a", "version": "9.0", "allow_older": false, "blocks": 1}\0'
@@ -352,6 +370,7 @@ PARSERS = (
     backup,
     backup_records,
     node,
+    modem,
     update,
     session,
     head,

@@ -44,7 +44,7 @@ class Site:
         """Make this installation a later one, which changes, adds and drops files. Returns them all."""
         number = next(self._releases)
         mark = f"# {number}\n"  # MicroPython ignores what follows the bytecode
-        files = dict(bytecode.compiled_firmware())
+        files = bytecode.modules_for(bytecode.compiled_firmware(), on_lorawan=False)
         files |= {name: files[name] + mark.encode() for name in CHANGED}
         files[f"motefuse_node/new{number}/module.mpy"] = bytes(1500)
         files |= {f"motefuse_node/{name}.mpy": content for name, content in replaced.items()}
@@ -211,7 +211,8 @@ def test_a_deeply_sleeping_node_is_updated_and_sleeps_again(site, monkeypatch):
 def test_a_pico_w_has_room_and_memory_to_replace_every_file(site, monkeypatch):
     spare = {"boot.py": b"spare = [bytearray(1000) for _ in range(%d)]\n" % (BOARD_BYTES // 1000)}
     running = site("[nodes.tank]\nsleep = true\n", spare, period=10, heartbeat=1, usb=False)
-    files = {name: content + b"later" for name, content in bytecode.compiled_firmware().items()}
+    modules = bytecode.modules_for(bytecode.compiled_firmware(), on_lorawan=False)
+    files = {name: content + b"later" for name, content in modules.items()}
     monkeypatch.setattr(new_files, "compiled_firmware", lambda: files)
     monkeypatch.setattr(new_files, "module_archive", lambda: b"later")
     assert "tank is updated" in motefuse(*running.command)

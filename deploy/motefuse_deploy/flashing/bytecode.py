@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 import mpy_cross
@@ -26,11 +27,17 @@ def compiled_firmware() -> dict[str, bytes]:
         return {name.with_suffix(".mpy").as_posix(): _compile(name, Path(folder)) for name in names}
 
 
-def module_archive() -> bytes:
-    """Return all the bytecode as one file, which `motefuse_node.waking` describes and reads."""
+def modules_for(firmware: Mapping[str, bytes], on_lorawan: bool) -> dict[str, bytes]:
+    """Return the part of `compiled_firmware` that a node on LoRaWAN, or else one on Wi-Fi, can use."""
+    unused = ("mqtt", "update", "outputs") if on_lorawan else ("lorawan",)
+    return {name: one for name, one in firmware.items() if PurePosixPath(name).parent.name not in unused}
+
+
+def module_archive(on_lorawan: bool = False) -> bytes:
+    """Return a node's bytecode as one file, which `motefuse_node.waking` describes and reads."""
     index: dict[str, tuple[int, int] | None] = {}
     content = b""
-    for name, bytecode in compiled_firmware().items():
+    for name, bytecode in modules_for(compiled_firmware(), on_lorawan).items():
         path = PurePosixPath(name.removeprefix(FIRMWARE.name))
         if path.parent.name == "outputs":  # a sleeping node has none, and reads the index at each wake
             continue

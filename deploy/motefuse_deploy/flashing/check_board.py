@@ -10,7 +10,7 @@ _UNIX_PLATFORMS = ("linux", "darwin")
 _REMEDY = "Download the board's image from micropython.org, and add --micropython IMAGE to install it."
 
 
-def check_board(console: Console) -> Chip | None:
+def check_board(console: Console, needs_wifi: bool) -> Chip | None:
     """Return the board's chip. MicroPython's unix port, which can stand in for a board, has none."""
     console.run("import sys\ntry:\n import network\nexcept ImportError:\n network = None")
     name, version = console.value("sys.implementation.name, tuple(sys.implementation.version)[:2]")
@@ -26,7 +26,7 @@ def check_board(console: Console) -> Chip | None:
             f"The board has {found}, which takes bytecode of version {bytecode}. The firmware has version "
             f"{BYTECODE_VERSION}, which MicroPython 1.25 to 1.29 take. {_REMEDY}"
         )
-    if not has_wifi:
+    if needs_wifi and not has_wifi:
         raise MotefuseError(
             "The board's MicroPython has no Wi-Fi. A Pico W needs the image that is built for the Pico W."
         )

@@ -5,7 +5,7 @@ machine_adc.c in its esp32 port, and the Pico W's pins.csv.
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -18,6 +18,8 @@ class Need(Enum):
     OUTPUT = auto()
     ADC = auto()
     RELAY = auto()  # an output that switches something, and so has a resistor that sets its level at a reset
+    UART_TX = auto()
+    UART_RX = auto()
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,9 @@ class Chip:
     awkward: Collection[int] = ()
     # The pins that some modules' memory takes, by a pattern for those modules' names.
     module_memory: Mapping[str, Collection[int]] = field(default_factory=dict)
+    # Each UART's tx pins and rx pins, on a chip that cannot route a UART to any pin.
+    uarts: Sequence[tuple[Collection[int], Collection[int]]] = ()
+    has_wifi: bool = True
 
     def objection(self, pin: int, need: Need) -> str | None:
         """Why the pin will not do, as the end of a sentence about it."""
@@ -45,18 +50,28 @@ class Chip:
                 return f"belongs to {owner}"
         if need is Need.ADC and pin not in self.adc:
             return f"is on ADC2, which {self.adc2_fault}" if pin in self.adc2 else "has no ADC"
-        if need in (Need.OUTPUT, Need.RELAY) and pin in self.input_only:
+        if need in (Need.OUTPUT, Need.RELAY, Need.UART_TX) and pin in self.input_only:
             return "is only an input"
-        if need is Need.RELAY and pin in self.strapping:
+        if need in (Need.RELAY, Need.UART_TX, Need.UART_RX) and pin in self.strapping:
             return "is a strapping pin, whose level at a reset chooses how the chip boots"
         if need is Need.PULL and pin in self.input_only:
             return 'has no pull resistor (fit one, and set pull = "none")'
+        if need in (Need.UART_TX, Need.UART_RX) and self.uarts and self.uart_of(pin, need) is None:
+            return f"is no UART's {'tx' if need is Need.UART_TX else 'rx'}"
+        return None
+
+    def uart_of(self, pin: int, need: Need) -> int | None:
+        for number, (tx, rx) in enumerate(self.uarts):
+            if pin in (tx if need is Need.UART_TX else rx):
+                return number
         return None
 
     def good_pins(self, need: Need) -> list[int]:
         avoided = {*self.strapping, *self.awkward}
         return [pin for pin in self.pins if pin not in avoided and not self.objection(pin, need)]
 
+
+_RP2040_UARTS = (((0, 12, 16, 28), (1, 13, 17, 29)), ((4, 8, 20, 24), (5, 9, 21, 25)))
 
 CHIPS = {
     "esp32": Chip(
@@ -98,6 +113,16 @@ CHIPS = {
         pins=range(30),
         taken={"the radio": (23, 24, 25, 29)},
         adc=(26, 27, 28),
+        uarts=_RP2040_UARTS,
+    ),
+    "pico": Chip(
+        "Pico",
+        machine=r"Raspberry Pi Pico with RP2040",
+        pins=range(30),
+        taken={"the board's own circuits": (23, 24, 25, 29)},
+        adc=(26, 27, 28),
+        uarts=_RP2040_UARTS,
+        has_wifi=False,
     ),
 }
 

@@ -14,7 +14,7 @@ from motefuse_deploy.flashing.board_files import BoardFiles
 from motefuse_deploy.flashing.check_board import check_board
 from motefuse_deploy.flashing.console import Console
 from motefuse_deploy.flashing.node_files import MAIN, PACKAGE, SIGNATURE, stale_names
-from motefuse_deploy.flashing.pins import PinUse, check_pins
+from motefuse_deploy.flashing.pins import PinUse, check_pins, has_modem
 from motefuse_node import flash_files
 
 _BACKUP = "main.py.old"
@@ -22,7 +22,7 @@ _BACKUP = "main.py.old"
 
 class Flashed(NamedTuple):
     readings: dict[str, str]  # each sensor's first, or why it failed
-    problem: str | None  # why the node has not reached its broker
+    problem: str | None  # why the node has not reached its broker, or joined its LoRaWAN network
 
 
 def write_folder(files: Mapping[str, bytes], folder: Path, force: bool) -> None:
@@ -54,7 +54,8 @@ def flash_board(
             readings = first_run.read_sensors(console)
             board.copy(flash_files.RESET_NOTE, b"flash")
             board.remove([flash_files.HOLD])
-            say("Starting the node, and waiting for it to reach the broker.")
+            goal = "join its network" if has_modem(uses) else "reach the broker"
+            say(f"Starting the node, and waiting for it to {goal}.")
             return Flashed(readings, first_run.start_node(console))
     except (TransportError, OSError) as error:
         cause = " ".join(str(getattr(error, "error_output", error)).split()[-20:])
@@ -68,7 +69,7 @@ def _check(console: Console, uses: Sequence[PinUse], force: bool) -> bytes:
     board = console.transport
     old_main = bytes(board.fs_readfile(MAIN, chunk_size=1024)) if board.fs_exists(MAIN) else b""
     try:
-        check_pins(uses, check_board(console))
+        check_pins(uses, check_board(console, not has_modem(uses)))
         _check_main(old_main, force, "The board")
     except MotefuseError:
         if old_main.startswith(SIGNATURE):

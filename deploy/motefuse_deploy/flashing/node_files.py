@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from motefuse.errors import MotefuseError, suggest
+from motefuse.limits_bundle import limits_bundle
 from motefuse.mqtt import topics
 from motefuse.mqtt.address import Address
 from motefuse.network import Network
@@ -21,7 +22,8 @@ from motefuse.site import sensors as wiring
 from motefuse.site.schema import Node, Site, with_nodes
 from motefuse.site.sleeping import SLEEP_PERIOD_SECONDS
 from motefuse.site.wiring import check_flashed_as_sent, output_settings, sensor_settings
-from motefuse_deploy.flashing.bytecode import compiled_firmware, module_archive
+from motefuse_deploy.flashing.bytecode import compiled_firmware, module_archive, modules_for
+from motefuse_deploy.flashing.modem_settings import modem_settings
 from motefuse_deploy.flashing.output_files import code_to_set_pins, site_limits
 from motefuse_node import MODULE_ARCHIVE, flash_files
 from motefuse_node.outputs import LIMITS_FILE
@@ -59,8 +61,15 @@ class Access:
     other_wifi: Sequence[tuple[str, str]] = field(default=(), repr=False)  # more names, with their passwords
 
 
+@dataclass(frozen=True)
+class ModemAccess:
+    """How a node joins its LoRaWAN network."""
+
+    app_key: str = field(repr=False)  # 32 hex digits
+
+
 def node_image(
-    node: str, site: Site, folder: Path, network: Network | None, access: Access
+    node: str, site: Site, folder: Path, network: Network | None, access: Access | ModemAccess
 ) -> dict[str, bytes]:
     """Return the content of each of a node's files, keyed by its path on the board.
 
@@ -68,12 +77,15 @@ def node_image(
     is one, gives the rules and the timing.
     """
     topics.check_name("node", node)
-    topics.check_name("cluster", access.cluster)
     check_node(node, site, network)
+    if on_lorawan := node in site.modems():
+        network = network or limits_bundle(site).network
+    if on_lorawan != isinstance(access, ModemAccess):
+        raise MotefuseError(f"Node {node} is on LoRaWAN, which cannot carry firmware. Flash it by USB.")
     timing = network.site if network else site
-    files = dict(compiled_firmware())
+    files = modules_for(compiled_firmware(), on_lorawan)
     if site.nodes.get(node, Node()).sleep:
-        files[MODULE_ARCHIVE] = module_archive()
+        files[MODULE_ARCHIVE] = module_archive(on_lorawan)
     sensors = {}
     for name, sensor in node_sensors(node, site, timing).items():
         sensors[name] = sensor_settings(sensor, timing.channels[name])
@@ -82,16 +94,18 @@ def node_image(
             source = (folder / sensor.path).read_bytes()
             sensors[name]["module"] = f"sensor_{hashlib.sha256(source).hexdigest()[:12]}"
             files[f"{sensors[name]['module']}.py"] = source
-    settings = _settings(node, site, timing, sensors, access)
-    if access.update_key:
-        settings["update_key"] = access.update_key.hex()
+    settings = _settings(node, site, timing, sensors)
+    if isinstance(access, ModemAccess):
+        settings["lorawan"] = modem_settings(site, node, access.app_key)
+    else:
+        settings |= _wifi_settings(node, site, timing, sensors, access)
+        if access.broker.tls:
+            files[flash_files.AUTHORITY] = authority_der(access.broker.authority)
     if outputs := site.node_outputs(node):
         if sensors and not network and (limits := site_limits(node, site)):
             files[LIMITS_FILE] = limits
         settings |= {"outputs": output_settings(outputs), "site_limits": LIMITS_FILE in files}
     files[flash_files.CONFIG] = encode_settings(settings)
-    if access.broker.tls:
-        files[flash_files.AUTHORITY] = authority_der(access.broker.authority)
     if network and sensors:
         check_flashed_as_sent(node, site, network.site)
         rules = node_rules(network.site, network.rules)[node]
@@ -105,13 +119,14 @@ def encode_settings(settings: dict[str, Any]) -> bytes:
 
 def main_file(settings: dict[str, Any]) -> bytes:
     """Return main.py for a node with these settings."""
-    pins = "" if settings["sleep"] else code_to_set_pins(settings.get("outputs", {}))
+    may_have_outputs = not (settings["sleep"] or "lorawan" in settings)
+    pins = code_to_set_pins(settings.get("outputs", {})) if may_have_outputs else ""
     return SIGNATURE + b"\n" + (pins + _MAIN).encode()
 
 
 def stale_names(present: Iterable[str], wanted: Collection[str]) -> list[str]:
     """Return what was installed earlier, and is not wanted now. A folder's name ends with a slash."""
-    pattern = rf"{PACKAGE}/.*|sensor_[0-9a-f]{{12}}\.py|{flash_files.UPDATED}"
+    pattern = rf"{PACKAGE}/.*|sensor_[0-9a-f]{{12}}\.py|{flash_files.UPDATED}|{flash_files.JOINS}"
     earlier = (name for name in present if re.fullmatch(pattern, name))
     return [
         name
@@ -124,6 +139,7 @@ def check_node(node: str, site: Site, network: Network | None) -> None:
     """Refuse a node that the site, or the bundle's network, does not have."""
     known = [*_own_channels(network.site if network else site).values(), *site.output_nodes()]
     if node in known:
+        _check_lorawan(node, site, network)
         return
     advice = suggest(node, known)
     if network and not any(channel.sensor for channel in network.site.channels.values()):
@@ -132,6 +148,27 @@ def check_node(node: str, site: Site, network: Network | None) -> None:
             "--site site.toml."
         )
     raise MotefuseError(f"No channel is on node {node!r}. {advice}")
+
+
+def _check_lorawan(node: str, site: Site, network: Network | None) -> None:
+    if network and _link(node, site) != _link(node, network.site):
+        raise MotefuseError(
+            f"The site file and the bundle differ on node {node}'s LoRaWAN: its dev_eui, region or spreading "
+            "factor, or whether it is on LoRaWAN at all. Its packets are sized by the bundle, so train again "
+            "with this site file."
+        )
+    own = [one for one in with_nodes(site).channels.values() if one.node == node]
+    if node in site.modems() and not network and not any(one.has_limits for one in own):
+        raise MotefuseError(
+            f"Node {node} is on LoRaWAN, which cannot carry every reading, so it needs rules from the start. "
+            "Give a trained --bundle, or give one of its channels alarm_above or alarm_below."
+        )
+
+
+def _link(node: str, site: Site) -> tuple[str, str, int] | None:
+    if not (site.lorawan and (modem := site.modems().get(node))):
+        return None
+    return modem.eui, site.lorawan.region, site.lorawan.spreading_factor_of(modem)
 
 
 def _own_channels(site: Site) -> dict[str, str]:
@@ -153,16 +190,29 @@ def node_sensors(node: str, site: Site, timing: Site) -> dict[str, wiring.Sensor
     return sensors
 
 
-def _settings(node: str, site: Site, timing: Site, sensors: dict[str, Any], access: Access) -> dict[str, Any]:
+def _settings(node: str, site: Site, timing: Site, sensors: dict[str, Any]) -> dict[str, Any]:
     own, period = site.nodes.get(node, Node()), timing.period_seconds
     if not period:
         raise MotefuseError("The site file needs period_seconds, the time between readings.")
     if own.sleep:
         _check_sleep(node, timing, sensors)
-    # The default keepalive is just over a heartbeat, so that a healthy node never needs to ping.
-    keepalive = own.keepalive_seconds or max(10, (timing.node_heartbeat_ticks(node) + 1) * period)
     return {
         "node": node,
+        "period_ms": round(period * 1000),
+        "sleep": own.sleep,
+        "battery": msgspec.to_builtins(own.battery),
+        "sensors": sensors,
+    }
+
+
+def _wifi_settings(
+    node: str, site: Site, timing: Site, sensors: dict[str, Any], access: Access
+) -> dict[str, Any]:
+    topics.check_name("cluster", access.cluster)
+    own, period = site.nodes.get(node, Node()), timing.period_seconds
+    # The default keepalive is just over a heartbeat, so that a healthy node never needs to ping.
+    keepalive = own.keepalive_seconds or max(10, (timing.node_heartbeat_ticks(node) + 1) * period)
+    settings = {
         "cluster": access.cluster,
         "wifi": access.wifi,
         "wifi_password": access.wifi_password,
@@ -174,12 +224,9 @@ def _settings(node: str, site: Site, timing: Site, sensors: dict[str, Any], acce
         "user": access.broker.user,
         "password": access.broker.password,
         "keepalive_seconds": round(min(keepalive, _LONGEST_KEEPALIVE_SECONDS)),
-        "period_ms": round(period * 1000),
-        "sleep": own.sleep,
-        "battery": msgspec.to_builtins(own.battery),
-        "sensors": sensors,
         "topics": {name: topics.reading(access.cluster, name) for name in sensors},
     }
+    return settings | ({"update_key": access.update_key.hex()} if access.update_key else {})
 
 
 def _check_sleep(node: str, timing: Site, sensors: dict[str, Any]) -> None:
@@ -188,7 +235,7 @@ def _check_sleep(node: str, timing: Site, sensors: dict[str, Any]) -> None:
         raise MotefuseError(f"Node {node} can sleep only with a period from {shortest} s to a day.")
     if timing.with_default_times().grace_ticks * timing.period_seconds < _SHORTEST_SLEEP_GRACE_SECONDS:
         raise MotefuseError(
-            f"Node {node} sleeps, and could be taken for dead while it joins Wi-Fi. Raise grace_ticks to at "
+            f"Node {node} sleeps, and could be taken for dead while it connects. Raise grace_ticks to at "
             f"least {_SHORTEST_SLEEP_GRACE_SECONDS} s, and train again."
         )
     if any(sensor["driver"] == "pulse" for sensor in sensors.values()):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from motefuse.errors import MotefuseError
 from motefuse.site import sensors as wiring
+from motefuse.site.lorawan import Modem
 from motefuse.site.outputs import Output
 from motefuse_deploy.flashing.chips import CHIPS, Chip, Need
 
@@ -25,6 +26,24 @@ def pin_uses(sensors: Mapping[str, wiring.Sensor], battery: wiring.Adc | None) -
 
 def output_uses(outputs: Mapping[str, Output]) -> list[PinUse]:
     return [PinUse(f"output {name!r}", output.pin, Need.RELAY, None) for name, output in outputs.items()]
+
+
+def modem_uses(modem: Modem | None) -> list[PinUse]:
+    if modem is None:
+        return []
+    return [
+        PinUse("the modem's tx", modem.tx, Need.UART_TX, None),
+        PinUse("the modem's rx", modem.rx, Need.UART_RX, None),
+    ]
+
+
+def has_modem(uses: Sequence[PinUse]) -> bool:
+    return any(use.need is Need.UART_TX for use in uses)
+
+
+def possible_chips(uses: Sequence[PinUse]) -> list[Chip]:
+    """Those that can reach the node's network."""
+    return [chip for chip in CHIPS.values() if chip.has_wifi or has_modem(uses)]
 
 
 def _uses_of(owner: str, sensor: wiring.Sensor) -> list[PinUse]:
@@ -55,7 +74,9 @@ def check_pins(uses: Sequence[PinUse], chip: Chip | None) -> list[Chip]:
                 f"Pin {use.pin} is given to both {first.owner} and {use.owner}, which cannot share it. "
                 f"Move one of them.{_advice(uses, use.need, chip) if chip else ''}"
             )
-    chips = [chip] if chip else list(CHIPS.values())
+    if chip and not (chip.has_wifi or has_modem(uses)):
+        raise MotefuseError(f"A {chip.name} has no Wi-Fi, so it can be only a node on LoRaWAN.")
+    chips = [chip] if chip else possible_chips(uses)
     faults = [_faults(uses, one) for one in chips]
     if all(faults):
         heading = [] if chip else ["These pins suit none of the chips that motefuse runs on."]
@@ -64,11 +85,18 @@ def check_pins(uses: Sequence[PinUse], chip: Chip | None) -> list[Chip]:
 
 
 def _faults(uses: Sequence[PinUse], chip: Chip) -> list[str]:
-    return [
+    faults = [
         f"On the {chip.name}, {use.owner} cannot use pin {use.pin}: it {why}.{_advice(uses, use.need, chip)}"
         for use in uses
         if (why := chip.objection(use.pin, use.need))
     ]
+    uarts = {chip.uart_of(use.pin, use.need) for use in uses if use.need in (Need.UART_TX, Need.UART_RX)}
+    if len(uarts - {None}) > 1:
+        faults.append(
+            f"On the {chip.name}, the modem's tx and rx are on different UARTs. Use a pair such as 0 and 1, "
+            "or 4 and 5."
+        )
+    return faults
 
 
 def _advice(uses: Sequence[PinUse], need: Need, chip: Chip) -> str:

@@ -6,8 +6,8 @@ from motefuse.errors import MotefuseError
 from motefuse.site.schema import Node, Site
 from motefuse.site.sleeping import needs_interrupts
 from motefuse.site.wiring import node_wirings
-from motefuse_deploy.flashing.chips import Need, identify
-from motefuse_deploy.flashing.pins import PinUse, check_pins, output_uses, pin_uses
+from motefuse_deploy.flashing.chips import identify
+from motefuse_deploy.flashing.pins import PinUse, check_pins, modem_uses, output_uses, pin_uses
 from motefuse_deploy.operating.cluster_state import NodeStatus
 
 
@@ -28,7 +28,7 @@ def check_rewiring(new: Site, running: Site, statuses: Mapping[str, NodeStatus |
             )
         chip = identify(status.chip) if status and status.chip else None
         if uses := _sensor_uses(new, node) + output_uses(new.node_outputs(node)):
-            check_pins(uses + _modem_uses(new, node), chip)
+            check_pins(uses + modem_uses(new.modems().get(node)), chip)
             if not status:
                 notes.append(f"Node {node} is away, so its pins are not checked against its own chip.")
         _check_outputs_apart(node, new, running)
@@ -45,15 +45,6 @@ def check_rewiring(new: Site, running: Site, statuses: Mapping[str, NodeStatus |
 def _sensor_uses(site: Site, node: str) -> list[PinUse]:
     sensors = {name: one.sensor for name, one in site.channels.items() if one.node == node and one.sensor}
     return pin_uses(sensors, site.nodes.get(node, Node()).battery)
-
-
-def _modem_uses(site: Site, node: str) -> list[PinUse]:
-    if (modem := site.modems().get(node)) is None:
-        return []
-    return [
-        PinUse("the modem's tx", modem.tx, Need.OUTPUT, None),
-        PinUse("the modem's rx", modem.rx, Need.INPUT, None),
-    ]
 
 
 def _check_outputs_apart(node: str, new: Site, running: Site) -> None:

@@ -12,7 +12,7 @@ from motefuse.mqtt.address import Address
 from motefuse.network import Network
 from motefuse.site.schema import Node, Site
 from motefuse_deploy.flashing import node_files, pins
-from motefuse_deploy.flashing.bytecode import compiled_firmware, module_archive
+from motefuse_deploy.flashing.bytecode import compiled_firmware, module_archive, modules_for
 from motefuse_deploy.flashing.chips import identify
 from motefuse_deploy.updating.conversation import Installed, sha256
 from motefuse_node import MODULE_ARCHIVE, flash_files
@@ -56,7 +56,7 @@ class NewFiles:
 
     def __init__(self, cluster: str, node: str, changes: Changes) -> None:
         self._node, self._changes = node, changes
-        self._files = dict(compiled_firmware())
+        self._files = modules_for(compiled_firmware(), on_lorawan=False)
         self._settings: dict[str, Any] = {}
         self._pin_uses: list[pins.PinUse] = []
         if wiring := changes.wiring:

@@ -2,6 +2,7 @@
 
 const NEWLINE = 10;
 const BITS_PER_BYTE = 10;
+const REPLY_MS = 2000; // of real time, for which the board does not hurry unless the test answers
 
 class Uart {
   constructor(world) {
@@ -13,10 +14,13 @@ class Uart {
   attach(chip) {
     const line = [];
     this.uart = chip.uart[0];
+    // rp2040js raises the interrupt for room to transmit without end. Its queue never fills, so none is needed.
+    const { uart } = this;
+    uart.checkInterrupts = () => chip.setInterrupt(uart.irq, !!(uart.interruptStatus & uart.interruptMask));
     this.uart.onByte = (byte) => {
       line.push(byte);
       if (byte === NEWLINE) {
-        this.world.expectReply();
+        this.world.expectReply(REPLY_MS);
         this.world.report("uart", { hex: Buffer.from(line.splice(0)).toString("hex") });
       }
     };
@@ -27,6 +31,7 @@ class Uart {
   }
 
   receive(bytes) {
+    this.world.expectReply(0);
     if (!this.uart?.enabled) return;
     for (const byte of bytes) {
       this.busyUntil = Math.max(this.busyUntil, this.world.now()) + BITS_PER_BYTE / this.uart.baudRate;

@@ -45,8 +45,8 @@ class World {
     this.clock.createAlarm(fire).schedule(Math.max(0, timer.time - this.now()) * 1e9);
   }
 
-  expectReply() {
-    this.expectedUntil = performance.now() + REPLY_MS;
+  expectReply(withinMs = REPLY_MS) {
+    this.expectedUntil = performance.now() + withinMs;
   }
 
   // How many times faster than real time an idle board may run.
