@@ -106,7 +106,7 @@ def push(tmp_path, new, *flags):
 def test_a_push_says_how_long_it_takes_and_the_head_awaits_the_node(rig, tmp_path, flags):
     result = push(tmp_path, NEW, *flags)
     assert result.status == 0 and "will switch" in result.out
-    assert "take 1 downlink and about 3 hours" in result.err and "stay unknown" in result.err
+    assert "take 2 downlinks and about 6 hours" in result.err and "stay unknown" in result.err
     assert rig.run(150) == "clear" and rig.status.model == Bundle.of(OLD).id
     assert rig.run(3, river=NEW) == "clear" and rig.status.model == Bundle.of(NEW).id
 
