@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from motefuse_node.lorawan.modem import Modem
+    from motefuse_node.node import Sensors
     from motefuse_node.transport import Transport
     from motefuse_node.update.updater import Updater
 
@@ -54,6 +56,10 @@ def _build_transport(settings: "dict[str, Any]") -> "Transport":
     return over_wifi.build_transport(settings, _clock)
 
 
+def _draw_boot() -> int:
+    return int.from_bytes(os.urandom(2), "big")
+
+
 def _drive_pin(pin: int, high: bool) -> None:
     machine.Pin(pin, machine.Pin.OUT, value=high)
 
@@ -65,17 +71,12 @@ class _Board:
         self._safe = self._crashes.safe_mode
         self._up_ms = 0
         self._settings = settings = json.loads(flash_files.load(flash_files.CONFIG) or b"")
-        if waking.woke_from_deep_sleep() and settings["sleep"] and not self._safe:
-            from motefuse_node.sleep.lazy_transport import LazyTransport
-
-            self._transport: Transport = LazyTransport(lambda: _build_transport(settings), _clock)
-        else:
-            self._transport = _build_transport(settings)
-        sensors = drivers.sensors({} if self._safe else settings["sensors"], self._wait, settings["sleep"])
-        boot = int.from_bytes(os.urandom(2), "big")
-        self._node = Node(self._transport, sensors, boot, settings["period_ms"])
+        self._on_lorawan = "lorawan" in settings
+        self._transport, self._node = self._build_lorawan_node() if self._on_lorawan else self._build_node()
         self._node.safe_mode, self._node.prepare_outputs = self._safe, self._prepare_outputs
-        saved_outputs = None if settings["sleep"] else flash_files.load(flash_files.OUTPUTS)
+        saved_outputs = (
+            None if settings["sleep"] or self._on_lorawan else flash_files.load(flash_files.OUTPUTS)
+        )
         if "outputs" in settings or b'"wiring"' in (saved_outputs or b""):
             self._prepare_outputs({})
         self._node.health = self._health
@@ -96,9 +97,44 @@ class _Board:
         else:
             self._persistence.restore()
 
+    def _build_node(self) -> "tuple[Transport, Node]":
+        settings = self._settings
+        if waking.woke_from_deep_sleep() and settings["sleep"] and not self._safe:
+            from motefuse_node.sleep.lazy_transport import LazyTransport
+
+            transport: Transport = LazyTransport(lambda: _build_transport(settings), _clock)
+        else:
+            transport = _build_transport(settings)
+        return transport, Node(transport, self._build_sensors(), _draw_boot(), settings["period_ms"])
+
+    def _build_lorawan_node(self) -> "tuple[Transport, Node]":
+        from motefuse_node.lorawan.node import LorawanNode
+
+        settings = self._settings
+
+        def build_modem() -> "Modem":
+            from motefuse_node.lorawan import uart_modem
+
+            modem = uart_modem.build_modem(
+                settings["lorawan"], _clock, lambda: node.outbox.tick * node.period_ms // 1000
+            )
+            if self._crashes.cause == "flash":
+                modem.rejoin()  # an old session would not show that the network knows the node
+            return modem
+
+        sensors = self._build_sensors()
+        node: LorawanNode = LorawanNode(
+            build_modem, sensors, _draw_boot(), settings["period_ms"], settings["link"], flash_files, _clock
+        )
+        return node.transport, node
+
+    def _build_sensors(self) -> "Sensors":
+        settings = self._settings
+        return drivers.sensors({} if self._safe else settings["sensors"], self._wait, settings["sleep"])
+
     def run(self) -> None:
         loop = Loop(self._node, _clock, self._after_step)
-        if not waking.woke_from_deep_sleep() and flash_files.UPDATING in os.listdir():
+        if not (waking.woke_from_deep_sleep() or self._on_lorawan) and flash_files.UPDATING in os.listdir():
             self._take_update(b"")  # there is a trial to run, or files to remove
         if self._crashes.cause == "flash":
             from motefuse_node.after_flash import first_run
@@ -113,9 +149,10 @@ class _Board:
 
     def _prepare_outputs(self, settings: "dict[str, Any]") -> None:
         node = self._node
-        if self._settings["sleep"]:
+        if self._settings["sleep"] or self._on_lorawan:
             if settings:
-                raise ValueError("they have outputs, and this node sleeps")
+                why = "is on LoRaWAN" if self._on_lorawan else "sleeps"
+                raise ValueError("they have outputs, and this node " + why)
             return
         from motefuse_node.outputs.control import Outputs, check_settings
 

@@ -97,6 +97,7 @@ def node_image(
     settings = _settings(node, site, timing, sensors)
     if isinstance(access, ModemAccess):
         settings["lorawan"] = modem_settings(site, node, access.app_key)
+        settings["link"] = timing.node_link(node)
     else:
         settings |= _wifi_settings(node, site, timing, sensors, access)
         if access.broker.tls:

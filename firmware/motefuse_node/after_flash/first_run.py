@@ -1,4 +1,4 @@
-"""Run the main loop until it is clear whether the broker can be reached, and tell `flash` on the console."""
+"""Run the main loop until it is clear whether the network can be reached, and tell `flash` on the console."""
 
 from motefuse_node.backlog import RECEIPT_MS
 
@@ -26,7 +26,8 @@ def run(loop: "Loop", transport: "Transport", clock: "Clock") -> None:
             changed_at = clock.ticks_ms()
         # A new connection is given the time for rules and receipts to arrive.
         settling_ms = RECEIPT_MS if transport.connected else _RETRIES_MS
-        if any(state) and clock.ticks_diff(clock.ticks_ms(), changed_at) >= settling_ms:
+        is_sending = transport.connected and not transport.idle
+        if any(state) and not is_sending and clock.ticks_diff(clock.ticks_ms(), changed_at) >= settling_ms:
             break
     print(
         CONNECTED if transport.connected else NOT_CONNECTED + (transport.problem or "No answer has come yet.")
