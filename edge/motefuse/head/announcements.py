@@ -42,6 +42,9 @@ class Announcer:
         for cluster in clusters:
             self.rules(cluster)
             self.signal(cluster, self._parts.collector.signal(cluster))
+            for node, radio in self._parts.lorawan.nodes(cluster).items():
+                if radio.status:
+                    self.node_status(cluster, node, radio.status)
         self._last_statuses.clear()
         self.statuses(clusters)
         self.discovery(clusters)
@@ -67,6 +70,9 @@ class Announcer:
         self._connection.publish(topics.bundle_trace(cluster.name), trace)
         for node, rules in cluster.node_rules().items():
             self._connection.publish(topics.rules(cluster.name, node), msgspec.json.encode(rules))
+
+    def node_status(self, cluster: Cluster, node: str, payload: bytes) -> None:
+        self._connection.publish(topics.node_status(cluster.name, node), payload)
 
     def receipt(self, due: ReceiptDue) -> None:
         topic = topics.rules(due.cluster.name, due.node)

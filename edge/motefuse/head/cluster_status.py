@@ -33,13 +33,22 @@ def cluster_status(parts: Parts, cluster: Cluster) -> ClusterStatus:
         broker_problems=[*parts.problems.of(cluster), *parts.lorawan.problems(cluster)],
         warnings=parts.health.of(cluster),
         outputs=outputs,
-        lorawan=_downlinks(cluster) or UNSET,
+        lorawan=_downlinks(parts, cluster) or UNSET,
     )
 
 
-def _downlinks(cluster: Cluster) -> dict[str, Downlinks]:
+def _downlinks(parts: Parts, cluster: Cluster) -> dict[str, Downlinks]:
     site, pieces = cluster.running.site, cluster.staging.pieces if cluster.staging else {}
-    return {node: Downlinks(round(piece_seconds(site, node)), pieces.get(node, 0)) for node in site.modems()}
+    return {
+        name: Downlinks(
+            round(piece_seconds(site, name)),
+            pieces.get(name, 0),
+            node.pieces_left(),
+            node.link.downlinks_left(parts.resources.clock.time()),
+        )
+        for name, node in parts.lorawan.nodes(cluster).items()
+        if name in site.modems()
+    }
 
 
 def _node_health(cluster: Cluster, missing: set[str]) -> dict[str, Health]:

@@ -131,6 +131,8 @@ class Daemon:
                 self._take_rival(name)
         if self._retained and self._retained.advance():
             self.parts.predecessors.take_retained(self._retained.payloads)
+            for cluster in self.parts.clusters:
+                self.parts.lorawan.follow(cluster)  # its nodes may have the rules of a lost bundle
             self._retained, self._upkeep_at = None, -math.inf
         self._take_connection_events()
         if self.servers.listeners:
@@ -147,7 +149,7 @@ class Daemon:
         outcome, verdicts = parts.clusters.tick(self._inputs.up)
         self._dispatcher.dispatch([*parts.collector.tick(), *(Decided(*each) for each in verdicts)])
         parts.writer.tick()
-        self._dispatcher.dispatch(parts.router.after_tick())
+        self._dispatcher.dispatch([*parts.router.after_tick(), *parts.lorawan.tick(self._inputs.up)])
         self._dispatcher.dispatch([*parts.pauser.tick(), *parts.acceptor.tick(), *parts.rollout.tick()])
         return outcome
 
@@ -186,7 +188,7 @@ class Daemon:
             [Decided(cluster, one) for cluster, one in verdicts if one.decision != CLEAR]
         )
         self.parts.writer.tick()
-        self.parts.router.lose_inputs()
+        self._lose_inputs()
         self._take_connected(self._inputs)
 
     def stop(self) -> None:
@@ -234,7 +236,8 @@ class Daemon:
         parts.backups.upkeep()
         parts.charts.summariser.advance()
         self._dispatcher.dispatch(parts.notices.send_due())
-        self.servers.upkeep(self._inputs.up)
+        if not self._retained:
+            self.servers.upkeep(self._inputs.up)
         changed = self._dispatcher.take_changed() | parts.clusters.take_changed()
         changed |= parts.problems.take_changed() | parts.outputs.take_changed() | parts.lorawan.take_changed()
         changed |= parts.health.update(changed)
@@ -280,9 +283,14 @@ class Daemon:
                 min(unechoed),
             )
 
+    def _lose_inputs(self) -> None:
+        self.parts.router.lose_inputs()
+        self.parts.lorawan.forget_reports()
+
     def _take_uplinks(self) -> None:
         if events := self.servers.take_events():
             self._dispatcher.dispatch(events)
+        self.servers.send_downlinks()
 
     def _take_connection_events(self) -> None:
         for connection in self.connections:
@@ -298,7 +306,7 @@ class Daemon:
             elif isinstance(event, Disconnected):
                 self._upkeep_at = -math.inf
                 if connection is self._inputs:
-                    self.parts.router.lose_inputs()
+                    self._lose_inputs()
             else:
                 self.parts.problems.add_refusal(event)
                 if connection is not self._inputs:

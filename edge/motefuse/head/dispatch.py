@@ -13,6 +13,7 @@ from motefuse.head.events import (
     Decided,
     Event,
     HistoryChanged,
+    NodeStatusDue,
     NodeStatusHeard,
     ReadingsWanted,
     ReceiptDue,
@@ -95,6 +96,8 @@ class Dispatcher:
                 self._parts.health.take_status(event.cluster, event.node, event.payload)
                 self._parts.outputs.take_status(event.cluster, event.node, event.payload, event.retained)
                 self._announcer.confirm_trial(event)
+            elif isinstance(event, NodeStatusDue):
+                self._announcer.node_status(event.cluster, event.node, event.payload)
             elif isinstance(event, StrangerHeard):
                 self._parts.health.take_stranger(event.cluster, event.node)
 
@@ -130,6 +133,9 @@ class Dispatcher:
         )
         for due in receipts:
             if uploads_stored if due.for_upload else reports_stored:
+                if radio := self._parts.lorawan.nodes(due.cluster).get(due.node):
+                    radio.take_receipt(due.receipt)
+                # A node that is being moved to or from Wi-Fi may be listening there.
                 self._announcer.receipt(due)
 
     def _answer(self, request: Requested) -> None:

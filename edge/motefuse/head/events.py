@@ -93,6 +93,14 @@ class NodeStatusHeard(Event):
 
 
 @dataclass(frozen=True)
+class NodeStatusDue(Event):
+    """A LoRaWAN node has a new status, which the head publishes for it."""
+
+    node: str
+    payload: bytes
+
+
+@dataclass(frozen=True)
 class StrangerHeard(Event):
     """A node that the cluster does not have has reported."""
 

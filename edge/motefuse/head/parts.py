@@ -83,7 +83,7 @@ class Parts:
         self.router = Router(clusters, self.writer, self.values, name, clock)
         given = {cluster: plans[cluster.name].given.network.site for cluster in clusters}
         address = server_broker(given.values(), resources.lorawan_authority)
-        self.lorawan = Devices(given, address, resources.device_owners, self.router, clock)
+        self.lorawan = Devices(given, address, resources.device_owners, state, self.router, clock)
         stores = (state, resources.recordings)
         self.backups = BackupServer(resources.backups, stores, plans, self._save, name, clock)
 

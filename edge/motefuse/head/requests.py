@@ -195,6 +195,8 @@ class Downlinks(Struct, frozen=True):
 
     piece_seconds: int  # the mean time that one piece of its rules takes
     push_pieces: int  # in all, for the push that is under way
+    pieces_left: int = 0  # of the rules that are on their way, which the node has yet to confirm
+    downlinks_left: int = 0  # of its budget for the last 24 hours
 
 
 class NodeWarning(Struct, frozen=True):

@@ -71,7 +71,7 @@ def test_an_hourly_sensor_may_lose_two_packets_but_nothing_else_renews_its_readi
     for uplink in (newer, older, rig.uplink(battery=3), rig.uplink(), rig.uplink(20, age=400)):
         rig.send(uplink)
     assert rig.head.tick(4)[-1] == "unknown"
-    assert "7 minutes old" in rig.problems()
+    assert "set the clocks" in rig.problems()
     assert rig.decide(rig.uplink(20)) == "clear"
 
 

@@ -120,7 +120,7 @@ def test_the_fake_gives_one_downlink_for_each_uplink(chirpstack):
 
 
 @pytest.mark.parametrize(
-    ("port", "size", "factor", "fits"), [(1, 115, 9, True), (1, 52, 10, False), (0, 1, 9, False)]
+    ("port", "size", "factor", "fits"), [(1, 51, 10, True), (1, 52, 10, False), (0, 1, 9, False)]
 )
 def test_the_fake_enforces_the_size_and_port_of_a_downlink(lorawan, port, size, factor, fits):
     fake = FakeNetworkServer(lorawan)

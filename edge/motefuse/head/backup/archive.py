@@ -15,11 +15,12 @@ from motefuse.bundle import MAX_MEMBER_BYTES, Bundle
 from motefuse.errors import MotefuseError
 from motefuse.head.requests import Count
 from motefuse.head.storage import state_db
+from motefuse.head.storage.radio_state import RadioState
 from motefuse.site.schema import TOPIC_NAME
 
 FORMAT = 1
 STATE, RECORDINGS, _MANIFEST = "state", "recordings", "backup.json"
-# The tables of `state.db` that have one kind of record for each cluster.
+# The tables of `state.db` that have one kind of record for each cluster, or for each LoRaWAN node.
 STATE_TABLES: dict[str, type[Struct]] = {
     "clusters": state_db.ClusterState,
     "alarms": state_db.Alarm,
@@ -28,6 +29,7 @@ STATE_TABLES: dict[str, type[Struct]] = {
     "deployments": state_db.Deployment,
     "told": state_db.Told,
     "warnings": state_db.Warnings,
+    "radios": RadioState,
 }
 _BUNDLE = re.compile(r"bundles/([0-9a-f]{12})\.mfb")
 _LENGTH_BYTES = 4

@@ -14,13 +14,25 @@ from motefuse.mqtt import topics
 from motefuse_node import VERSION
 
 # The most pressing comes first.
-KINDS = ("dead", "safe_mode", "sensor", "restarts", "battery", "signal", "stranger", "firmware")
+KINDS = (
+    "dead",
+    "safe_mode",
+    "sensor",
+    "restarts",
+    "battery",
+    "signal",
+    "airtime",
+    "spreading_factor",
+    "stranger",
+    "firmware",
+)
 FINE = ""
 RESTARTS_SECONDS = 3600
 
 _LOOP_RESTARTS = 3
 _WEAK_DBM, _GOOD_DBM = -80, -74
 _WEAK_LORA_DBM, _GOOD_LORA_DBM = -118, -112
+_AIRTIME_REGAINED = 0.9  # times the budget
 _RECHARGED = 1.05  # times the low level
 _NO_BATTERY_VOLTS = 1.0  # no board runs on less, so it has another supply
 # The least that a battery shows when it is new, and the level at which it is low.
@@ -81,6 +93,26 @@ def signal(node: str, health: NodeHealth, is_on_lorawan: bool) -> str | None:
     return (
         f"Node {node} has a weak Wi-Fi signal, at {health.signal_dbm:g} dBm, so its reports may be late. "
         "Move it or the access point, or add an access point."
+    )
+
+
+def airtime(node: str, seconds: float, budget_seconds: float) -> str | None:
+    if seconds <= budget_seconds:
+        return FINE if seconds <= budget_seconds * _AIRTIME_REGAINED else None
+    return (
+        f"Node {node} was on the air for about {seconds:.3g} s in the last day, and its budget is "
+        f"{budget_seconds:g} s. Check whether a sensor has become noisy. If not, run `motefuse retrain`."
+    )
+
+
+def spreading_factor(node: str, heard: int, planned: int) -> str | None:
+    if not heard:
+        return None
+    if heard == planned:
+        return FINE
+    return (
+        f"Node {node} is heard at a spreading factor of {heard}, but its airtime was planned for {planned}. "
+        "Turn off ADR for it at the network server, and flash it with the present site."
     )
 
 

@@ -153,7 +153,19 @@ class HealthMonitor:
             else:
                 node.silent_since = None
                 yield "dead", name, FINE if channels else None
+        yield from self._from_radios(cluster)
         yield from self._from_strangers(cluster, now)
+
+    def _from_radios(self, cluster: Cluster) -> Iterator[_Finding]:
+        if network := cluster.running.site.lorawan:
+            for name, modem in cluster.running.site.modems().items():
+                radio, planned = self._state.radio(cluster.name, name), network.spreading_factor_of(modem)
+                yield (
+                    "airtime",
+                    name,
+                    checks.airtime(name, radio.airtime_seconds, network.airtime_seconds_a_day),
+                )
+                yield "spreading_factor", name, checks.spreading_factor(name, radio.spreading_factor, planned)
 
     def _from_status(
         self, cluster: Cluster, name: str, health: NodeHealth | None, channels: list[str]

@@ -132,6 +132,8 @@ class Router:
                 heard = NodeStatusHeard(cluster, source, payload, retained)
                 if source in cluster.running.site.output_nodes() and not cluster.has_channels_on(source):
                     return [heard]
+                if source in cluster.running.site.nodes and cluster.running.site.nodes[source].lorawan:
+                    return [heard]  # the head published it, and may have heard the node since
                 return [*self._take_node_status(cluster, source, payload), heard]
             if kind == topics.VALUES:
                 if retained:  # a live one is this head's own
@@ -156,6 +158,11 @@ class Router:
             if (reading := self._sources.take_fields(cluster, name, fields, is_fresh)) is not None:
                 events += self._take_reading(cluster, name, reading, topic, is_fresh)
         return events
+
+    def take_radio_status(self, cluster: Cluster, node: str, payload: bytes) -> list[Event]:
+        """Take a status that has just come by LoRaWAN."""
+        heard = NodeStatusHeard(cluster, node, payload, False)
+        return [*self._take_node_status(cluster, node, payload), heard]
 
     def lose_channels(self, cluster: Cluster, nodes: Iterable[str], sourced: Iterable[str]) -> list[Event]:
         """Make some nodes, and some channels that have a source, unknown without waiting for the tick."""

@@ -71,6 +71,11 @@ class ServerConnections:
                     self._take_refusal(is_elsewhere, event)
         return events
 
+    def send_downlinks(self) -> None:
+        """Call this once the events of `take_events` have been handed on."""
+        for is_elsewhere, topic, command in self._devices.take_downlinks():
+            self.listeners[is_elsewhere].connection.publish(topic, command, retain=False)
+
     def drop(self, reason: str) -> None:
         for listener in self.listeners.values():
             if listener.connection.up:

@@ -5,17 +5,22 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from motefuse.durations import duration
 from motefuse.head.clock import Clock
 from motefuse.head.control.lorawan_checks import DeviceOwners
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.events import Event
 from motefuse.head.inputs.router import Router
 from motefuse.head.lorawan.arrivals import Arrival, Arrivals
+from motefuse.head.lorawan.nodes import RadioNode
 from motefuse.head.lorawan.sensors import Sensor
 from motefuse.head.lorawan.servers import Server, Uplink, server_of
+from motefuse.head.storage.state_db import StateDb
 from motefuse.mqtt.address import Address
 from motefuse.mqtt.interface import Message
 from motefuse.site.schema import Site
+
+_USUAL_DELAY_SECONDS = 10  # from the server to the head, with the difference of their clocks
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +42,7 @@ class _Device:
             yield f"The head cannot use the last uplink of {who}: {self.unreadable}."
         if seconds := self.arrivals.held_up_seconds:
             yield (
-                f"The last uplink of {who} was {seconds / 60:.0f} minutes old when it came, so it gives no "
+                f"The last uplink of {who} was {duration(seconds)} old when it came, so it gives no "
                 "clear. If that goes on, set the clocks of the head and of the network server."
             )
         yield from self.sensor.problems(self.dev_eui)
@@ -49,6 +54,7 @@ class Devices:
         given: Mapping[Cluster, Site],
         address: Address | None,
         owners: DeviceOwners,
+        state: StateDb,
         router: Router,
         clock: Clock,
     ) -> None:
@@ -56,6 +62,10 @@ class Devices:
         self.address = address
         self.uplinks = 0  # from its own devices, usable or not
         self._given, self._owners, self._router, self._clock = given, owners, router, clock
+        self._state = state
+        self._nodes: dict[Cluster, dict[str, RadioNode]] = {}
+        # The latest fresh uplink of each node that has not been answered yet, with its device and topic.
+        self._unanswered: dict[RadioNode, tuple[_Device, str, Uplink]] = {}
         self._by_server: dict[Server, dict[str, _Device]] = {}
         self._by_cluster: dict[Cluster, list[_Device]] = {}
         self._connection_problems = {False: "", True: ""}  # by whether the broker is another one
@@ -83,6 +93,16 @@ class Devices:
             self._by_server.setdefault(server, {})[dev_eui] = device
             self._by_cluster.setdefault(cluster, []).append(device)
         self._owners.release(cluster.name, {key[1] for key in before} - {key[1] for key in devices})
+        earlier = self._nodes.pop(cluster, {})
+        for name in dict.fromkeys(one.node for one in devices.values() if one.node):
+            if node := earlier.get(name):
+                node.follow()
+            else:
+                node = RadioNode(cluster, name, self._state, self._router, self._clock)
+            self._nodes.setdefault(cluster, {})[name] = node
+
+    def nodes(self, cluster: Cluster) -> Mapping[str, RadioNode]:
+        return self._nodes.get(cluster, {})
 
     def filters(self, is_elsewhere: bool) -> set[str]:
         return {server.uplink_filter for server in self._servers(is_elsewhere)}
@@ -100,6 +120,26 @@ class Devices:
                 return self._take_from(device, message)
         return []
 
+    def take_downlinks(self) -> Iterator[tuple[bool, str, bytes]]:
+        """Each command to publish, after whether it is for the other broker, and its topic.
+
+        An uplink takes one downlink from the server's queue. It gets at most one answer, so no queue grows.
+        """
+        unanswered, self._unanswered = self._unanswered, {}
+        for node, (device, topic, uplink) in unanswered.items():
+            if downlink := node.answer(uplink):
+                server = device.server
+                yield (
+                    server.is_elsewhere,
+                    server.downlink_topic(topic),
+                    server.command(device.dev_eui, downlink),
+                )
+
+    def tick(self, is_connected: bool) -> list[Event]:
+        is_listening = is_connected and not any(self._connection_problems.values())
+        every = (node for nodes in self._nodes.values() for node in nodes.values())
+        return [event for node in every for event in node.tick(is_listening)]
+
     def lose(self, is_elsewhere: bool) -> list[Event]:
         """Call this when uplinks may have been missed."""
         events: list[Event] = []
@@ -108,7 +148,15 @@ class Devices:
                 nodes = dict.fromkeys(one.node for one in lost if one.node)
                 sourced = [name for one in lost for name in one.sensor.fields]
                 events += self._router.lose_channels(cluster, nodes, sourced)
+                for name in nodes:
+                    self._nodes[cluster][name].link.lose_inputs()
         return events
+
+    def forget_reports(self) -> None:
+        """Call this when the router has dropped all inputs, so that even a node's repeat is passed on."""
+        for nodes in self._nodes.values():
+            for node in nodes.values():
+                node.link.lose_inputs()
 
     def note_connection(self, is_elsewhere: bool, problem: str) -> None:
         if problem != self._connection_problems[is_elsewhere]:
@@ -121,6 +169,11 @@ class Devices:
             return []
         places = sorted({one.server.is_elsewhere for one in devices})
         problems = [self._connection_problems[place] for place in places]
+        problems += [
+            f"Node {name} cannot take its rules by LoRaWAN. Flash it with --bundle."
+            for name, node in self.nodes(cluster).items()
+            if node.link.rules.is_refused
+        ]
         return [*filter(None, problems), *(problem for one in devices for problem in one.problems())]
 
     def take_changed(self) -> set[Cluster]:
@@ -158,7 +211,19 @@ class Devices:
             return []
         is_fresh, sensor = arrival is Arrival.FRESH, device.sensor
         if device.node:
-            return []
+            node = self._nodes[device.cluster][device.node]
+            if is_fresh:
+                self._unanswered[node] = device, message.topic, uplink
+            late_before, events = node.link.late_packets, node.take(uplink, is_fresh)
+            age_seconds = self._clock.time() - uplink.seconds
+            if (
+                is_fresh
+                and uplink.seconds
+                and node.link.late_packets > late_before
+                and age_seconds > _USUAL_DELAY_SECONDS
+            ):
+                device.arrivals.held_up_seconds = age_seconds  # a node's link allows less than a sensor does
+            return events
         sensor.take(uplink)
         if not uplink.fields:
             return []

@@ -15,6 +15,7 @@ from motefuse.files.sqlite import Database, Statement
 from motefuse.head.requests import Ending
 from motefuse.head.storage import state_folder
 from motefuse.head.storage.history_state import HistoryState
+from motefuse.head.storage.radio_state import RadioState
 from motefuse.recordings import Pause
 from motefuse.reviews import Review
 from motefuse.rules import NodeRules, node_rules
@@ -37,6 +38,7 @@ CREATE TABLE notices (webhook TEXT, number INTEGER, payload BLOB, PRIMARY KEY (w
 LATER_TABLES = """
 CREATE TABLE IF NOT EXISTS told (name TEXT PRIMARY KEY, state BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS warnings (name TEXT PRIMARY KEY, state BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS radios (name TEXT PRIMARY KEY, state BLOB NOT NULL);
 """
 _encode = msgspec.json.encode
 State = TypeVar("State", bound=Struct)
@@ -236,6 +238,14 @@ class StateDb:
     def save_warnings(self, cluster: str, warnings: Warnings) -> None:
         self._write(("REPLACE INTO warnings VALUES (?, ?)", [(cluster, _encode(warnings))]))
 
+    def radio(self, cluster: str, node: str) -> RadioState:
+        """A LoRaWAN node's record, which is the same object each time."""
+        return self._radios.setdefault(f"{cluster}/{node}", RadioState())
+
+    def save_radio(self, cluster: str, node: str) -> bool:
+        row = f"{cluster}/{node}", _encode(self.radio(cluster, node))
+        return self._write(("REPLACE INTO radios VALUES (?, ?)", [row]))
+
     def save_deployment(self, cluster: str, deployment: Deployment, bundles: dict[str, bytes]) -> bool:
         """A bundle is kept for as long as any cluster's deployment names it."""
         unused = (
@@ -285,6 +295,7 @@ class StateDb:
         connection.executescript(LATER_TABLES)
         self.told = by_cluster("SELECT * FROM told", Told)
         self.warnings = by_cluster("SELECT * FROM warnings", Warnings)
+        self._radios = by_cluster("SELECT * FROM radios", RadioState)
         self.clusters = by_cluster("SELECT * FROM clusters", ClusterState)
         self.latest_alarms = by_cluster("SELECT cluster, state FROM alarms ORDER BY cluster, number", Alarm)
         owed = (
