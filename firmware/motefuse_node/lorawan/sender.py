@@ -4,6 +4,7 @@ Most wakes from a deep sleep send nothing, so `news` and `packets` are imported 
 """
 
 from motefuse_node.rule.evidence import NAT
+from motefuse_node.rule.word import FLAG_MASK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,8 +13,9 @@ if TYPE_CHECKING:
 
     from motefuse_node.backlog import Backlog
 
-# Before the first repeat. Losing a change for the better only makes an alarm last longer.
-_URGENT_SLOTS, _CALMING_SLOTS = 1, 8
+# Before the first repeat: of a flag; of a rising value, which often moves again at once; and of a change for
+# the better, whose loss only makes an alarm last longer.
+_URGENT_SLOTS, _RISING_SLOTS, _CALMING_SLOTS = 1, 2, 16
 _PEAKS_BYTES = 16  # a packet carries more than its first peak only while they all fit in this
 _SAVED = (
     "epoch", "repeat_tick", "passed_over", "_report_tick", "_is_news", "_sends", "_follows_news",
@@ -58,11 +60,14 @@ class Sender:
         has_risen = evidence > self._least_evidence + NAT
         self._is_news = not backlog.latest or has_risen or news.has_changed(rules, before, words)
         if self._is_news:
-            is_urgent = not backlog.latest or has_risen
-            is_urgent |= news.add(backlog, tick, packed, rules, before, words)
-            # The urgent news before it may not have arrived either.
-            is_urgent |= bool(self._follows_news) and self._wait_slots <= 2 * _URGENT_SLOTS and evidence > NAT
-            self._wait_slots = _URGENT_SLOTS if is_urgent else _CALMING_SLOTS
+            is_first = not backlog.latest
+            is_worse = news.add(backlog, tick, packed, rules, before, words) or has_risen or is_first
+            if is_worse and any((old ^ new) & FLAG_MASK for old, new in zip(before, words)):
+                self._wait_slots = _URGENT_SLOTS
+            elif is_worse or (self._follows_news and evidence > NAT):  # the rise may not have arrived either
+                self._wait_slots = _RISING_SLOTS
+            else:
+                self._wait_slots = _CALMING_SLOTS
         if self._is_news or evidence < self._least_evidence:
             self._least_evidence = evidence
         backlog.latest, backlog.due = packed, True
