@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from command import motefuse
+from command import attempt, motefuse
 from emulated import sleeping
 from emulated.rig import LIKE_ESP32
 from emulated.wired_modem import WiredModem
@@ -123,3 +123,17 @@ def test_nine_evidence_channels_leave_heap_to_spare(start):
     status = json.loads(expand_status(payload[1 + payload[0] :], set(network.site.channels)))
     print(status["free_bytes"], "bytes free")
     assert status["free_bytes"] > 50_000
+
+
+@pytest.mark.slow
+def test_flash_by_usb_says_that_the_node_has_joined(power_on, monkeypatch):
+    monkeypatch.setenv("MOTEFUSE_APP_KEY", KEY)
+    sleeping.write_site(site := Path("site.toml"), [f"{sleeping.ADC}\nalarm_above = 35"])
+    site.write_text(site.read_text().replace("sleep = true", MODEM) + NETWORK)
+    motefuse("flash", sleeping.NODE, "--site", site, "--output", "out")
+    modules = {path.relative_to("out").as_posix(): path.read_bytes() for path in Path("out").rglob("*.mpy")}
+    modem = WiredModem(board := power_on(files=modules))
+    board.wait_for("usb")
+    result = attempt("flash", sleeping.NODE, "--site", site, "--port", board.port)
+    assert "is running, and has joined the LoRaWAN network" in result.err and modem.fake.joins == 1
+    assert KEY not in (result.out + result.err).lower()
