@@ -1,6 +1,8 @@
 """A LoRaWAN node beside one on Wi-Fi, through a whole head in virtual time."""
 
+import base64
 import dataclasses
+import hashlib
 import io
 import json
 
@@ -8,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from hand_network import hand_network, report
+from motefuse.bundle import Bundle
 from motefuse.head.backup.archive import Archive
 from motefuse.head.backup.restore import restore
 from motefuse.mqtt import topics
@@ -17,6 +20,7 @@ from motefuse.site.schema import Node
 from motefuse_deploy.rehearsal.fake_network_server import FakeNetworkServer
 from motefuse_node.lorawan import packets
 from motefuse_node.lorawan.rules_progress import checksum
+from motefuse_node.lorawan.status import pack_status
 from motefuse_node.rule.word import BIT, KNOWN
 from simulation.head import VirtualHead
 
@@ -29,7 +33,7 @@ class Rig:
         self.network = _network(lorawan, nodes)
         self.rule_id = node_rules(self.network.site, self.network.rules)["tank"].id
         self.head, self.fake = VirtualHead(self.network, folder), FakeNetworkServer(lorawan)
-        self.sequence, self.received = 0, []
+        self.sequence, self.received, self.boot = 0, [], BOOT
 
     @property
     def node_tick(self):
@@ -46,7 +50,7 @@ class Rig:
         assert self.fake.refused == []
 
     def report(self, word=KNOWN, marks=0, **settings):
-        header = packets.report_header(self.rule_id, BOOT, self.sequence, self.node_tick, 0)
+        header = packets.report_header(self.rule_id, self.boot, self.sequence, self.node_tick, 0)
         self.sequence += 1
         payload = header + packets.pack_words(bytes([KNOWN << 4 | word]))
         self.uplink(packets.REPORT_PORT | marks, payload, **settings)
@@ -140,3 +144,68 @@ def test_warnings_of_airtime_and_of_another_spreading_factor(chirpstack):
     assert kinds_after(4, spreading_factor=10) == ["airtime", "spreading_factor"]
     rig.head.clock.wall_offset += 90_000
     assert kinds_after(1) == []
+
+
+def with_other_rules(network):
+    changed = dataclasses.replace(
+        network, rules=tuple(replace(one, high=one.high + 10) for one in network.rules)
+    )
+    return changed, node_rules(changed.site, changed.rules)["tank"].id
+
+
+def push(rig, network):
+    content = Bundle.of(network).content()
+    digest, part = hashlib.sha256(content).hexdigest(), base64.b64encode(content).decode()
+    rig.head.ask("push", digest=digest, size=len(content), offset=0, part=part)
+
+
+def test_a_node_that_still_holds_both_sets_of_rules_stays_known_after_a_restart(chirpstack, tmp_path):
+    rig = Rig(chirpstack, tmp_path)
+    first, old_id = rig.network, rig.rule_id
+    rig.report()
+    changed, new_id = with_other_rules(first)
+    push(rig, changed)
+    rig.network, rig.rule_id = changed, new_id
+    for _ in range(20):
+        rig.report()
+    assert rig.head.cluster.staging is None
+    rig.head.close()
+    rig.head = VirtualHead(first, tmp_path, broker=rig.head.broker)
+    assert rig.report() == "clear"
+    rig.rule_id = old_id
+    assert rig.report() == "clear"
+    rig.head.close()
+
+
+def test_a_node_that_says_it_is_in_safe_mode_is_unknown_at_once(chirpstack):
+    rig, progress = Rig(chirpstack), checksum(b"")
+    decisions = [rig.report()]
+    for safe_mode in (False, True):
+        status = pack_status({"safe_mode": safe_mode}, 40)
+        rig.uplink(packets.STATUS_PORT, bytes([len(progress)]) + progress + status)
+        decisions.append(rig.tick())
+    assert [*decisions, rig.report()] == ["clear", "clear", "unknown", "clear"]
+
+
+def test_a_node_that_is_flashed_with_the_staged_bundle_leaves_no_clear_behind(chirpstack):
+    rig = Rig(chirpstack)
+    assert rig.report() == "clear"
+    changed, rig.rule_id = with_other_rules(rig.network)
+    push(rig, changed)
+    rig.boot += 1
+    assert rig.report(KNOWN | BIT) == "unknown"
+    assert rig.status()["broker_problems"] == []
+
+
+def test_a_restart_on_other_rules_says_at_once_that_the_node_lacks_them(chirpstack, tmp_path, caplog):
+    rig = Rig(chirpstack, tmp_path)
+    rig.report()
+    rig.head.close()
+    changed, rig.rule_id = with_other_rules(rig.network)
+    rig.head = VirtualHead(changed, tmp_path, broker=rig.head.broker)
+    rig.head.tick()
+    (problem,) = rig.status()["broker_problems"]
+    assert "Node tank was last heard on other rules" in problem and problem in caplog.text
+    rig.report()
+    assert rig.status()["broker_problems"] == []
+    rig.head.close()

@@ -271,10 +271,22 @@ class Cluster:
             self.on_other_rules.discard(node)
         elif node in self.lost_rules and report.rule_id == self.lost_rules[node].id:
             return
-        elif not readers and report.rule_id not in self._retired_rule_ids:
+        elif not readers and not self._is_retired(node, report):
             # The node has moved on, so its last readable report no longer stands.
             self.on_other_rules.add(node)
             self.running.lose_node(node)
+
+    def _is_retired(self, node: str, report: Report) -> bool:
+        """Whether a report is under the last bundle's rules, which a node may still hold beside the new."""
+        if report.rule_id in self._retired_rule_ids:
+            return True
+        # A LoRaWAN node holds both for hours after a switch, and the head may have restarted since.
+        if not (self.earlier and self.earlier[0].reads(node, report.rule_id)):
+            return False
+        return node in self.running.site.modems() and any(
+            stream.boot == report.boot and self.running.reads(node, stream.rule_id)
+            for stream in self.history.state.streams.get(node, ())
+        )
 
     def _past_events(self, since: int, now: int) -> list[PastEvent]:
         """Each time is judged by the bundle that ran then, and a node that was away by its own rules."""

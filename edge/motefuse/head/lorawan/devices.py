@@ -73,6 +73,8 @@ class Devices:
         self._unreadable = 0  # messages whose device is not known
         for cluster in given:
             self.follow(cluster)
+            for device in self._by_cluster.get(cluster, ()):
+                self._log_problems(device)
 
     def follow(self, cluster: Cluster) -> None:
         """Route to the devices that a cluster's running and staged bundles have now."""
@@ -169,12 +171,7 @@ class Devices:
             return []
         places = sorted({one.server.is_elsewhere for one in devices})
         problems = [self._connection_problems[place] for place in places]
-        problems += [
-            f"Node {name} cannot take its rules by LoRaWAN. Flash it with --bundle."
-            for name, node in self.nodes(cluster).items()
-            if node.link.rules.is_refused
-        ]
-        return [*filter(None, problems), *(problem for one in devices for problem in one.problems())]
+        return [*filter(None, problems), *(problem for one in devices for problem in self._problems_of(one))]
 
     def take_changed(self) -> set[Cluster]:
         """The clusters whose status may have changed since the last call."""
@@ -199,11 +196,19 @@ class Devices:
             device.unreadable = ""
         except ValueError as error:
             events, device.unreadable = [], str(error)
-        problems = {re.sub(r"\d+", "", problem): problem for problem in device.problems()}
+        self._log_problems(device)
+        return events
+
+    def _problems_of(self, device: _Device) -> Iterator[str]:
+        if device.node and (problem := self._nodes[device.cluster][device.node].problem()):
+            yield problem
+        yield from device.problems()
+
+    def _log_problems(self, device: _Device) -> None:
+        problems = {re.sub(r"[\d.]+", "", problem): problem for problem in self._problems_of(device)}
         for key in sorted(problems.keys() - device.logged):
             _log.warning("Cluster %s: %s", device.cluster.name, problems[key])
         device.logged = frozenset(problems)
-        return events
 
     def _take_uplink(self, device: _Device, uplink: Uplink, message: Message) -> list[Event]:
         arrival = device.arrivals.judge(uplink, message.retained, self._clock.time())

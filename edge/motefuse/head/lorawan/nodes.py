@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from motefuse.durations import duration
 from motefuse.head.clock import Clock
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.events import Event, NodeStatusDue
@@ -12,6 +13,7 @@ from motefuse.head.lorawan.servers import Downlink, Uplink
 from motefuse.head.storage.state_db import StateDb
 from motefuse.lorawan.node_link import NodeLink
 from motefuse.lorawan.regions import REGIONS
+from motefuse.lorawan.rules_transfer import piece_seconds
 from motefuse.mqtt import topics
 from motefuse.site.schema import Site
 from motefuse_node.config import OFFLINE, ONLINE
@@ -54,10 +56,18 @@ class RadioNode:
             return []
         cluster, name, stored, status_before = self._cluster, self._name, self._stored, self.status
         received_at = (uplink.seconds or None) if is_fresh else _LONG_AGO
+        boot_before = self._boot()
         report, status = self.link.take_uplink(
             uplink.port, uplink.payload, self._clock.time(), received_at, self._clock.monotonic()
         )
-        events = self._router.take(topics.report(cluster.name, name), report, False) if report else []
+        events: list[Event] = []
+        # A node on Wi-Fi would have left its last will. Here the head must itself drop the earlier words.
+        if is_in_safe_mode := bool(status and msgspec.json.decode(status)["safe_mode"]):
+            self.link.lose_inputs()
+        if is_in_safe_mode or (boot_before not in (None, self._boot()) and not self._sends_under_running()):
+            events += self._router.lose_channels(cluster, [name], [])
+        if report:
+            events += self._router.take(topics.report(cluster.name, name), report, False)
         if status:
             events += self._router.take_radio_status(cluster, name, status)
         if is_fresh:
@@ -105,6 +115,35 @@ class RadioNode:
     def pieces_left(self) -> int:
         """Of the rules that are on their way, as far as the node has said what it has."""
         return self.link.rules.remaining(self.link.downlink_bytes).pieces
+
+    def problem(self) -> str:
+        """Why it lacks the rules that the cluster decides with; empty if it has them, or was never heard."""
+        cluster, name = self._cluster, self._name
+        if self.link.rules.is_refused:
+            return f"Node {name} cannot take its rules by LoRaWAN. Flash it with --bundle."
+        rule_ids = self._rule_ids()
+        if not rule_ids or any(one.reads(name, each) for one in cluster.detectors for each in rule_ids):
+            return ""
+        pieces = self.pieces_left()
+        time = f"about {duration(pieces * piece_seconds(self._site(), name))}" if pieces else "hours or days"
+        return (
+            f"Node {name} was last heard on other rules, so its channels are unknown until downlinks have "
+            f"brought the new ones, which takes {time}. It is quicker to flash it again. If the head was "
+            "restarted on a changed file, you can restart it on the former one, and use `apply` or `push`, "
+            "which leave no gap."
+        )
+
+    def _boot(self) -> int | None:
+        streams = self._stored.link.streams
+        return streams[-1].boot if streams else None
+
+    def _rule_ids(self) -> list[int]:
+        """Those under which its present boot has reported."""
+        boot = self._boot()
+        return [stream.rule_id for stream in self._stored.link.streams if stream.boot == boot]
+
+    def _sends_under_running(self) -> bool:
+        return any(self._cluster.running.reads(self._name, rule_id) for rule_id in self._rule_ids())
 
     def _site(self) -> Site:
         """The running one, unless only the staged one has this node on LoRaWAN."""
