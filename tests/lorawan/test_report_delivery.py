@@ -218,3 +218,15 @@ for tick, (a, b) in enumerate({counts.T.tolist()}):
     snapshot = decode(encode(persistence.snapshot()))
 """)
     assert output.splitlines() == [f"{tick} {port} {payload.hex()}" for tick, port, payload in bench.packets]
+
+
+def test_an_unconfirmed_event_outlasts_a_power_cut_at_a_period_too_short_to_wait_for_a_receipt():
+    bench = Bench(radio_network("limits", period_seconds=1))
+    bench.persistence.save_unconfirmed = lambda: None  # no tick is long enough to call it
+    bench.run(120)
+    bench.loss = 1
+    bench.run(5, a=20)
+    bench.run(120, a=0)
+    bench.loss = 0
+    bench.boot(2)
+    assert ALARM not in bench.decisions and ALARM in bench.run(300)

@@ -170,4 +170,6 @@ class LorawanNode(Node):
             sender.take_report(schedule.tick, packed, ruleset.rules, before, reported)
 
     def _wait_for_receipts(self, recorder: "Recorder") -> None:
-        """The schedule has the tick of each repeat."""
+        """The schedule has the tick of each repeat. What is still unconfirmed must outlast a power cut."""
+        for backlog in self.outbox.backlogs:
+            backlog.overdue |= backlog.urgent_tick >= 0
