@@ -102,6 +102,8 @@ def test_a_bad_key_is_refused_and_not_shown(monkeypatch, key):
         ("alarm_above = 2", "", (), "needs rules from the start"),
         ("", "", ("--wifi", "home"), "neither --wifi nor --broker"),
         ("", "", ("--broker", "mqtt://10.0.0.1"), "neither --wifi nor --broker"),
+        ("EU868", "eu868", (), "It can be: 'EU868', 'US915'"),
+        ("chirpstack", "ttn", (), "It can be: 'chirpstack', 'things_stack'"),
         ("EU868", "US915", ("--bundle", "site.mfb"), "train again"),
     ],
 )
@@ -118,3 +120,16 @@ def test_a_node_on_wifi_still_needs_a_network_and_a_radio(monkeypatch):
     assert "Missing option '--wifi'" in refusal(*command)
     assert "has no Wi-Fi" in refusal(*command, "--wifi", "home", "--chip", "pico")
     assert identify("Raspberry Pi Pico with RP2040").name == "Pico"
+
+
+def test_an_eui_and_a_key_may_start_with_0x(monkeypatch):
+    monkeypatch.setenv("MOTEFUSE_APP_KEY", "0x" + KEY)
+    Path("site.toml").write_text(SITE.replace("70:B3:D5:7E:D0:00:00:01", "0x70B3D57ED0000001"))
+    motefuse(*FLASH)
+    assert json.loads(Path("out/node.json").read_text())["lorawan"] == SETTINGS | {"tx": 0, "rx": 1}
+
+
+def test_provision_warns_of_an_applications_name_in_place_of_its_id():
+    assert "UUID" in attempt("provision", "site.toml", "--host", "127.0.0.1").err
+    Path("site.toml").write_text(SITE.replace("river", "17c82e96-be03-4f38-aef3-f83d48582d97"))
+    assert "UUID" not in attempt("provision", "site.toml", "--host", "127.0.0.1").err

@@ -107,3 +107,5 @@ def provision(
     click.echo("\n".join(summary(output, before, fresh)))
     if described.lorawan:
         click.echo(lorawan_summary(output, described.lorawan))
+        if warning := described.lorawan.application_warning():
+            click.echo(warning, err=True)

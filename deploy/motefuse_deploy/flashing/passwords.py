@@ -56,7 +56,7 @@ def find_passwords(
 def find_app_key(file: Path | None, node: str) -> str:
     """Return a LoRaWAN node's key as 32 hex digits, however the server's console spaced it."""
     written = _find(read_secrets(file).app_key, APP_KEY_VARIABLE, "AppKey", f"node {node}")
-    if not re.fullmatch(r"[0-9a-f]{32}", key := re.sub(r"[\s:-]", "", written).lower()):
+    if not re.fullmatch(r"[0-9a-f]{32}", key := re.sub(r"[\s:-]", "", written).lower().removeprefix("0x")):
         raise MotefuseError(
             f"The AppKey for node {node} must be 32 hexadecimal digits, as the network server shows them."
         )

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
@@ -37,4 +37,13 @@ def convert_section(table: object, kind: type[Kind], place: str) -> Kind:
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
-        raise MotefuseError(f"{place}: {str(error).replace('$.', '')}.") from error
+        cause = str(error).replace("$.", "")
+        raise MotefuseError(f"{place}: {cause}.{_choices(kind, cause)}") from error
+
+
+def _choices(kind: type[Section], cause: str) -> str:
+    """A sentence with the values that the key in an error can have, if it has only a few."""
+    for field in msgspec.structs.fields(kind):
+        if get_origin(field.type) is Literal and cause.endswith(f"`{field.name}`"):
+            return f" It can be: {', '.join(map(repr, get_args(field.type)))}."
+    return ""

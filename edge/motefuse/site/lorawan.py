@@ -17,12 +17,13 @@ PASSWORD_VARIABLE = "MOTEFUSE_LORAWAN_PASSWORD"
 SpreadingFactor = Annotated[int, Meta(ge=7, le=12)]
 
 _EUI = re.compile(r"[0-9a-f]{16}")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MOST_FALSE_DEATHS = 0.01  # the share of a quiet node's heartbeats after which the head may take it for dead
 
 
 def plain_eui(written: str, key: str = "dev_eui") -> str:
     """An EUI as 16 hex digits in lower case, however a label or a console spaced it."""
-    if not _EUI.fullmatch(plain := re.sub(r"[\s:-]", "", written).lower()):
+    if not _EUI.fullmatch(plain := re.sub(r"[\s:-]", "", written).lower().removeprefix("0x")):
         raise ValueError(f"{key} must be 16 hexadecimal digits")
     return plain
 
@@ -53,6 +54,15 @@ class Lorawan(Section, frozen=True):
             authority=authority,
             advice=f"Check `broker` and `application` under [lorawan], and the password in "
             f"{PASSWORD_VARIABLE}. A certificate from a private authority needs --lorawan-ca.",
+        )
+
+    def application_warning(self) -> str:
+        """Empty if `application` looks like the id in the server's topics."""
+        if self.server != "chirpstack" or _UUID.fullmatch(self.application):
+            return ""
+        return (
+            f"The application under [lorawan] is {self.application!r}, but ChirpStack's topics have its id, "
+            "which is a UUID in lower case. Copy that from the application's page, or no uplink is heard."
         )
 
     def spreading_factor_of(self, modem: "Modem | None") -> int:
