@@ -141,6 +141,25 @@ class ADC:
             return round(min(self._volts(), self._span) * 1e6)
 
 
+class UART:
+    """What it sends is added to `hardware.tx`, and it receives what is added to `hardware.rx`."""
+
+    def __init__(self, number, baudrate, tx, rx, txbuf, rxbuf):
+        self._taken = len(_load("rx", b""))
+
+    def write(self, content):
+        with open("hardware.tx", "ab") as file:
+            return file.write(content)
+
+    def any(self):
+        return len(_load("rx", b"")) - self._taken
+
+    def read(self, count):
+        content = _load("rx", b"")[self._taken : self._taken + count]
+        self._taken += len(content)
+        return content or None
+
+
 class SoftI2C:
     """A device is a dict: from a command to its answer, or from a register to the bytes there."""
 
