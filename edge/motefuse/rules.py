@@ -38,6 +38,7 @@ from motefuse_node.ruleset import WIRED_FORMAT
 
 NODE_RULES_FORMAT = 1
 NEVER = 2 * FEATURE_LIMIT  # a threshold that no feature crosses, whatever the hysteresis
+EVIDENCE_BITS, VALUE_BITS = (2 * EVIDENCE_LIMIT).bit_length(), 8 * VALUE_BYTES  # at most, in a packet
 _TURN_SECONDS = 6 * 86_400  # an angle's centre follows it by at most 60 degrees a day,
 _LEAST_TURN_TICKS = 144  # and by at most 2.5 degrees a tick
 _LEAST_TURN_COUNTS = 4
@@ -300,10 +301,13 @@ def _check_memory(node: str, rules: NodeRules, has_outputs: bool) -> None:
 
 def check_packet(node: str, rules: NodeRules) -> None:
     """Raise MotefuseError if a LoRaWAN node's longest report would not fit in a packet."""
-    if rules.link is None:
-        return
-    count, limit = len(rules.channels), rules.link.packet_bytes
-    value_bits = max(map(_value_bits, rules.channels))
+    if rules.link:
+        check_report_size(node, rules.link, len(rules.channels), max(map(_value_bits, rules.channels)))
+
+
+def check_report_size(node: str, link: Link, count: int, value_bits: int) -> None:
+    """As `check_packet`, for `count` channels that have no rules yet."""
+    limit = link.packet_bytes
     if (needed := most_report_bytes(count, value_bits)) > limit:
         most = max(fewer for fewer in range(count) if most_report_bytes(fewer, value_bits) <= limit)
         raise MotefuseError(
@@ -316,7 +320,7 @@ def check_packet(node: str, rules: NodeRules) -> None:
 def _value_bits(channel: NodeChannel) -> int:
     if not channel.rule[firmware.SENDS_VALUE]:
         return 0
-    return (2 * EVIDENCE_LIMIT).bit_length() if channel.evidence else 8 * VALUE_BYTES
+    return EVIDENCE_BITS if channel.evidence else VALUE_BITS
 
 
 def _encoded(node: str, rules: NodeRules) -> bytes:

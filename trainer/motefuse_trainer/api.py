@@ -94,7 +94,7 @@ def train(
     given = _given_site(site, period_seconds)
     options = _with(options, label, ignore, period_seconds)
     if not _listed(logs):
-        return train_without_logs(given, wanted)
+        return train_without_logs(given, wanted, on_note)
     on_note, notes = keeping(on_note)
     read = _read_to_fit(logs, options, given, on_note)
     if site is None and (recorded := _recorded_site(read)):

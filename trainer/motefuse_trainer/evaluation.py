@@ -19,6 +19,7 @@ from motefuse_trainer.dataset.timeline import Timeline, lay_out
 from motefuse_trainer.logs.log import UNLABELLED, Log
 from motefuse_trainer.parallel import map_on_cores
 from motefuse_trainer.replay import verdicts
+from motefuse_trainer.replay.airtime import every_reading_seconds_a_day, site_airtime
 from motefuse_trainer.replay.gates import is_gated, scale_gates
 from motefuse_trainer.replay.incidents import Incident, list_incidents
 from motefuse_trainer.replay.matching import EPISODE_GAP_TICKS
@@ -56,6 +57,12 @@ class Evaluation(Score):
     simple_threshold: SimpleScore | None = None
     busiest_node_messages_per_day: float = 0.0
     incidents: tuple[Incident, ...] = ()
+    # These are of the LoRaWAN node with the most airtime, and None for a site that has no such node.
+    airtime_node: str | None = None
+    airtime_seconds_a_day: float | None = None  # at the site's `loss`, with repeats and statuses
+    airtime_budget_seconds_a_day: float | None = None
+    every_reading_airtime_seconds_a_day: float | None = None
+    downlinks_a_day: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +158,8 @@ def explain_results(
     warnings = verdicts.score_warnings(scored, "On this data")
     running_days = sum(one.timeline.running().sum() for one in labelled) * period / 86_400
     most_messages = np.sum([result.node_messages for result in results], axis=0).max()
+    scored = _with_airtime(scored, network, labelled)
+    warnings += airtime_warnings(scored, "On this data")
     return replace(
         scored,
         verdict=verdicts.verdict(scored, all(one.log.labels for one in labelled)),
@@ -159,6 +168,32 @@ def explain_results(
         busiest_node_messages_per_day=float(most_messages / running_days) if running_days else 0.0,
         incidents=tuple(chain.from_iterable(incidents)),
     )
+
+
+def _with_airtime(scored: Evaluation, network: Network, labelled: Sequence[LabelledLog]) -> Evaluation:
+    site = network.site
+    by_node = site_airtime(site, network.rules, [one.timeline.counts for one in labelled])
+    if site.lorawan is None or not by_node:
+        return scored
+    busiest = max(by_node, key=lambda node: by_node[node].seconds_a_day)
+    return replace(
+        scored,
+        airtime_node=busiest,
+        airtime_seconds_a_day=by_node[busiest].seconds_a_day,
+        airtime_budget_seconds_a_day=site.lorawan.airtime_seconds_a_day,
+        every_reading_airtime_seconds_a_day=every_reading_seconds_a_day(site, busiest),
+        downlinks_a_day=by_node[busiest].downlinks_a_day,
+    )
+
+
+def airtime_warnings(evaluation: Evaluation, where: str) -> list[str]:
+    seconds, budget = evaluation.airtime_seconds_a_day, evaluation.airtime_budget_seconds_a_day
+    if seconds is None or budget is None or seconds <= budget:
+        return []
+    return [
+        f"{where}, node {evaluation.airtime_node} takes {seconds:.1f} s of airtime a day, and its budget is "
+        f"{budget:g} s. Train on a log like this one, or give the node a lower spreading_factor."
+    ]
 
 
 def _simple_with_hindsight(network: Network, labelled: Sequence[LabelledLog]) -> SimpleScore | None:

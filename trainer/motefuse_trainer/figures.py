@@ -41,8 +41,28 @@ def running_rows(evaluation: Evaluation) -> Rows:
     return [
         ("Time unknown", f"{evaluation.unknown_share:.1%}"),
         ("Messages", f"{evaluation.messages:,}, {saved}"),
-        ("Dead node", f"noticed within {duration(evaluation.dead_node_seconds)}"),
+        *airtime_rows(evaluation),
+        dead_node_row(evaluation),
         ("Episodes", f"alarms up to {duration(evaluation.episode_gap_seconds)} apart count as one"),
+    ]
+
+
+def dead_node_row(evaluation: Evaluation) -> tuple[str, str]:
+    return "Dead node", f"noticed within {duration(evaluation.dead_node_seconds)}"
+
+
+def airtime_rows(evaluation: Evaluation) -> Rows:
+    """Those of the busiest LoRaWAN node, if there is one."""
+    if evaluation.airtime_node is None:
+        return []
+    return [
+        (
+            "Airtime",
+            f"{evaluation.airtime_seconds_a_day:.1f} s a day from node {evaluation.airtime_node}, of a "
+            f"budget of {evaluation.airtime_budget_seconds_a_day:g} s; sending every reading would take "
+            f"{evaluation.every_reading_airtime_seconds_a_day:,.0f} s",
+        ),
+        ("Downlinks", f"{evaluation.downlinks_a_day:.1f} a day to that node"),
     ]
 
 

@@ -25,6 +25,7 @@ from motefuse_trainer.dataset.new_channels import needed_ticks, too_new_channels
 from motefuse_trainer.dataset.relations import with_relations
 from motefuse_trainer.evaluation import LabelledLog, explain_results
 from motefuse_trainer.exporting.bundling import make_bundle
+from motefuse_trainer.fitting.airtime_budget import check_packets, has_room, with_airtime_heartbeats
 from motefuse_trainer.fitting.drift_profile import fit_drift_profile
 from motefuse_trainer.fitting.goal import Goal
 from motefuse_trainer.fitting.message_budget import site_within_budget
@@ -102,7 +103,7 @@ def _train_with_labels(
     models, goal = _models_to_try(options, site), Goal.of(options)
     classes = find_classes(logs, options.alarms, site)
     site = site_within_budget(infer_site(logs, site, on_note), goal.messages_per_day, on_note)
-    dataset = _learnable(Dataset.of(logs, site, classes, options.horizon_ticks), on_note)
+    dataset = _learnable(Dataset.of(logs, site, classes, options.horizon_ticks), models, on_note)
     job = Job(dataset, options, progress)
     if not (job.dataset.event.any() and job.dataset.normal.any()):
         raise MotefuseError(
@@ -137,8 +138,10 @@ def _train_with_labels(
     )
 
 
-def _learnable(dataset: Dataset, on_note: OnMessage) -> Dataset:
+def _learnable(dataset: Dataset, models: Sequence[str], on_note: OnMessage) -> Dataset:
     """The dataset without the channels that are too new, and with the sums that relations give."""
+    value_bits = max(TRAINERS[name].value_bits(dataset) for name in models) if dataset.site.modems() else 0
+    check_packets(dataset.site, value_bits)
     too_new = too_new_channels(dataset)
     for name, readings in too_new.items():
         channel, period = dataset.site.channels[name], dataset.site.period_seconds
@@ -156,7 +159,11 @@ def _learnable(dataset: Dataset, on_note: OnMessage) -> Dataset:
             f"Channel {name!r} {seen}, so it {role}. `retrain` takes it in once it has "
             f"{duration(needed_ticks(dataset) * period)}."
         )
-    return with_relations(without_channels(dataset, too_new), on_note)
+    return with_relations(
+        without_channels(dataset, too_new),
+        on_note,
+        lambda node, more_channels: has_room(dataset.site, node, value_bits, more_channels),
+    )
 
 
 def _on_whole_site(network: Network, site: Site) -> Bundle:
@@ -207,11 +214,11 @@ def _train_without_labels(
         raise MotefuseError(f"A horizon {remedy}")
     if options.model not in (AUTO, *able):
         raise MotefuseError(f"The {options.model} model {remedy}")
-    fit_unlabelled = able[_models_to_try(options, Site())[0]]
+    model = _models_to_try(options, Site())[0]
     site = site_within_budget(infer_site(logs, site, on_note), goal.messages_per_day, on_note)
-    job = Job(_learnable(Dataset.of(logs, site, Classes()), on_note), options)
+    job = Job(_learnable(Dataset.of(logs, site, Classes()), [model], on_note), options)
     _check_channels(job.dataset, on_note)
-    network = apply_policy_and_budget(fit_unlabelled(job, on_note), job)
+    network = apply_policy_and_budget(able[model](job, on_note), job)
     network = replace(network, habits=fit_drift_profile(network, job.dataset))
     rate = 7 * (goal.false_alarms_per_day or USUAL_RATE)
     family = f"no labels, {rate:.3g} false alarm(s) a week"
@@ -220,12 +227,13 @@ def _train_without_labels(
     )
 
 
-def train_without_logs(site: Site, options: TrainingOptions) -> Training:
+def train_without_logs(site: Site, options: TrainingOptions, on_note: OnMessage) -> Training:
     able = {name: trainer.fit_without_logs for name, trainer in TRAINERS.items() if trainer.fit_without_logs}
     if options.model not in (AUTO, *able) or not any(one.intervals for one in site.classes.values()):
         raise MotefuseError(
             f"Give a log to train on. Only {' or '.join(able)} can do without, from intervals in a site file."
         )
     fit = able[next(iter(able)) if options.model == AUTO else options.model]
-    network = fit(infer_site_without_logs(site), find_classes([], options.alarms, site))
+    whole = with_airtime_heartbeats(infer_site_without_logs(site), not site.heartbeat_ticks, on_note)
+    network = fit(whole, find_classes([], options.alarms, site))
     return Training(make_bundle(with_site_policy(network)), "the site's intervals")

@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse_trainer.evaluation import Evaluation, LabelledLog
+from motefuse_trainer.evaluation import Evaluation, LabelledLog, airtime_warnings
 from motefuse_trainer.fitting.goal import Goal
 from motefuse_trainer.logs.log import Log
 from motefuse_trainer.replay.metrics import Score
@@ -64,6 +64,11 @@ class Training:
         write_report(Path(path), self.bundle, labelled, self.in_sample, self.notes, self)
 
     @property
+    def airtime_seconds_a_day(self) -> float | None:
+        """That of the busiest LoRaWAN node on the training logs. It is None with no such node, or no log."""
+        return self.in_sample.airtime_seconds_a_day if self.in_sample else None
+
+    @property
     def verdict(self) -> str:
         """One sentence that says what to do with the bundle."""
         own, held_out = self.in_sample, self.held_out
@@ -90,6 +95,7 @@ class Training:
         if self.in_sample is None:
             return ()
         own = score_warnings(self.in_sample, "On its own log")
+        own += airtime_warnings(self.in_sample, "On its own log")
         if fault(self.in_sample):
             return (*own, *self._missed_goals)
         warnings = [*self._missed_goals, *own]

@@ -81,6 +81,7 @@ def train(
             _print_validation(training)
         else:
             _print_episodes(len(training.episodes), episodes)
+        _print_airtime(training)
     if has_report:
         training.write_report(report)
     if as_json:
@@ -96,6 +97,7 @@ def train(
                 "simple_threshold": training.simple_threshold,
                 "candidates": training.contenders,
                 "in_sample": training.in_sample,
+                "airtime_seconds_a_day": training.airtime_seconds_a_day,
                 "episodes": click.format_filename(episodes) if episodes else None,
                 "report": click.format_filename(report) if has_report else None,
             }
@@ -128,6 +130,14 @@ def _print_validation(training: "Training") -> None:
         click.echo("\nOn later blocks, each decided by the chosen network, fitted to earlier time alone:")
         print_rows(score_rows(training.held_out, training.simple_threshold))
     click.echo(textwrap.fill(training.caution, 100))
+
+
+def _print_airtime(training: "Training") -> None:
+    from motefuse_trainer.figures import airtime_rows, dead_node_row
+
+    if training.in_sample and (rows := airtime_rows(training.in_sample)):
+        click.echo("\nOn LoRaWAN, over the training log:")
+        print_rows([*rows, dead_node_row(training.in_sample)])
 
 
 def _save_episodes(episodes: "pl.DataFrame", bundle: Path) -> Path | None:

@@ -4,7 +4,8 @@ A fault can break such a relation while each channel stays in its usual range.
 """
 
 import dataclasses
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -30,7 +31,8 @@ _MOST_GROWTH = 1.5  # of what is left, from the fitted part to the later one
 _LEAST_GAIN = 2  # each further predictor must divide the variance that is left by this
 
 
-def with_relations(dataset: Dataset, on_note: OnMessage) -> Dataset:
+def with_relations(dataset: Dataset, on_note: OnMessage, has_room: Callable[[str, int], bool]) -> Dataset:
+    """`has_room` says whether a node's link can carry so many more channels."""
     site = dataset.site
     # Intervals describe classes by the channels that the user knows of.
     if not site.relations or any(one.intervals for one in site.classes.values()):
@@ -40,13 +42,16 @@ def with_relations(dataset: Dataset, on_note: OnMessage) -> Dataset:
         (one for group in _groups(site) for one in _relations(dataset, group)), key=lambda one: one[0]
     )
     channels, used = dict(site.channels), set[str]()
+    added = Counter[str]()
     for left, channel in found:
-        name = formula(channel.sum)
+        name, node = formula(channel.sum), channels[next(iter(channel.sum))].node
         if (
             len(channels) - len(site.channels) < room
             and used.isdisjoint(channel.sum)
             and name not in channels
+            and has_room(node, added[node] + 1)
         ):
+            added[node] += 1
             channels[name] = channel
             used.update(channel.sum)
             on_note(

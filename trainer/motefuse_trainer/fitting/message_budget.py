@@ -15,6 +15,7 @@ from motefuse.rules import Rule
 from motefuse.site.schema import MAX_TICKS, Site
 from motefuse_node.rule.counts import FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.fitting.airtime_budget import with_airtime_heartbeats
 from motefuse_trainer.progress import OnMessage
 from motefuse_trainer.replay.network import replay
 
@@ -23,14 +24,16 @@ _MOST_ROUNDS = 30
 
 
 def site_within_budget(site: Site, per_day: float | None, on_note: OnMessage) -> Site:
-    """Settle the site's times. The default heartbeat is lengthened if it would use most of the budget."""
+    """Settle the site's times. The default heartbeat is lengthened if it would use most of a budget."""
     is_default, site = not site.heartbeat_ticks, site.with_default_times()
     if per_day is None:
-        return site
+        return with_airtime_heartbeats(site, is_default, on_note)
     ticks_a_day = 86_400 / site.period_seconds
     needed = min(MAX_TICKS, math.ceil(ticks_a_day / (per_day * _HEARTBEAT_SHARE)))
-    if is_default and site.heartbeat_ticks < needed:
+    if is_too_short := is_default and site.heartbeat_ticks < needed:
         site = replace(site, heartbeat_ticks=needed)
+    site = with_airtime_heartbeats(site, is_default, on_note)
+    if is_too_short:
         on_note(
             f"To fit the budget the heartbeat is {needed} ticks, so a dead node can take "
             f"{duration(site.dead_node_seconds())} to notice."

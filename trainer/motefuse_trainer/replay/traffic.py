@@ -3,6 +3,7 @@
 Only the ticks in which a packet goes out are run, so this is quick enough to fit a design to its airtime.
 """
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -67,10 +68,12 @@ def node_traffic(
     reports: Ints,
     loss: float = 0.0,
     seed: int = 0,
+    most_seconds: float = math.inf,
 ) -> Traffic:
     """`reports` are the blocks of `Nodes.run`, joined. Uplinks and downlinks are each lost with `loss`.
 
     A downlink reaches the node after the next uplink that arrives. `days` leaves out the node's outages.
+    The run stops early once its airtime is past `most_seconds`.
     """
     channels = site.node_channels()[node]
     running = np.flatnonzero((counts[channels] > OFF).any(axis=0))
@@ -89,6 +92,8 @@ def node_traffic(
         if words is not None:
             run.send(int(slots[report_slot]), words)
         place = report_slot + 1
+        if run.seconds > most_seconds:
+            break
     return run.traffic
 
 
@@ -98,7 +103,7 @@ class _Run:
     ) -> None:
         own, channels = node_rules(site, rules)[node], site.node_channels()[node]
         assert own.link is not None and site.lorawan is not None
-        self.traffic = Traffic(0.0)
+        self.traffic, self.seconds = Traffic(0.0), 0.0
         self.schedule = Schedule(0, own.link, own.period_ms)
         self.schedule.use_link(own.link, own.period_ms, own.heartbeat_ticks)
         self.schedule.use_rules([own.id])
@@ -126,6 +131,7 @@ class _Run:
         port, payload = schedule.next_packet(self)
         traffic.packet_ticks.append(tick)
         traffic.packet_seconds.append(airtime_seconds(len(payload), self._spreading_factor))
+        self.seconds += traffic.packet_seconds[-1]
         if self._random.random() >= self._loss:
             self._deliver(tick, port, payload)
 

@@ -11,6 +11,7 @@ from motefuse.alarm_policy import Policy
 from motefuse.codes import CERTAIN
 from motefuse.network import Network
 from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.fitting.airtime_budget import within_airtime
 from motefuse_trainer.fitting.message_budget import within_budget
 from motefuse_trainer.fitting.site_policy import with_site_policy
 from motefuse_trainer.models.job import Job, Recipe
@@ -40,9 +41,11 @@ class Candidate:
         return apply_policy_and_budget(dataclasses.replace(network, policy=self.policy(network.policy)), job)
 
 
-def apply_policy_and_budget(network: Network, job: Job) -> Network:
-    """Apply the site's own alarm policy and the message budget, if the user gave them."""
-    return within_budget(with_site_policy(network), job.dataset.thinned, job.goal.messages_per_day)
+def apply_policy_and_budget(network: Network, job: Job, must_fit: bool = True) -> Network:
+    """Apply the site's own alarm policy and the message budget, if the user gave them, and the airtime."""
+    network = within_budget(with_site_policy(network), job.dataset.thinned, job.goal.messages_per_day)
+    # Repeats depend on the downlinks of the last 24 hours, which the short stretches of `thinned` would hide.
+    return within_airtime(network, job.dataset, must_fit)
 
 
 def candidates(recipe: Recipe, dataset: Dataset) -> Iterator[Candidate]:

@@ -100,7 +100,8 @@ def _trial(
     """Fit one recipe to the earlier data, and tally its candidates on a block."""
     fit, points = task
     fitted = fit(earlier)
-    network = apply_policy_and_budget(fitted.network, earlier)
+    # A busy start of the log is no reason to refuse the whole of it.
+    network = apply_policy_and_budget(fitted.network, earlier, must_fit=False)
     return fitted, _score_candidates(network, points, dataset, edges)
 
 
