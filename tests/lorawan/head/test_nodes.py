@@ -131,6 +131,16 @@ def test_spent_downlinks_outlast_a_backup_and_a_restart(chirpstack, tmp_path):
     rig.head.close()
 
 
+def test_a_second_set_of_rules_that_the_head_has_forgotten_does_not_make_a_node_unknown(chirpstack):
+    rig = Rig(chirpstack)
+    rig.tick()
+    assert rig.report() == "clear"
+    rig.rule_id += 1
+    assert rig.report() == "clear"
+    decisions = [rig.report() for _ in range(rig.network.site.node_timeout_ticks("tank"))]
+    assert decisions[-1] == "unknown"
+
+
 def test_warnings_of_airtime_and_of_another_spreading_factor(chirpstack):
     rig = Rig(replace(chirpstack, airtime_seconds_a_day=1))
 

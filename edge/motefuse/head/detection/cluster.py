@@ -277,14 +277,14 @@ class Cluster:
             self.running.lose_node(node)
 
     def _is_retired(self, node: str, report: Report) -> bool:
-        """Whether a report is under the last bundle's rules, which a node may still hold beside the new."""
+        """Whether a report is under rules that the head has left, which a node may hold beside the new."""
         if report.rule_id in self._retired_rule_ids:
             return True
-        # A LoRaWAN node holds both for hours after a switch, and the head may have restarted since.
-        if not (self.earlier and self.earlier[0].reads(node, report.rule_id)):
-            return False
+        # A LoRaWAN node may hold both for days, through restarts of the head, rollbacks and further pushes.
         return node in self.running.site.modems() and any(
-            stream.boot == report.boot and self.running.reads(node, stream.rule_id)
+            stream.boot == report.boot
+            and self.running.reads(node, stream.rule_id)
+            and self.now - stream.heard <= self._timeout_ticks(node)
             for stream in self.history.state.streams.get(node, ())
         )
 
