@@ -37,6 +37,9 @@ class History:
         self._twins_until: dict[str, int] = {}  # by node
         self._interrupted_at: int | None = None  # after this tick, the head may have missed counting some
         self._last_interruption = -FOR_EVER
+        # Of the streams with late reports in the tick `_late_at`: the node's tick from which those tell.
+        self._late_since: dict[tuple[str, int, int], int] = {}
+        self._late_at = -FOR_EVER
 
     def restore(self, saved: HistoryState) -> None:
         """The next tick is taken to follow the saved one, until a report shows how many were missed."""
@@ -66,6 +69,7 @@ class History:
         elif report.late:
             stream.ended = True
             self._place_in_past(stream, report, now)
+            self._keep_unjudged(node, stream, now)
         else:
             stream.ended = False
             if stream is not streams[-1] and (
@@ -232,6 +236,15 @@ class History:
         lag = now - (report.tick or 0)
         self._catch_up(stream, lag)
         stream.offset = min(lag, stream.offset)
+
+    def _keep_unjudged(self, node: str, stream: Stream, now: int) -> None:
+        """After a stall, late reports come together, and each moves those before it further into the past."""
+        if self._late_at != now:
+            self._late_at, self._late_since = now, {}
+        if (key := (node, stream.boot, stream.rule_id)) in self._late_since:
+            self._mark_unjudged(self._late_since[key] + stream.offset)
+        elif stream.changes:
+            self._late_since[key] = max(stream.confirmed, stream.changes[0][0])
 
     def _catch_up(self, stream: Stream, lag: int) -> bool:
         """If a stream was last heard before an interruption, count the ticks that were missed in it."""

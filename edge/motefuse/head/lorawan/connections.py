@@ -38,7 +38,8 @@ class ServerConnections:
     def upkeep(self, own_broker_is_up: bool) -> None:
         """Call this about once a second."""
         now, address = self._clock.monotonic(), self._devices.address
-        if address and True not in self.listeners and self._devices.filters(True):
+        # A head does not tick until it has reached its own broker, so it could not place uplinks in time.
+        if own_broker_is_up and address and True not in self.listeners and self._devices.filters(True):
             self.listeners[True] = _Listener(self._broker.connect_as_guest(address), now)
         if False not in self.listeners and self._devices.filters(False):
             self.listeners[False] = _Listener(self._broker.connect(self._identity), now)
