@@ -205,6 +205,8 @@ class NodeLink:
     def _lacks_progress(self) -> bool:
         """Whether rules may have to be sent, and the head has heard no status that says what the node has."""
         wanted, streams = self._wanted, self.state.streams
+        if self.rules.is_in_doubt:
+            return self._is_settled
         if self.state.rules.progress or wanted is None or not streams or not self._is_settled:
             return False
         return bool(wanted.next or wanted.fresh or streams[-1].rule_id != wanted.id)

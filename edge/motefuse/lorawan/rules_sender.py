@@ -71,7 +71,7 @@ class RulesSender:
         if progress is not None and len(progress) not in (CHECKSUM_BYTES, PROGRESS_BYTES):
             raise ValueError("the progress of its rules has the wrong length")
         state = self.state
-        if progress is not None and progress != state.progress:
+        if progress is not None and (progress != state.progress or self.is_in_doubt):
             state.progress, state.tries, state.wait_uplinks = progress, 0, 0
         elif state.wait_uplinks:
             state.wait_uplinks -= 1
@@ -80,6 +80,11 @@ class RulesSender:
     def is_done(self) -> bool:
         """Whether the node has stored the wanted rules."""
         return self._node_has(self._wanted)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether it last said that it has the wanted rules, but has since been sent a piece of others."""
+        return bool(self.state.tries) and not self.state.wait_uplinks and self.is_done
 
     @property
     def is_refused(self) -> bool:

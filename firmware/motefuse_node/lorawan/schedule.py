@@ -1,7 +1,8 @@
 """What a LoRaWAN node sends in each slot. It knows no modem and no rule, so the trainer can drive it too.
 
 A report that is due has first claim on a slot. Repeats, the status and the progress of new rules take the
-free ones, the longest waiting first.
+free ones, the longest waiting first. If none comes free, a heartbeat gives way to the progress of new rules,
+and to the news of an earlier boot.
 """
 
 from motefuse_node.lorawan.sender import Sender
@@ -81,7 +82,8 @@ class Schedule(Outbox):
 
     def want_progress(self) -> None:
         """The first packet confirms a piece, and the next fetches the one that the head then queues."""
-        self._progress_sends, self._progress_tick = SURE_SENDS, self.tick
+        if self._progress_sends < SURE_SENDS:
+            self._progress_sends, self._progress_tick = SURE_SENDS, self.tick
 
     def due_tick(self) -> int:
         """From when there is something to send, unless a report comes first. It may have passed."""
@@ -171,10 +173,21 @@ class Schedule(Outbox):
 
     def _due_sender(self) -> "Sender | None":
         due = [self.sender(backlog) for backlog in self.backlogs if backlog.due]
+        if self._is_starved() and not any(one.passed_over or one.has_unsent_news for one in due):
+            for sender in due:
+                sender.passed_over = 1
+            return None
         if len(due) > 1 and due[1].passed_over < _MOST_PASSED_OVER:
             due[1].passed_over += 1
             return due[0]
         return due[-1] if due else None
+
+    def _is_starved(self) -> bool:
+        """Whether the progress or an old backlog has waited for too long, as reports fill every slot."""
+        ticks = [self.sender(backlog).repeat_tick for backlog in self.old_backlogs]
+        if self._progress_sends:
+            ticks.append(self._progress_tick)
+        return any(self.tick - tick > _MOST_PASSED_OVER * self.slot_ticks for tick in ticks)
 
     def _longest_waiting(self) -> "tuple[int, Sender | None]":
         """The tick from which it is due, and its sender unless it is the status or the progress."""

@@ -39,6 +39,10 @@ class Sender:
         for name, value in zip(_SAVED, saved):
             setattr(self, name, value)
 
+    @property
+    def has_unsent_news(self) -> bool:
+        return bool(self._is_news and not self._sends)
+
     def save(self) -> "list[int]":
         return [int(getattr(self, name)) for name in _SAVED] + (self.kept if any(self.kept) else [])
 
@@ -84,7 +88,7 @@ class Sender:
             news.complete(changes)
             port += packets.OLD
             tick, words, age_ticks = changes[-1][news.TICK], changes[-1][news.WORDS], 0
-        elif self._is_news and not self._sends:
+        elif self.has_unsent_news:
             port += packets.NEWS
         payload = packets.report_header(backlog.rule_id, backlog.boot, backlog.sequence + 1, tick, age_ticks)
         payload += packets.pack_words(words)
@@ -112,7 +116,7 @@ class Sender:
 
         changes = self.backlog.changes
         peaks = news.peaks(changes)
-        previous = changes[-2:-1] if self._follows_news and self._is_news and not self._sends else []
+        previous = changes[-2:-1] if self._follows_news and self.has_unsent_news else []
         first = peaks[:1] + [one for one in previous if one not in peaks[:1]]
         earlier = b""
         for change in first + [one for one in peaks if one not in first]:
