@@ -114,7 +114,7 @@ class Board:
         sleep.machine = machine = self._machine
         machine.slept_ms = 0
         try:
-            self._transport.serve(0)
+            self._serve()
             self._loop.step()
         except _DeepSleep:
             self._node, self._rtc_memory = None, machine.rtc_memory
@@ -122,21 +122,27 @@ class Board:
             self._on_restart(self)
             return
         self._asleep = machine.slept_ms > 0
-        if self._asleep:
-            self.wake_at = self._after(machine.slept_ms)
-        elif self._schedule or self.updater or (self._node.awaits_receipt() and self._is_just_after_tick()):
-            self.wake_at = min(self._after(min(self._left_ms, 1000)), self._client.due_at)
-        else:
-            self.wake_at = min(self._after(self._left_ms), self._client.due_at)
-        self.wake_at = max(self.wake_at, self._clock.now + 0.001)
+        wake_at = self._after(machine.slept_ms) if self._asleep else self._next_step_at()
+        self.wake_at = max(wake_at, self._clock.now + 0.001)
+
+    def _serve(self):
+        self._transport.serve(0)
+
+    def _next_step_at(self):
+        if self._schedule or self.updater or (self._node.awaits_receipt() and self._is_just_after_tick()):
+            return min(self._after(min(self._left_ms, 1000)), self._client.due_at)
+        return min(self._after(self._left_ms), self._client.due_at)
+
+    def _build_node(self, period_ms):
+        client = VirtualClient(self._config, self._broker, self.route, self._random, self._before_publish)
+        self._client, transport = client, MqttTransport(self._config, client, client)
+        return transport, Node(transport, self._sensors, self._random.getrandbits(16), period_ms, str)
 
     def _boot(self):
         on_trial = self.firmware.boot()
         sleep.machine = self._machine = Machine(self._clock, self._rate, self._rtc_memory)
-        client = VirtualClient(self._config, self._broker, self.route, self._random, self._before_publish)
-        self._client, self._transport = client, MqttTransport(self._config, client, client)
-        period_ms = round(self._site.period_seconds * 1000)
-        self._node = node = Node(self._transport, self._sensors, self._random.getrandbits(16), period_ms, str)
+        self._transport, node = self._build_node(round(self._site.period_seconds * 1000))
+        self._node = node
         self._persistence, self._schedule = Persistence(node, self._flash), None
         snapshot = sleep.load_snapshot()
         self._persistence.restore(snapshot)

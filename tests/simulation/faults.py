@@ -1,7 +1,7 @@
 """Making a scenario's faults happen, and noting when each really did."""
 
 from simulation.scenario import Fault
-from simulation.sites import BOARDS, PERIOD_SECONDS, site_file_bundle
+from simulation.sites import BOARDS, site_file_bundle
 from simulation.updates.workstation import Workstation
 
 OUTAGES = ("restart", "kill", "power cut", "swap", "update")
@@ -13,7 +13,7 @@ _ROUTE_COUNTS = {
     "drops": ("drops",),
     "duplicates": ("duplicates",),
 }
-_FUSE_SECONDS = 2 * PERIOD_SECONDS  # a crash waits this long for a write or a message to interrupt
+_FUSE_TICKS = 2  # a crash waits this long for a write or a message to interrupt
 _RESTART_SECONDS = 6  # for an update: to exchange the files, and to boot
 
 
@@ -35,7 +35,8 @@ class Faults:
         world = self._world
         if fault.kind == "apply":
             if world.head.is_on and world.head.running.network.is_trained:
-                world.operator.apply(world.head.running, may_collect=not world.scenario.has_quiet_end)
+                may_collect = not (world.scenario.has_quiet_end or world.design.lorawan)
+                world.operator.apply(world.head.running, may_collect)
                 self.happened.append(fault._replace(end=fault.start))
         elif fault.target == "operator":
             world.operator.ask(fault.kind, fault.end - fault.start)
@@ -47,7 +48,7 @@ class Faults:
                 seconds = fault.end - fault.start + world.random.uniform(0, 40)
                 self._cut_power(Fault(fault.start, fault.start + seconds, "power cut", target))
         elif fault.target == "broker":
-            self._stop_broker(fault)
+            self._stop_broker(fault, world.broker)
         elif fault.kind in _ROUTE_COUNTS:
             self._disturb_route(fault, self._host(fault.target).route)
         elif (host := self._host(fault.target)).is_on and host not in self._coming:
@@ -69,7 +70,9 @@ class Faults:
         world = self._world
         if fault.kind in ("kill", "power cut"):
             self._coming[host], host.fuse.steps_left = fault, world.random.randrange(6)
-            world.at(fault.start + _FUSE_SECONDS, self._crash_if_waiting, host, fault)
+            world.at(
+                fault.start + _FUSE_TICKS * world.design.period_seconds, self._crash_if_waiting, host, fault
+            )
             return
         if fault.kind in OUTAGES:
             self._take_down(fault, host)
@@ -91,7 +94,7 @@ class Faults:
 
     def _cut_power(self, fault):
         if fault.target == "broker":
-            self._stop_broker(fault)
+            self._stop_broker(fault, self._world.broker)
         elif (host := self._host(fault.target)).is_on:
             self._coming.pop(host, None)
             self._take_down(fault, host)
@@ -117,8 +120,7 @@ class Faults:
             host.bundle = site_file_bundle(world.design, self._site_edits)
         world.at(fault.end, host.start)
 
-    def _stop_broker(self, fault):
-        broker = self._world.broker
+    def _stop_broker(self, fault, broker):
         if broker.running:
             self.happened.append(fault)
             if fault.kind == "restart":

@@ -16,7 +16,8 @@ from simulation.links import Route
 from simulation.sites import CLUSTER
 
 LATENCY_SECONDS = 0.003
-_IDLE_SECONDS, _BUSY_SECONDS = 5.0, 2.0  # between steps when no packet comes
+# Between steps when no packet comes: while connected, while it cannot connect, and while it connects.
+_IDLE_TICKS, _CUT_OFF_TICKS, _BUSY_SECONDS = 0.5, 0.2, 2.0
 
 
 class HostClock:
@@ -46,13 +47,14 @@ class HostClock:
 class HeadHost:
     name = "head"
 
-    def __init__(self, bundle, broker, folder):
+    def __init__(self, bundle, broker, folder, other_broker=None):
+        """`other_broker` is a LoRaWAN network server's. The same route leads to both."""
         self.bundle = bundle  # on the command line
         self.wake_at = math.inf
         self.route, self.fuse, self.clock = Route(self._on_mail), Fuse(), HostClock(broker.clock)
         self.disk = Disk(self.fuse)
         self.decisions = []  # each payload that the head tried to publish
-        self._broker, self._folder = broker, folder
+        self._broker, self._other_broker, self._folder = broker, other_broker, folder
         self._daemon, self._frozen_until = None, 0.0
 
     @property
@@ -60,8 +62,12 @@ class HeadHost:
         return self._daemon is not None
 
     @property
+    def cluster(self):
+        return self._daemon.parts.clusters.by_name[CLUSTER]
+
+    @property
     def running(self):
-        return self._daemon.parts.clusters.by_name[CLUSTER].bundle
+        return self.cluster.bundle
 
     def start(self):
         with self.disk.mounted():
@@ -69,7 +75,10 @@ class HeadHost:
             recordings = RecordingsDb(self._folder, 1 << 24, self.clock)
         resources = Resources("pi", self.clock, state, recordings, AtOnce())
         parts = Parts(resources, {CLUSTER: plan_start(CLUSTER, self.bundle, state, {})})
-        self._network = VirtualNetwork(self._broker, self.route, self.clock, self._before_publish)
+        other = self._other_broker and VirtualNetwork(
+            self._other_broker, self.route, self.clock, self._before_publish
+        )
+        self._network = VirtualNetwork(self._broker, self.route, self.clock, self._before_publish, other)
         self._daemon, self._loop = Daemon(parts, self._network), None
         self.wake_at, self._frozen_until = self._broker.clock.now, 0.0
 
@@ -81,11 +90,13 @@ class HeadHost:
     def kill(self):
         for connection in self._daemon.connections:
             connection.drop("the process was killed")
+        self._daemon.servers.drop("the process was killed")
         self._end()
 
     def lose_power(self):
-        self._broker.deliver()
-        self._broker.sever(self.route)
+        for broker in filter(None, [self._broker, self._other_broker]):
+            broker.deliver()
+            broker.sever(self.route)
         self._end()
 
     def freeze(self, seconds):
@@ -100,7 +111,12 @@ class HeadHost:
             self._loop.tick_if_due()
         elif connected:  # as `Daemon.start` waits for
             self._loop = TickLoop(daemon)
-        wait_seconds = _IDLE_SECONDS if connected else _BUSY_SECONDS
+        if connected:
+            wait_seconds = _IDLE_TICKS * daemon.period_seconds
+        elif self._broker.running and self.route.is_open:
+            wait_seconds = _BUSY_SECONDS
+        else:
+            wait_seconds = _CUT_OFF_TICKS * daemon.period_seconds
         if self._loop:
             wait_seconds = min(wait_seconds, max(0.0, self._loop.next_tick - self.clock.monotonic()) + 1e-6)
         self.wake_at = min(self.wake_at, now + wait_seconds)

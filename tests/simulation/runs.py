@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from motefuse.head.detection.report import decode_report
 from motefuse.mqtt import topics
-from motefuse_node.config import REPORT
+from motefuse_node.config import REPORT, ROOT_TOPIC
 from simulation.oracle.promises import breaches
 from simulation.scenario import Scenario
 from simulation.sites import CLUSTER
@@ -20,18 +20,21 @@ class Run(NamedTuple):
 
 def run_seed(seed, folder):
     """`folder` is for the head's lock. Nothing else is written there."""
-    world = World(Scenario.draw(seed), folder)
+    return run_world(World(Scenario.draw(seed), folder), breaches)
+
+
+def run_world(world, judge):
     logging.disable()
     try:
         world.run()
-        return Run(world, breaches(world))
+        return Run(world, judge(world))
     finally:
         logging.disable(logging.NOTSET)
         world.head.disk.discard()
 
 
-def story(run):
-    """Every event, fault and message in order of time, and then the verdict."""
+def story(run, more_lines=()):
+    """Every event, fault and message in order of time, and then the verdict. Each line has its time."""
     world = run.world
     lines = [
         (one.start, f"EVENT {one.channels} at {one.level} until {one.end:.1f}")
@@ -40,7 +43,12 @@ def story(run):
     lines += [
         (one.start, f"FAULT {one.target}: {one.kind} until {one.end:.1f}") for one in world.faults.happened
     ]
-    lines += [(time, f"  {topic} {_shown(topic, payload)}") for time, topic, payload in world.broker.log]
+    lines += [
+        (time, f"  {topic} {_shown(topic, payload)}")
+        for time, topic, payload in world.broker.log
+        if topic.startswith(ROOT_TOPIC)
+    ]
+    lines += more_lines
     timeline = [f"{time:8.2f} {text}" for time, text in sorted(lines, key=lambda line: line[0])]
     return "\n".join([str(world.design), *timeline, *(run.breaches or ["Every promise was kept."])])
 

@@ -56,7 +56,7 @@ class Scenario(NamedTuple):
     def draw(cls, seed):
         draws = random.Random(seed)
         design = Design.draw(draws)
-        events = _draw_events(draws, design)
+        events = draw_events(draws, design)
         faults = [
             _draw_fault(draws, design, events) for _ in range(draws.choice([0, 1, 1, 2, 2, 3, 4, 6, 9]))
         ]
@@ -67,10 +67,10 @@ class Scenario(NamedTuple):
         return cls(seed, design, events, sorted(faults), draws.random() < 0.7, draws.random() < 0.1)
 
 
-def _draw_events(draws, design):
+def draw_events(draws, design):
     """Events are far enough apart that, with no fault, each has an alarm of its own."""
-    channels, events = site_of(design).channels, []
-    start = (FIRST_EVENT_TICKS + draws.uniform(0, 6)) * PERIOD_SECONDS
+    channels, period_seconds, events = site_of(design).channels, design.period_seconds, []
+    start = (FIRST_EVENT_TICKS + draws.uniform(0, 6)) * period_seconds
     for number in range(draws.choice([1, 1, 2, 3])):
         # Each guard event has a level of its own, so that accepting one does not hide the next.
         level = draws.choice([RAISED, RAISED, RAISED, PAST_LIMIT, PAST_GUARD * (number + 1)])
@@ -78,8 +78,8 @@ def _draw_events(draws, design):
         if level == RAISED and design.model == "two bits" and draws.random() < 0.85:
             chosen.append(draws.choice([one for one in channels if one not in chosen]))
         ticks = draws.choice([(0.3, 3), (2, 9), (2, 9), (5, 12), (12, 22 + design.heartbeat_ticks)])
-        events.append(Event(start, start + draws.uniform(*ticks) * PERIOD_SECONDS, tuple(chosen), level))
-        start = events[-1].end + draws.uniform(12, 20) * PERIOD_SECONDS
+        events.append(Event(start, start + draws.uniform(*ticks) * period_seconds, tuple(chosen), level))
+        start = events[-1].end + draws.uniform(12, 20) * period_seconds
     return events
 
 

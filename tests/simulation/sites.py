@@ -17,6 +17,7 @@ from motefuse.models.enn import POSITION_BITS, POSITION_LIMIT
 from motefuse.models.softmax import EXP_ONE
 from motefuse.network import Network
 from motefuse.rules import given_checks
+from motefuse.site.lorawan import Lorawan, Modem
 from motefuse.site.schema import Channel, Node, Site
 
 CLUSTER = "main"
@@ -39,6 +40,9 @@ class Design(NamedTuple):
     has_bare_channel: bool
     has_sleeper: bool
     runs_site_file: bool  # the head is started with `--site`, and the detector is pushed to it
+    period_seconds: int = PERIOD_SECONDS
+    lorawan: Lorawan | None = None
+    on_lorawan: tuple[str, ...] = ()  # nodes
 
     @classmethod
     def draw(cls, random):
@@ -61,13 +65,17 @@ def site_of(design):
     nodes = {"ph": "tank", "chlorine": "tank", "flow": "pipe"}
     if design.has_bare_channel:
         nodes[BARE] = BARE
+    own = {"pipe": Node(sleep=True)} if design.has_sleeper else {}
+    for number, name in enumerate(design.on_lorawan):
+        own[name] = Node(sleep=design.has_sleeper, lorawan=Modem(dev_eui=f"{number + 1:016x}", tx=0, rx=1))
     return Site(
-        period_seconds=PERIOD_SECONDS,
+        period_seconds=design.period_seconds,
         heartbeat_ticks=design.heartbeat_ticks,
         grace_ticks=2,
         recorder_ticks=design.recorder_ticks,
         upload_ticks=design.recorder_ticks // 4,
-        nodes={"pipe": Node(sleep=True)} if design.has_sleeper else {},
+        nodes=own,
+        lorawan=design.lorawan,
         channels={
             name: Channel(node=node, resolution=RESOLUTION, alarm_above=50) for name, node in nodes.items()
         },
@@ -86,7 +94,7 @@ def site_file_bundle(design, edits):
 def bundle_of(design, version=0):
     site = site_of(design)
     channels = len(site.channels)
-    rule = replace(given_checks(site.channels["ph"], PERIOD_SECONDS), guard_width=300, guard_ticks=3)
+    rule = replace(given_checks(site.channels["ph"], site.period_seconds), guard_width=300, guard_ticks=3)
     if design.model == "values":
         model, tables = "enn", _boxes(channels)
         rule = replace(rule, sends_value=True, step=5 + version)

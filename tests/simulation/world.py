@@ -26,7 +26,9 @@ class World:
         self.clock = VirtualClock()
         self.broker = VirtualBroker(self.clock, scenario.seed)
         given = site_file_bundle(self.design, 0) if self.design.runs_site_file else bundle_of(self.design)
-        self.head = HeadHost(given, self.broker, folder)
+        has_other = self.site.lorawan and self.site.lorawan.broker
+        self.other_broker = VirtualBroker(self.clock, scenario.seed) if has_other else None
+        self.head = HeadHost(given, self.broker, folder, self.other_broker)
         self.operator = Operator(self.design, self.broker, self.head.clock, self.random)
         self.hosts = [self.head]
         self.boards = []  # all that have been wired to the sensors, with the latest last
@@ -96,6 +98,8 @@ class World:
                 except Crash:
                     self.faults.crash(host)
             self.broker.deliver()
+            if self.other_broker:
+                self.other_broker.deliver()
 
     def _every(self, seconds, action):
         def repeat():

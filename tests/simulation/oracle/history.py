@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from motefuse.mqtt import topics
-from simulation.sites import CLUSTER, PERIOD_SECONDS, VERSIONS, bundle_of
+from simulation.sites import CLUSTER, VERSIONS, bundle_of
 
 
 class Decision(NamedTuple):
@@ -90,9 +90,9 @@ class History:
         for fault in sorted(self.faults):
             # Twins throw each other off the broker. Only a sleeping one is slow to come back.
             harmless = fault.kind == "twin" and fault.target not in self.world.site.nodes
-            if fault.target in ("head", "broker", *nodes) and fault.can_delay and not harmless:
+            if fault.target in ("head", "broker", "server", *nodes) and fault.can_delay and not harmless:
                 end = fault.end + self.world.settle_seconds
-                if spans and fault.start <= spans[-1][1] + PERIOD_SECONDS:
+                if spans and fault.start <= spans[-1][1] + self.world.design.period_seconds:
                     spans[-1][1] = max(spans[-1][1], end)
                 else:
                     spans.append([fault.start, end])

@@ -155,13 +155,13 @@ def lost_requests(history):
         marks = [entry for entry in entries if isinstance(entry, recordings.Mark)]
         if history.granted(request) and not any(mark.start == start for mark in marks):
             yield f"lost request: the label {request.fields}"
-    pauses = history.taken("pause")
+    pauses, period_seconds = history.taken("pause"), history.world.design.period_seconds
     jumped = any(fault.kind == "clock jump" for fault in history.faults)
     for time, request in pauses:
         channel = request.fields["channel"]
         moved = [later for later, other in pauses if later > time and other.fields["channel"] == channel]
         end = min([time + request.fields["seconds"], *moved])
-        during = [one for one in history.published if time + PERIOD_SECONDS < one.time < end]
+        during = [one for one in history.published if time + period_seconds < one.time < end]
         names = {channel or "ph", NEW_NAMES.get(channel)}
         heeded = all(names.intersection(one.fields["missing"]) or one.fields["late"] for one in during)
         if history.granted(request) and not (heeded or jumped):

@@ -26,7 +26,7 @@ def nodes_of(world, event):
 
 def owed_alarms(history, event):
     """The spans of time for which the event must have its alarm."""
-    pieces = [_window(event)]
+    pieces = [window(history.world, event)]
     for start, end in _exempt_spans(history, event):
         pieces = without(pieces, start, end)
     spans = []
@@ -45,17 +45,18 @@ def without(spans, start, end):
 
 
 def could_alarm(world, event):
-    return np.any(_replays(world, event, *_window(event)))
+    return np.any(_replays(world, event, *window(world, event)))
 
 
-def _window(event):
-    return event.start - _LEAD_TICKS * PERIOD_SECONDS, event.end + _TRAIL_TICKS * PERIOD_SECONDS
+def window(world, event):
+    period_seconds = world.design.period_seconds
+    return event.start - _LEAD_TICKS * period_seconds, event.end + _TRAIL_TICKS * period_seconds
 
 
-def _replays(world, event, start, end):
-    """Whether each tick is an alarm, for each way in which the ticks of two nodes can line up."""
-    names, nodes = list(world.site.channels), nodes_of(world, event)
-    counts = np.zeros((len(names), math.ceil((end - start) / PERIOD_SECONDS)), np.int32)
+def counts_taken(world, event, start, end):
+    """The event's readings in a span, with a row for each of the site's channels."""
+    names = list(world.site.channels)
+    counts = np.zeros((len(names), math.ceil((end - start) / world.design.period_seconds)), np.int32)
     readings = [one for board in world.boards for one in board.readings] + world.bare_readings
     lengths = []
     for channel in event.channels:
@@ -63,7 +64,13 @@ def _replays(world, event, start, end):
         own = own[: counts.shape[1]]
         counts[names.index(channel), : len(own)] = [to_counts(reading, RESOLUTION) for reading in own]
         lengths.append(len(own))
-    counts = counts[:, : min(lengths)]
+    return counts[:, : min(lengths)]
+
+
+def _replays(world, event, start, end):
+    """Whether each tick is an alarm, for each way in which the ticks of two nodes can line up."""
+    names, nodes = list(world.site.channels), nodes_of(world, event)
+    counts = counts_taken(world, event, start, end)
     if not counts.any():
         return [[False]]
     variants = [counts]
@@ -72,11 +79,11 @@ def _replays(world, event, start, end):
         for shifted in (np.append(0, counts[row, :-1]), np.append(counts[row, 1:], 0)):
             variants.append(counts.copy())
             variants[-1][row] = shifted
-    return [_alarm_ticks(world.design, one.tobytes()) for one in variants]
+    return [alarm_ticks(world.design, one.tobytes()) for one in variants]
 
 
 @lru_cache(4096)
-def _alarm_ticks(design, counts):
+def alarm_ticks(design, counts):
     network = bundle_of(design).network
     return replay(network, np.frombuffer(counts, np.int32).reshape(len(network.rules), -1)).decisions == ALARM
 
@@ -116,7 +123,7 @@ def _accepting_seconds(world):
 
 def pause_end(history, start, seconds):
     """A pause is counted in the head's ticks, so it can last longer if the head stops."""
-    end = start + seconds + 2 * PERIOD_SECONDS
+    end = start + seconds + 2 * history.world.design.period_seconds
     for fault in sorted(history.faults):
         if fault.target == "head" and fault.kind in (*OUTAGES, "freeze") and start <= fault.start <= end:
             end = max(end, history.delivered_by(fault.end, []) + seconds)

@@ -1,0 +1,1 @@
+"""Sites with nodes on LoRaWAN. They have seeds of their own."""
