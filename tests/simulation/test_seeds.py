@@ -29,6 +29,10 @@ def test_a_seed_with_a_rare_order_of_faults_keeps_every_promise(seed, tmp_path, 
     assert run_seed(seed, tmp_path).breaches == []
 
 
+def test_a_power_cut_soon_after_a_push_does_not_raise_an_old_alarm_again(tmp_path):
+    assert run_seed(6558, tmp_path).breaches == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("first", range(0, 10_000, SEEDS_A_TEST))
 def test_ten_thousand_seeds_keep_every_promise(first, tmp_path):

@@ -175,12 +175,14 @@ class History:
             stream.confirmed = tick  # it is the first report, so none can have been missed
         if report.late or (report.earlier and self._interrupted_at is not None):
             self._forget_the_past(now)
-        for other in streams:
-            if other.boot != report.boot and not report.late:
-                other.current = False
-                # Across an interruption, the new boot does not show how soon the old one ended.
-                other.ended |= other.heard <= self._last_interruption
-                self._mark_unjudged(other.confirmed + other.offset)
+        others = [] if report.late else [one for one in streams if one.boot != report.boot]
+        for other in others:
+            other.current = False
+            # Across an interruption, the new boot does not show how soon the old one ended.
+            other.ended |= other.heard <= self._last_interruption
+        if others:
+            # Only the board's last words were cut short. Those under earlier rules have been judged.
+            self._mark_unjudged(max(other.confirmed + other.offset for other in others))
         stream.ended = report.late
         streams.insert(0 if report.late else len(streams), stream)
         if len(streams) > _MOST_STREAMS:
