@@ -13,7 +13,7 @@ from pathlib import Path
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
-from motefuse.head.clock import SYSTEM_CLOCK
+from motefuse.head.clock import SYSTEM_CLOCK, Clock
 from motefuse.head.control.lorawan_checks import DeviceOwners, server_broker
 from motefuse.head.control.start_plan import StartPlan, plan_start
 from motefuse.head.daemon import START_SECONDS, Daemon
@@ -48,6 +48,7 @@ def run_head(
     notifications: Notifications | None = None,
     home_assistant: HomeAssistant | None = None,
     lorawan_ca: Path | None = None,
+    clock: Clock = SYSTEM_CLOCK,
 ) -> None:
     """Run until SIGINT or SIGTERM. The broker must be there at the start; later it is awaited for ever.
 
@@ -64,7 +65,7 @@ def run_head(
     with ExitStack() as stack:
         state = stack.enter_context(closing(StateDb(state_dir)))
         recordings = RecordingsDb(
-            state_dir and state_dir / state_folder.RECORDINGS, int(record_mb * 2**20), SYSTEM_CLOCK
+            state_dir and state_dir / state_folder.RECORDINGS, int(record_mb * 2**20), clock
         )
         stack.callback(recordings.close)
         checker = ThreadPoolExecutor(1)
@@ -74,7 +75,7 @@ def run_head(
         ]
         resources = Resources(
             name,
-            SYSTEM_CLOCK,
+            clock,
             state,
             recordings,
             checker,
@@ -87,7 +88,7 @@ def run_head(
         _claim_devices(by_period, resources.device_owners)
         groups = [Parts(resources, plans) for plans in by_period]
         brokers = [stack.enter_context(closing(SocketBroker(address))) for _ in groups]
-        claim = NameClaim(brokers[0], name, list(given), SYSTEM_CLOCK)
+        claim = NameClaim(brokers[0], name, list(given), clock)
         claim.establish(START_SECONDS)
         daemons = [
             stack.enter_context(_serving(Daemon(parts, own, claim if own is brokers[0] else None), claim))

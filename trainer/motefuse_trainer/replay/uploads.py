@@ -26,7 +26,7 @@ def count_uploads(site: Site, counts: Ints, decisions: Codes, messages: Ints) ->
     if site.after_alarm_ticks():
         wanted, own_nodes = wanted_ticks(site, decisions), site.own_nodes()
         for place, (node, channels) in enumerate(by_node.items()):
-            if node in own_nodes:
+            if node in own_nodes and not site.node_link(node):  # LoRaWAN carries no uploads
                 ring_rows = site.node_recorder_ticks(node) or COLLECTING_ROWS
                 running = reduce(np.logical_or, (counts[channel] > OFF for channel in channels))
                 totals[place] = _upload(running, wanted, ring_rows, site.node_upload_ticks(node), messages)
