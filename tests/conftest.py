@@ -1,5 +1,6 @@
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -120,3 +121,16 @@ def micropython(tmp_path, micropython_environment):
         return done.stdout
 
     return run
+
+
+@pytest.fixture
+def edit_firmware(tmp_path, monkeypatch):
+    def edit(name, old, new):
+        monkeypatch.setattr(
+            find_programs, "FIRMWARE", shutil.copytree(find_programs.FIRMWARE, tmp_path / "motefuse_node")
+        )
+        source = (find_programs.FIRMWARE / name).read_text()
+        assert old in source
+        (find_programs.FIRMWARE / name).write_text(source.replace(old, new))
+
+    return edit

@@ -9,6 +9,7 @@ import click
 
 if TYPE_CHECKING:
     from motefuse_deploy.rehearsal import Rehearsal
+    from motefuse_deploy.rehearsal.losses import Losses, Outcomes
     from motefuse_trainer.evaluation import Evaluation
 
 _MOST_INCIDENTS = 10
@@ -99,16 +100,44 @@ def print_evaluation(evaluation: "Evaluation") -> None:
 
 
 def print_rehearsal(rehearsal: "Rehearsal") -> None:
-    print_rows(
-        [
-            ("Ticks", f"{rehearsal.ticks:,} in {rehearsal.seconds:.1f} s"),
+    rows = [("Ticks", f"{rehearsal.ticks:,} in {rehearsal.seconds:.1f} s")]
+    if rehearsal.losses:
+        rows += _loss_rows(rehearsal.losses)
+    else:
+        messages = f"{rehearsal.messages:,} messages, where `predict` has {rehearsal.expected_messages:,}"
+        rows += [
             ("Mismatches", f"{rehearsal.mismatches:,} between the live network and `predict`"),
-            (
-                "At the broker",
-                f"{rehearsal.messages:,} messages, where `predict` has {rehearsal.expected_messages:,}",
-            ),
+            ("At the head" if rehearsal.busiest_node else "At the broker", messages),
         ]
-    )
+    if node := rehearsal.busiest_node:
+        airtime = (
+            f"{rehearsal.airtime_seconds_a_day:,.1f} s a day for the busiest node, {node}, where sending "
+            f"every reading would take {rehearsal.every_reading_airtime_seconds_a_day:,.1f} s"
+        )
+        rows += [("Airtime", airtime), ("Downlinks", f"{rehearsal.downlinks_a_day:,.1f} a day to that node")]
+    print_rows(rows)
+
+
+def _loss_rows(losses: "Losses") -> list[tuple[str, str]]:
+    from motefuse.durations import duration
+
+    def outcome_rows(name: str, whole: str, one: "Outcomes") -> list[tuple[str, str]]:
+        mean, worst = duration(one.mean_delay_seconds), duration(one.worst_delay_seconds)
+        return [
+            (name, f"{whole}: {one.in_time:,} in time, {one.late:,} late and {one.missed:,} missed"),
+            ("  Added delay", f"{mean} on average, and {worst} at worst"),
+        ]
+
+    rows = outcome_rows("Alarms", f"{losses.alarms.on_perfect_link:,} on a perfect link", losses.alarms)
+    if events := losses.events:
+        caught = f"{events.on_perfect_link:,} of {losses.labelled_events:,} caught on a perfect link"
+        rows += outcome_rows("Labelled events", caught, events)
+    unknown, perfect = duration(losses.unknown_seconds), duration(losses.perfect_unknown_seconds)
+    return [
+        *rows,
+        ("Extra alarms", f"{losses.extra_alarms:,}"),
+        ("Unknown", f"for {unknown}, and for {perfect} on a perfect link"),
+    ]
 
 
 def require_agreement(rehearsal: "Rehearsal") -> None:
@@ -118,6 +147,13 @@ def require_agreement(rehearsal: "Rehearsal") -> None:
         raise click.ClickException(
             f"At tick {cell.tick}, {cell.text!r} in {cell.channel!r} is {in_log} in the log, but {at_head} "
             "as a message to the head. Have the sensor send plain numbers, or send its log with `feed LOG`."
+        )
+    if rehearsal.violations:
+        raise click.ClickException(f"{' '.join(rehearsal.violations[:_MOST_INCIDENTS])} Do not deploy it.")
+    if rehearsal.losses and not rehearsal.agrees:
+        raise click.ClickException(
+            f"With this loss, the alarm that a perfect link has at tick {rehearsal.losses.first_missed_tick} "
+            "was never raised."
         )
     if not rehearsal.agrees:
         place = (

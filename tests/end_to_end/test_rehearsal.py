@@ -1,7 +1,6 @@
 import dataclasses
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -20,7 +19,6 @@ from motefuse.codes import DECISION_NAMES, OFF, UNKNOWN
 from motefuse.errors import MotefuseError
 from motefuse.readings import reading_text
 from motefuse.site.schema import Node
-from motefuse_deploy.local import find_programs
 from motefuse_deploy.rehearsal import rehearse
 from motefuse_node.rule.counts import FAILED
 from motefuse_node.rule.fields import DISTANCE
@@ -89,19 +87,6 @@ def test_flight_recorders_upload_just_as_often_as_is_predicted():
     on = dataclasses.replace(on, site=replace(on.site, nodes={"pipe": Node(recorder_ticks=0)}))
     result = rehearse(Bundle.of(on), timeline_of(counts))
     assert result.agrees and result.messages > replay(off, counts).messages.sum() + 15
-
-
-@pytest.fixture
-def edit_firmware(tmp_path, monkeypatch):
-    def edit(name, old, new):
-        monkeypatch.setattr(
-            find_programs, "FIRMWARE", shutil.copytree(find_programs.FIRMWARE, tmp_path / "motefuse_node")
-        )
-        source = (find_programs.FIRMWARE / name).read_text()
-        assert old in source
-        (find_programs.FIRMWARE / name).write_text(source.replace(old, new))
-
-    return edit
 
 
 def test_nodes_that_round_wrongly_are_caught(edit_firmware):

@@ -16,14 +16,27 @@ if TYPE_CHECKING:
 @click.command()
 @flags.bundle_argument
 @flags.logs_argument
+@click.option(
+    "--loss",
+    type=float,
+    default=0.0,
+    metavar="SHARE",
+    help="Lose this share of LoRaWAN uplinks and downlinks, such as 0.2, and compare with a perfect link.",
+)
+@flags.seed_flag
 @flags.json_flag
 @flags.log_flags
-def rehearse(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogOptions") -> None:
+def rehearse(
+    bundle: Path, logs: tuple[Path, ...], loss: float, seed: int, as_json: bool, options: "LogOptions"
+) -> None:
     """Check that the live network decides as `predict` does.
 
     This plays each LOG through MicroPython nodes, an MQTT broker and a head that runs BUNDLE, all on this
     machine and faster than real time. It fails if any decision, or the number of messages, differs, or if
     the head would read a cell of the log differently in a message.
+
+    LoRaWAN nodes run on a fake modem and a fake network server, and it fails if they break a rule of either.
+    With --loss, decisions may differ, and it fails if an alarm of the perfect link is never raised.
     """
     refuse_windows("rehearse", "`predict` and `evaluate` replay a log through the same rules and model.")
     from motefuse.bundle import Bundle
@@ -34,6 +47,6 @@ def rehearse(bundle: Path, logs: tuple[Path, ...], as_json: bool, options: "LogO
     loaded = Bundle.load(bundle)
     site = loaded.network.site
     log = read_recording(logs, options, site.measured_channels(), say, keep_cells=True)
-    result = rehearsal.rehearse(loaded, lay_out(log, site), log=log)
+    result = rehearsal.rehearse(loaded, lay_out(log, site), log=log, loss=loss, seed=seed)
     (print_json if as_json else print_rehearsal)(result)
     require_agreement(result)

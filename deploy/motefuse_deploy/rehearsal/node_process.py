@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from motefuse_node.node import Sensors
+
 NOTICE = "<Bii"  # it starts with a zero, unlike a traceback, which MicroPython writes to the same output
 _AHEAD = 2  # ticks with reports: the conductor can then plan the next while the first is being sent
 _PATIENCE_MS = 60_000
@@ -67,6 +69,23 @@ def _sensor(row: "array[int]", place: int, resolution: float) -> "Callable[[], f
     return lambda: (row[place] + 0.25) * resolution if row[place] > FAILED else None
 
 
+def sensors_of(channels: "list[Any]", row: "array[int]", first: int) -> "Sensors":
+    """`channels` has each one's name and resolution. Their counts are in `row`, from the place `first` on."""
+    return {pair[0]: _sensor(row, first + place, pair[1]) for place, pair in enumerate(channels)}
+
+
+def tick_unless_off(node: Node, row: "array[int]", places: range, off: int) -> bool:
+    """Returns whether the node ticked. It does not in a gap of the log."""
+    for place in places:
+        if row[place] != off:
+            node.tick()
+            return True
+    node.outbox.tick += 1
+    if node.channels:
+        node.channels.miss_ticks(1)
+    return False
+
+
 def _start(
     plan: "dict[str, Any]", row: "array[int]", held: "list[tuple[_HeldClient, bytes, bytes]]"
 ) -> "list[tuple[Node, range]]":
@@ -78,7 +97,7 @@ def _start(
         # No keepalive, as a process that waits for its turn cannot ping.
         config = Config(name, plan["cluster"], keepalive_seconds=0, max_packet_bytes=1 << 24)
         client = _HeldClient(config, broker, held)
-        sensors = {pair[0]: _sensor(row, first + place, pair[1]) for place, pair in enumerate(channels)}
+        sensors = sensors_of(channels, row, first)
         node = Node(MqttTransport(config, client), sensors, int.from_bytes(os.urandom(2), "big"), log=_fail)
         started = _clock.ticks_ms()
         while node.channels is None or client.unanswered:
@@ -98,8 +117,8 @@ def _confirm(node: Node) -> None:
         node.recorder.take_receipt(node.recorder.unconfirmed[0])
 
 
-def _notify(tick: int, reports: int) -> None:
-    sys.stdout.buffer.write(struct.pack(NOTICE, 0, tick, reports))
+def notify(tick: int, count: int) -> None:
+    sys.stdout.buffer.write(struct.pack(NOTICE, 0, tick, count))
 
 
 def _send_when_told(reports: "list[tuple[_HeldClient, bytes, bytes]]") -> None:
@@ -118,30 +137,23 @@ def _play(plan: "dict[str, Any]") -> None:
     waiting = []
     nodes = _start(plan, row, held)
     off, wanted = plan["off"], 0
-    _notify(0, 0)
+    notify(0, 0)
     with open(plan["counts"], "rb") as counts:  # noqa: PTH123
         for tick in range(plan["ticks"]):
             counts.readinto(row)
             for node, places in nodes:
                 if row[-1] != wanted and node.recorder:
                     node.recorder.set_signal(WANTED if row[-1] else b"off")
-                for place in places:
-                    if row[place] != off:
-                        node.tick()
-                        _confirm(node)
-                        break
-                else:
-                    node.outbox.tick += 1
-                    if node.channels:
-                        node.channels.miss_ticks(1)
+                if tick_unless_off(node, row, places, off):
+                    _confirm(node)
             wanted = row[-1]
             if held:
-                _notify(tick, sum(topic.endswith(REPORT.encode()) for _, topic, _ in held))
+                notify(tick, sum(topic.endswith(REPORT.encode()) for _, topic, _ in held))
                 waiting.append(held[:])
                 held.clear()
                 if len(waiting) == _AHEAD:
                     _send_when_told(waiting.pop(0))
-    _notify(plan["ticks"], 0)
+    notify(plan["ticks"], 0)
     for reports in waiting:
         _send_when_told(reports)
     # Leaving sooner would send the nodes' wills while the head is still ticking.

@@ -8,6 +8,7 @@ import numpy as np
 
 from motefuse.arrays import Flags, Ints
 from motefuse.codes import CERTAIN, DECISION_NAMES, UNKNOWN
+from motefuse_deploy.rehearsal.losses import Losses
 from motefuse_trainer.replay.network import Replay
 
 
@@ -23,17 +24,37 @@ class MisreadCell:
 
 
 @dataclass(frozen=True)
+class RadioUse:
+    """What one LoRaWAN node took of the air."""
+
+    node: str
+    airtime_seconds_a_day: float
+    downlinks_a_day: float
+
+
+@dataclass(frozen=True)
 class Rehearsal:
     ticks: int
     mismatches: int  # ticks in which the head's reading, decision or message differed from the replay
     first_mismatch_tick: int | None
-    messages: int  # reports, counted at the broker
+    messages: int  # reports, counted at the broker or, on LoRaWAN, at the head and without repeats
     expected_messages: int
     seconds: float
     first_misread: MisreadCell | None = None
+    # These four are of the LoRaWAN node with the most airtime, if there is one.
+    busiest_node: str | None = None
+    airtime_seconds_a_day: float | None = None  # as its modem measured it, with joins, repeats and statuses
+    every_reading_airtime_seconds_a_day: float | None = None  # if it sent its readings in each tick
+    downlinks_a_day: float | None = None
+    violations: tuple[str, ...] = ()  # each rule of the LoRaWAN network that was broken, as a sentence
+    losses: Losses | None = None  # if packets were lost on purpose
 
     @property
     def agrees(self) -> bool:
+        if self.violations or self.first_misread:
+            return False
+        if self.losses:
+            return self.losses.first_missed_tick is None
         return self.mismatches == 0 and self.messages == self.expected_messages
 
 
