@@ -60,6 +60,14 @@ def test_a_mixed_cluster_agrees_through_gaps_with_slots_of_several_ticks_and_spa
     assert result.agrees and result.busiest_node == "river" and result.downlinks_a_day > 0
 
 
+@pytest.mark.slow
+def test_a_node_that_joins_again_still_sends_its_report_in_time():
+    counts = np.zeros((1, 2200))
+    counts[:, 10:1200:50], counts[:, 1300:2100], counts[:, 2100] = 200, OFF, 200
+    result = rehearse(radio_bundle({"level": "river"}, ["river"], downlinks_a_day=1), timeline_of(counts))
+    assert result.agrees
+
+
 @pytest.fixture
 def river(tmp_path):
     """A bundle, and two days with an event of one tick in each 100."""
@@ -97,6 +105,7 @@ def test_a_node_that_forgets_a_lost_event_fails(river, edit_firmware):
     assert result.status == 1 and "was never raised" in result.err
 
 
+@pytest.mark.slow
 def test_a_packet_that_is_too_long_fails_with_that_reason(river, edit_firmware):
     edit_firmware("lorawan/rui3.py", "binascii.hexlify(payload)", "binascii.hexlify(payload + bytes(116))")
     assert "Node river sent a packet that is too long for its data rate" in refusal("rehearse", *river[2])

@@ -57,10 +57,7 @@ class LorawanNode(Node):
         if modem and self._slot_began is not None and transport.ready:
             late_ms = self._clock.ticks_diff(self._clock.ticks_ms(), self._slot_began)
             self._slot_began, self._waited_seconds = None, waited_seconds
-            if schedule.should_rejoin():
-                self._log("the head has not answered for over a day, so the node joins again")
-                modem.rejoin()
-            elif schedule.due_tick() <= schedule.tick:
+            if schedule.due_tick() <= schedule.tick:
                 transport.is_sending = True
                 modem.send(*schedule.next_packet(self))
                 if late_ms > schedule.spare_ms:  # the duty cycle's off time may reach into the next slot
@@ -100,6 +97,10 @@ class LorawanNode(Node):
         self.transport.is_sending = False
         if not transmitted:
             self._schedule.try_again()
+        # A join follows a packet, so that it never takes the slot of a report.
+        if (modem := self.transport.modem) and self._schedule.should_rejoin():
+            self._log("the head has not answered for over a day, so the node joins again")
+            modem.rejoin()
 
     def on_downlink(self, port: int, payload: bytes, signal_dbm: int) -> None:
         from motefuse_node.lorawan.packets import DOWNLINK_PORT
