@@ -149,7 +149,7 @@ def test_the_guide_leads_from_a_bare_modem_to_an_alarm_and_to_a_trained_bundle(t
         flash()
         watch, doctor, train = type_next("watch"), type_next("doctor"), type_next("train")
         watch.wait_for("clear  ", "hard limits only")
-        assert "accepts the user operator" in doctor.finish()
+        assert "Node river is healthy" in doctor.finish()
         warm_to(HOT)
         watch.wait_for("alarm  ", "because of temperature")
 
