@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from motefuse_deploy import flags
+from motefuse_deploy.printing import say
 
 _FACTOR = click.FloatRange(0.01, 100)
 
@@ -45,7 +46,12 @@ def tune(
         raise click.UsageError("Give --threshold, --threshold-factor or --message-factor.")
     flags.check_output(output, [bundle])
     loaded = Bundle.load(bundle)
-    tuned = loaded.with_network(adjusted(loaded.network, threshold, threshold_factor, message_factor))
+    network = adjusted(loaded.network, threshold, threshold_factor, message_factor)
+    if threshold_factor and network.site.modems():
+        from motefuse_trainer.retraining.tuned_airtime import tuned_within_airtime
+
+        network = tuned_within_airtime(network, loaded, bundle.parent, say)
+    tuned = loaded.with_network(network)
     tuned.save(output)
     click.echo(
         f"Wrote {output}: bundle {tuned.id}. A dead node is noticed within "

@@ -33,6 +33,11 @@ def adjusted(
             raise MotefuseError(f"The {network.model} model gives a probability. Use --threshold.")
         network = with_scaled_thresholds(network, threshold_factor)
     if message_factor:
+        if message_factor < 1 and not can_send_more(network):
+            raise MotefuseError(
+                "A LoRaWAN node is fitted to its airtime, so a factor below 1 would change no node. To send "
+                "more, raise airtime_seconds_a_day or lower the spreading_factor, and train again."
+            )
         network = with_fewer_messages(network, message_factor)
     check_rules_length(network.site, network.rules)
     return network
@@ -57,17 +62,26 @@ def with_scaled_thresholds(network: Network, reach: float) -> Network:
     return dataclasses.replace(network, rules=rules)
 
 
+def can_send_more(network: Network) -> bool:
+    return bool(network.site.node_channels().keys() - network.site.modems().keys())
+
+
 def with_fewer_messages(network: Network, factor: float) -> Network:
+    """A factor below 1 leaves LoRaWAN nodes as they are, because they are fitted to their airtime."""
     site = network.site
+    kept = site.modems() if factor < 1 else {}
+    scaled = {at for at, one in enumerate(site.channels.values()) if one.node not in kept}
+    scaled.intersection_update(network.columns)
     nodes = {
         node: replace(
             site.nodes.get(node, Node()),
             heartbeat_ticks=min(MAX_TICKS, max(1, round(site.node_heartbeat_ticks(node) * factor))),
         )
         for node in site.node_channels()
+        if node not in kept
     }
     rules = tuple(
-        replace(rule, step=min(FEATURE_LIMIT, int(rule.step * factor))) if at in network.columns else rule
+        replace(rule, step=min(FEATURE_LIMIT, int(rule.step * factor))) if at in scaled else rule
         for at, rule in enumerate(network.rules)
     )
     return dataclasses.replace(network, site=replace(site, nodes=site.nodes | nodes), rules=rules)

@@ -90,9 +90,12 @@ def sleeping_ma(board: Board, network: Network, node: str, messages_a_day: float
 
 
 def lives(network: Network, node: str, messages_a_day: float) -> list[Life]:
-    """On each of BOARDS, and then on each if it sent every reading. Another maker's device has none."""
+    """On each of BOARDS, and then on each if it sent every reading.
+
+    Another maker's device has none. Nor has a LoRaWAN node, as these costs are those of Wi-Fi.
+    """
     site, channels = network.site, _channels(network, node)
-    if any(channel.is_foreign for channel in channels):
+    if node in site.modems() or any(channel.is_foreign for channel in channels):
         return []
     shortest, longest = sleeping.SLEEP_PERIOD_SECONDS
     can_sleep = shortest <= site.period_seconds <= longest and not any(

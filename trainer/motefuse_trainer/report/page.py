@@ -72,6 +72,7 @@ def write_report(
             node: {
                 "messages_a_day": rate,
                 "noticed_within": duration(site.node_timeout_ticks(node) * site.period_seconds),
+                "is_on_lorawan": node in site.modems(),
                 "lives": battery.lives(network, node, rate),
             }
             for node, rate in zip(site.node_channels(), rates, strict=True)
@@ -85,6 +86,9 @@ def write_report(
         data=traces(network, labelled, results, evaluation.incidents)
         | {
             "labelled": any(one.log.labels for one in labelled),
+            "airtime_seconds_a_day": evaluation.airtime_seconds_a_day,
+            "every_reading_airtime_seconds_a_day": evaluation.every_reading_airtime_seconds_a_day,
+            "downlinks_a_day": evaluation.downlinks_a_day,
             "incidents": [list_entry(network, labelled, one) for one in evaluation.incidents],
             "channel_order": _channel_order(network, evaluation),
             "curves": {

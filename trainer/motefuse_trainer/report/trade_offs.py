@@ -10,7 +10,12 @@ from motefuse.codes import CERTAIN, OFF
 from motefuse.network import Network
 from motefuse_trainer.dataset.timeline import fill_sums
 from motefuse_trainer.evaluation import Evaluation, LabelledLog, score
-from motefuse_trainer.fitting.adjustments import alarming_above, with_fewer_messages, with_scaled_thresholds
+from motefuse_trainer.fitting.adjustments import (
+    alarming_above,
+    can_send_more,
+    with_fewer_messages,
+    with_scaled_thresholds,
+)
 from motefuse_trainer.parallel import map_on_cores
 
 _THRESHOLDS = (0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
@@ -49,6 +54,7 @@ def by_message_rate(network: Network, labelled: Sequence[LabelledLog]) -> list[P
         [
             (f"{factor:g} times the {what}", with_fewer_messages(network, factor), factor == 1)
             for factor in _MESSAGE_FACTORS
+            if factor >= 1 or can_send_more(network)
         ],
         labelled,
     )

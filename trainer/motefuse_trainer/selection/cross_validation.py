@@ -117,7 +117,8 @@ def _pieces(dataset: Dataset, edges: Longs) -> Iterator[tuple[slice, Longs]]:
 def _score_candidates(network: Network, points: list[Candidate], dataset: Dataset, edges: Longs) -> Floats:
     """Tallies `[points, stretches, TALLY_SIZE]`."""
     tallies = np.zeros((len(points), len(edges) - 1, TALLY_SIZE))
-    links, random = Links.of(network.site), np.random.default_rng(edges[0])
+    links = Links.of(network.site, sends_bits=not network.rules[0].sends_value)
+    random = np.random.default_rng(edges[0])
     recording = network.site.after_alarm_ticks()
     for piece, own_edges in _pieces(dataset, edges):
         ticks = piece.stop - piece.start

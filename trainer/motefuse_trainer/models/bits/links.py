@@ -46,8 +46,19 @@ class Links:
         self.delivers_one: Floats = self.reads_one * self.arrives[:, None]
 
     @classmethod
-    def of(cls, site: Site) -> "Links":
-        return cls([Link(c.flip_to_one, c.flip_to_zero, c.loss) for c in site.channels.values()])
+    def of(cls, site: Site, sends_bits: bool = True) -> "Links":
+        """A LoRaWAN node's bits take the loss of its link, unless their channel gives its own.
+
+        The head holds a bit through lost packets, so it lacks one only once the node's timeout has run out.
+        """
+        timed_out = site.lorawan.loss**site.lorawan.heartbeats_to_miss if site.lorawan and sends_bits else 0.0
+        losses = dict.fromkeys(site.modems(), timed_out)
+        return cls(
+            [
+                Link(one.flip_to_one, one.flip_to_zero, one.loss or losses.get(one.node, 0.0))
+                for one in site.channels.values()
+            ]
+        )
 
     def transmit(self, words: Ints, random: np.random.Generator) -> Ints:
         """Apply random flips and losses to words whose last axis is the channel."""
