@@ -128,9 +128,13 @@ def _reaches_past(packet: ReportPacket, confirmed: int) -> bool:
     """Whether a packet has the most alarming change since `confirmed`.
 
     An older and stronger one, which the head has already, may take its place until a receipt confirms that.
-    The change just before the report is carried whether it is alarming or not.
+    The change just before the report is carried whether it is alarming or not. So is the start of
+    its own words, which takes no other's place.
     """
-    return not packet.earlier or any(
+    earlier = [
+        one for one in packet.earlier if (one.end_tick, one.words) != (packet.report_tick, packet.words)
+    ]
+    return not earlier or any(
         one.tick > confirmed and (place == 0 or one.end_tick < packet.report_tick)
-        for place, one in enumerate(packet.earlier)
+        for place, one in enumerate(earlier)
     )

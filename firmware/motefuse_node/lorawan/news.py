@@ -74,6 +74,19 @@ def peaks(changes: "Sequence[Change]") -> "list[Change]":
     return sorted([one for one in changes[:-1] if not _covers(changes[-1], one)], key=_alarm, reverse=True)
 
 
+def lasting(changes: "Sequence[Change]", report_tick: int) -> "list[Change]":
+    """The latest change, if it is alarming and began before the report, which does not say since when."""
+    return [
+        one[:HELD] + [report_tick - one[TICK]]
+        for one in changes[-1:]
+        if one[TICK] < report_tick and not _is_calm(one)
+    ]
+
+
+def _is_calm(change: "Change") -> bool:
+    return bool(change[_WEIGHT] == _CALM and not change[_FLAGS])
+
+
 def _judge(rules: "Sequence[Sequence[int]]", words: "Sequence[int]") -> "Change":
     """A change with only its rank, its weight and its flags."""
     rank, weight, flags = URGENT, _CALM, 0
@@ -101,7 +114,7 @@ def _alarm(change: "Change") -> "tuple[int, ...]":
 
 
 def _prune(changes: "list[Change]") -> None:
-    if len(changes) > 2 and changes[-3][_WEIGHT] == _CALM and not changes[-3][_FLAGS]:
+    if len(changes) > 2 and _is_calm(changes[-3]):
         del changes[-3]
     if len(earlier := changes[:-2]) <= _MOST_PEAKS:
         return

@@ -118,6 +118,7 @@ class Sender:
         peaks = news.peaks(changes)
         previous = changes[-2:-1] if self._follows_news and self.has_unsent_news else []
         first = peaks[:1] + [one for one in previous if one not in peaks[:1]]
+        first += news.lasting(changes, min(tick, self._report_tick))
         earlier = b""
         for change in first + [one for one in peaks if one not in first]:
             limit = room if change in first else min(room, _PEAKS_BYTES)

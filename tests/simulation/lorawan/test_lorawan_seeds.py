@@ -15,6 +15,7 @@ RARE_SEEDS = {
     141: "late packets come together after a stall of the head",
     182: "rules are taken back after every status was lost",
     381: "the head starts while only the server's broker is up",
+    744: "the first packet of an event to arrive is a heartbeat",
 }
 
 
