@@ -61,6 +61,8 @@ class RadioWorld(World):
             yield "the head to start"
             return
         cluster = self.head.cluster
+        if cluster.paused():
+            yield "the end of a pause"
         if cluster.staging:
             yield "the switch to the staged bundle"
         for board in self.radios:
