@@ -76,11 +76,9 @@ def peaks(changes: "Sequence[Change]") -> "list[Change]":
 
 def lasting(changes: "Sequence[Change]", report_tick: int) -> "list[Change]":
     """The latest change, if it is alarming and began before the report, which does not say since when."""
-    return [
-        one[:HELD] + [report_tick - one[TICK]]
-        for one in changes[-1:]
-        if one[TICK] < report_tick and not _is_calm(one)
-    ]
+    if not changes or changes[-1][TICK] >= report_tick or _is_calm(changes[-1]):
+        return []
+    return [changes[-1][:HELD] + [report_tick - changes[-1][TICK]]]
 
 
 def _is_calm(change: "Change") -> bool:
