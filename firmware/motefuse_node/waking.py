@@ -67,4 +67,7 @@ class _Archive:
 
         start, size = self._places[path]
         self._file.seek(self._start + start)
-        return io.BytesIO(self._file.read(size))
+        try:
+            return io.BytesIO(self._file.read(size))
+        except MemoryError:  # a heap with much free may have no piece this large
+            return open("motefuse_node" + path, "rb")
