@@ -3,11 +3,14 @@
 import hashlib
 import inspect
 from collections.abc import Callable
+from functools import cache, wraps
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import intrinsic, overload
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, type_callable
 
 from motefuse import codes
 from motefuse_node import recorder
@@ -18,7 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _RULE_MODULES = (counts, evidence, fields, guard, kinds, limits, step, sums, warm_up, word)
 # Any kernel may have code or constants from these files compiled into it.
 _SHARED_FILES = {__file__, *map(inspect.getfile, (*_RULE_MODULES, recorder, codes))}
-_INLINE = {"forceinline": True}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _inlined_functions: set[Callable[..., Any]] = set()
 
 
@@ -32,59 +35,80 @@ def kernel(function: Function) -> Function:
     files = sorted(_SHARED_FILES.union(map(inspect.getfile, imported)))
     digest = hashlib.sha256(b"".join(Path(file).read_bytes() for file in files))
     function.__qualname__ += f"_{digest.hexdigest()[:12]}"
-    return cast(Function, numba.njit(nogil=True, error_model="numpy", cache=True)(function))
+    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
-    """Let kernels call a plain Python function, which is compiled into each of them.
+    """Let kernels call a plain Python function, which is compiled once and then copied into each of them.
 
-    It must not return or keep an array that it is given, because it only borrows those.
+    It must not return or keep an array that it is given, because it only borrows those. Its integer
+    arguments arrive as 64 bits, and its `min` and `max` take only integers.
     """
-    compiled = numba.njit(**_INLINE)(function)
 
-    def call_borrowing(*arguments: Any) -> Any:
-        return compiled(*_borrow(arguments))
+    def make_typer(context: Any) -> Any:
+        @wraps(function)
+        def typer(*types: Any) -> Any:
+            return context.resolve_function_type(
+                numba.typeof(_compiled(function)), tuple(map(_widen, types)), {}
+            )
 
-    def choose(*types: Any) -> Any:
-        return call_borrowing if any(isinstance(one, numba.types.Array) for one in types) else function
+        return typer
 
-    overload(function, jit_options=_INLINE, strict=False)(choose)
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        borrowed = [_borrow(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True)]
+        return context.get_function(numba.typeof(_compiled(function)), signature)(builder, borrowed)
+
+    type_callable(function)(make_typer)
+    lower_builtin(function, numba.types.VarArg(numba.types.Any))(call)
     _inlined_functions.add(function)
     return function
 
 
-def _borrow(arguments: Any) -> Any:
-    """In a kernel, the same tuple with each C-contiguous array replaced by a view with no reference count.
+@cache
+def _compiled(function: FunctionType) -> Any:
+    """numba compiles `min` and `max` anew for each mix of types, so the function gets simpler ones."""
+    names = function.__globals__ | {"min": _integer_extreme("<"), "max": _integer_extreme(">")}
+    copy = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(copy)
+
+
+def _widen(argument_type: Any) -> Any:
+    """numba would compile a function again for each width of integer, and for each constant."""
+    plain = numba.types.unliteral(argument_type)
+    return numba.int64 if isinstance(plain, numba.types.Integer) else plain
+
+
+def _borrow(context: Any, builder: Any, argument_type: Any, argument: Any) -> Any:
+    """Replace an array with a view that has no reference count.
 
     numba counts the references to each array in each call, which takes ten times as long as the rule's work.
     A view is safe for the length of a call, as the caller holds the array.
     """
-    return arguments
+    if not isinstance(argument_type, numba.types.Array):
+        return argument
+    view = cgutils.create_struct_proxy(argument_type)(context, builder, value=argument)
+    view.meminfo = cgutils.get_null_value(view.meminfo.type)
+    return view._getvalue()  # as numba's guide to extensions does
 
 
-def _borrow_overload(arguments: Any) -> Any:
-    if len(arguments) == 0:
-        return lambda arguments: ()
-    if not (isinstance(arguments[0], numba.types.Array) and arguments[0].layout == "C"):
-        return lambda arguments: (arguments[0],) + _borrow(arguments[1:])  # noqa: RUF005
+@cache
+def _integer_extreme(comparison: str) -> Any:
+    """`min` for "<" and `max` for ">", as instructions that need no function of their own."""
 
-    def borrow_first(arguments: Any) -> Any:
-        array = arguments[0]
-        view = numba.carray(_pointer(array.ctypes.data), array.shape, array.dtype)
-        return (view,) + _borrow(arguments[1:])  # noqa: RUF005
-
-    return borrow_first
-
-
-def _address_to_pointer(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+        best, *others = cgutils.unpack_tuple(builder, arguments[0])
+        for other in others:
+            best = builder.select(builder.icmp_signed(comparison, other, best), other, best)
+        return best
 
-    return numba.types.voidptr(address), generate
+    def extreme(context: Any, *types: Any) -> Any:
+        if not all(isinstance(one, numba.types.Integer) for one in types):
+            return None
+        return numba.int64(numba.types.UniTuple(numba.int64, len(types))), generate
+
+    return intrinsic(extreme)
 
 
-_pointer = intrinsic(_address_to_pointer)
-overload(_borrow, jit_options=_INLINE, strict=False)(_borrow_overload)
 for _module in _RULE_MODULES:
     for _, _function in inspect.getmembers(_module, inspect.isfunction):
         if _function not in _inlined_functions:
