@@ -125,7 +125,7 @@ class _Reader:
 
     def _read_recording(self, table: Table, times: Times, on_change: bool) -> Log:
         self.seen |= dict.fromkeys(table.frame.columns)
-        decimal = self._options.decimal or file_decimal(table)
+        decimal = self._options.decimal or file_decimal(table, self._label_in(table))
         parts, columns = [], dict[str, None]()
         for whole, own in split_long(table, times.microseconds, self._label_in(table), self._wanted):
             part = self._without_ignored(whole)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from motefuse.errors import MotefuseError, suggest
 from motefuse_trainer.logs.size_limits import MAX_CELLS, MAX_ROWS
 
 _SAMPLE_PLACES = 10
+_KEPT_NAMES = 4096  # each step of reading looks at every column's name
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,8 @@ class Table:
         )
 
     def without_empty_rows(self) -> "Table":
+        if not all(column.has_nulls() for column in self.frame):
+            return self
         return self.keep(self.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
 
     def location(self, row: int) -> str:
@@ -75,6 +79,7 @@ def match_name(wanted: str, names: Iterable[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+@lru_cache(_KEPT_NAMES)
 def normalize_name(name: str) -> str:
     return re.sub(r"[\s_]+", "", name.casefold())
 

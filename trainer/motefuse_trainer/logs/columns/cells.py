@@ -50,8 +50,10 @@ def clean_cells(column: pl.Series) -> pl.Series:
     return text.set(text.is_in(MISSING_WORDS).fill_null(False), None)
 
 
-def file_decimal(table: Table) -> Decimal | None:
-    """The file's decimal mark, or None if no cell shows which it is."""
+def file_decimal(table: Table, label: str | None) -> Decimal | None:
+    """The file's decimal mark, or None if no cell shows which it is, or all readings are numbers already."""
+    if all(kind.is_numeric() for name, kind in table.frame.schema.items() if name != label):
+        return None
     columns = [column for column in table.frame if column.dtype == pl.String or column.dtype.is_float()]
     cells = pl.concat(
         [pl.Series(dtype=pl.String), *(sample(column, 1000).cast(pl.String) for column in columns)]

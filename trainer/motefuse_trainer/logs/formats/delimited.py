@@ -1,13 +1,9 @@
 """Reading delimited text, such as CSV."""
 
 import csv
-import io
 import re
-from itertools import islice
 
-import clevercsv
 import polars as pl
-from bs4 import UnicodeDammit
 
 from motefuse.errors import MotefuseError
 from motefuse_trainer.logs.formats.header import HEAD_ROWS, find_header
@@ -18,11 +14,16 @@ from motefuse_trainer.logs.table import Table, check_size
 _ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "cp1252")
 _HEAD_BYTES = 4 << 20
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 30, 8000
+_DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+,\d+")
 _SPARE = "spare"  # an extra column, which catches the cells of any row that is longer than the header
 
 
 def to_utf_8(name: str, content: bytes) -> bytes:
     """Decode as the byte order mark says, or else as UTF-8, or else as Windows-1252, and encode as UTF-8."""
+    if content.isascii() and b"\0" not in content[:1000]:
+        return content
+    from bs4 import UnicodeDammit
+
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
     text = decoded.unicode_markup or ""
     is_binary = decoded.contains_replacement_characters or "\0" in text[:1000]
@@ -38,8 +39,8 @@ def read_text(name: str, content: bytes, options: LogOptions) -> Table:
     """Read UTF-8 text as a table."""
     start = content[:_HEAD_BYTES]
     line_end = "\n" if b"\n" in start else "\r"
-    head = io.StringIO(start.decode("utf-8", "ignore"), newline=line_end)
-    lines = [line.rstrip("\r\n") for line in islice(head, HEAD_ROWS)]
+    head = start.split(line_end.encode(), HEAD_ROWS)[:HEAD_ROWS]
+    lines = [line.decode("utf-8", "ignore").rstrip("\r") for line in head]
     separator = _find_separator(name, lines)
     lines = mend_quotes(lines, separator)
     try:
@@ -49,9 +50,8 @@ def read_text(name: str, content: bytes, options: LogOptions) -> Table:
     header = find_header(name, rows, options.time_format)
     check_size(name, len(content) * start.count(line_end.encode()) // len(start), len(header.names))
     # With decimal commas, a point may mark thousands, so every column has to be read as text at first.
-    as_text = options.decimal == "," or any(
-        re.fullmatch(r"[-+]?[\d.]+,\d+", cell) for row in rows for cell in row
-    )
+    with_commas = (cell for row in rows if "," in "".join(row) for cell in row)
+    as_text = options.decimal == "," or any(map(_DECIMAL_COMMA.fullmatch, with_commas))
     # A time in the user's format, or the name of a recording, may only look like a number.
     numeric = [plain and not (as_text or options.time_format or options.split_by) for plain in header.numeric]
     frame = _parse(content, header.first_row, numeric, separator, line_end)
@@ -69,7 +69,7 @@ def read_text(name: str, content: bytes, options: LogOptions) -> Table:
             f"{table.location(spare.arg_true()[0])} has more cells than the header has names. Correct that "
             f"line, or put quotes around any cell that holds {separator!r}."
         )
-    last_line = content[-_HEAD_BYTES:].rpartition(line_end.encode())[2]
+    last_line = content[content.rfind(line_end.encode()) + 1 :]
     if 0 < last_line.count(separator.encode()) < len(rows[header.first_row]) - 1:
         table.notes.append(f"Left out line {table.lines[-1]}, which is cut short.")
         table = table.keep(table.lines < table.lines[-1])
@@ -93,10 +93,14 @@ def _find_separator(name: str, lines: list[str]) -> str:
     common = [mark for mark in ",;\t| " if 2 * sample.count(mark) > sample.count("\n")]
     if not common and not any(mark in sample.rpartition("\n")[2] for mark in ",;\t| "):
         return ","  # there is only one column
-    candidates = [mark for mark in common if mark != " "] or [" "]
+    candidates = [mark for mark in common if mark != " "]
+    if len(candidates) == 1 and all(candidates[0] in line for line in sample.split("\n")[:-1]):
+        return candidates[0]
+    import clevercsv
+
     # An unpaired quote would make the lines after it look like one cell.
     sample = "\n".join(line.replace('"', "") if line.count('"') % 2 else line for line in sample.split("\n"))
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates or [" "])
     if not (dialect and dialect.delimiter):
         raise MotefuseError(
             f"It is not clear what separates the columns of {name}. Save it as CSV, with commas between a "

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import polars as pl
 
@@ -15,6 +17,7 @@ from motefuse_trainer.logs.times.given_format import TimeFormat
 
 HEAD_ROWS = 400  # the header must be within this many rows of the start
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_PLAIN_NUMBER_LINES = re.compile(r"(?:[-+\u2212]?(?:\d[\d.]*+|\.\d++)(?:[eE][-+]?\d++)?\n)++")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Header:
 
 def find_header(name: str, rows: list[list[str]], time_format: str | None) -> Header:
     """Find the column names, their units and the first row of data among a file's first rows."""
-    rows = [[" ".join(cell.split()) for cell in row] for row in rows]
+    rows = list(map(_with_single_spaces, rows))
     if time_format:
         rows = _with_plain_times(rows, TimeFormat.of(time_format))
     filled = [position for position, row in enumerate(rows) if any(row)]
@@ -65,16 +68,22 @@ def find_header(name: str, rows: list[list[str]], time_format: str | None) -> He
         cells = ["", *cells]
     names = _names(cells)
     above = [rows[position] for position in filled if position < header]
+    numeric = list(map(_is_plain_number, zip_longest(*(rows[position] for position in body), fillvalue="")))
     return Header(
         names,
         find_units(names, above, [rows[position] for position in between]),
         first_row,
-        [
-            _is_plain_number([_cell(rows[position], column) for position in body])
-            for column in range(len(names))
-        ],
+        (numeric + [False] * len(names))[: len(names)],
         filled.index(header) + max(0, len(between) - 1),
     )
+
+
+def _with_single_spaces(row: list[str]) -> list[str]:
+    """The row with no padding in its cells, and one space between words. Most rows are so already."""
+    line = ",".join(row)
+    if " ".join(line.split()) == line and ", " not in line and " ," not in line:
+        return row
+    return [" ".join(cell.split()) for cell in row]
 
 
 def _with_plain_times(rows: list[list[str]], time_format: TimeFormat) -> list[list[str]]:
@@ -105,6 +114,8 @@ def _cell(row: list[str], column: int) -> str:
 
 
 def cell_kind(cell: str) -> str:
+    if cell.replace(".", "", 1).isdecimal():  # the usual cell, which is quicker to tell than a time
+        return "number"
     if looks_like_time(cell):
         return "time"
     return "number" if _NUMBER.fullmatch(cell) else "text"
@@ -146,5 +157,5 @@ def _names(cells: list[str]) -> list[str]:
     return number_repeats([cell or f"unnamed {position}" for position, cell in enumerate(cells, 1)])
 
 
-def _is_plain_number(cells: list[str]) -> bool:
-    return any(cells) and all(_NUMBER.fullmatch(cell) and "," not in cell for cell in cells if cell)
+def _is_plain_number(cells: Iterable[str]) -> bool:
+    return bool(_PLAIN_NUMBER_LINES.fullmatch("\n".join(filter(None, cells)) + "\n"))

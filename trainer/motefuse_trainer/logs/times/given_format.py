@@ -11,6 +11,10 @@ from motefuse.errors import MotefuseError
 _SHORTHANDS = {"F": "%Y-%m-%d", "T": "%H:%M:%S", "R": "%H:%M", "D": "%m/%d/%y", "e": "%d", "h": "%b"}
 _EXAMPLE = datetime(2001, 11, 22, 10, 33, 44, tzinfo=UTC)  # every field is at its full width
 _1970 = datetime(1970, 1, 1, tzinfo=UTC)
+# What each code may look like in a cell that polars reads just as Python does. Elsewhere polars is more
+# lenient: it would take a year that is cut short.
+_SHAPES = {"Y": "[12][0-9]{3}", "y": "[0-5][0-9]", "p": "[AaPp][Mm]", "f": "[0-9]{1,6}", "S": "[0-5][0-9]"}
+_SHAPES |= {"b": "[A-Za-z]{3}", "B": "[A-Za-z]{4,9}", "z": "[-+][01][0-9]:?[0-5][0-9]"}
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,27 @@ class TimeFormat:
         return (moment.replace(tzinfo=moment.tzinfo or UTC) - _1970) // timedelta(microseconds=1)
 
     def read_column(self, text: pl.Series) -> pl.Series:
-        distinct = text.drop_nulls().unique()
-        times = pl.Series([self.read(cell) for cell in distinct], dtype=pl.Int64)
-        return text.replace_strict(distinct, times, default=None, return_dtype=pl.Int64).cast(pl.Int64)
+        """`read` for each cell. polars reads the usual ones, which is far quicker, and Python the others."""
+        times = self._read_usual(text)
+        distinct = text.filter(times.is_null()).drop_nulls().unique()
+        if distinct.is_empty():
+            return times
+        others = pl.Series([self.read(cell) for cell in distinct], dtype=pl.Int64)
+        return times.fill_null(text.replace_strict(distinct, others, default=None, return_dtype=pl.Int64))
+
+    def _read_usual(self, text: pl.Series) -> pl.Series:
+        """The times of the cells that have a whole date and a time of day, each part in its usual shape."""
+        codes = self.codes.replace(".%f", "%.f")
+        if not all(map(self.has, ("Yy", "mbB", "d", "HI", "M"))) or re.search("%[%aAjf]", codes):
+            return pl.repeat(None, len(text), dtype=pl.Int64, eager=True).alias(text.name)
+        digits = "[0-9]{2}" if re.search("%.%", self.codes) else "[0-9]{1,2}"
+        shape = "".join(
+            _SHAPES.get(part[1], digits) if part.startswith("%") else pl.escape_regex(part)
+            for part in re.findall("%.|[^%]+", self.codes)
+        )
+        times = pl.first().str.to_datetime(codes, time_unit="us", strict=False, cache=False).cast(pl.Int64)
+        usual = pl.when(pl.first().str.contains(f"^{shape}$")).then(times)
+        return text.to_frame().lazy().select(usual).collect().to_series()
 
     def join(self, columns: list[pl.Series]) -> pl.Series:
         """Join the columns that hold a time's parts, with a space between them."""
