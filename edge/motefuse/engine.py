@@ -135,6 +135,12 @@ class Engine:
         """The channels that weigh most towards an alarm: limits and guards first, then the model's."""
         return list(self._reasons(words.tobytes()))
 
+    def causes_by_tick(self, words: Ints) -> list[list[str]]:
+        """`causes` for each row of `[ticks, channels]`."""
+        if not self._model.weighs_words_alone:
+            return list(map(self.causes, words))
+        return self._heaviest(self.weights(words))
+
     def weights(self, words: Ints) -> Floats:
         """How far each word pushes towards an alarm."""
         return np.where(words & TRIPPED, np.inf, self._model.contributions(words, self._alarm_classes))
@@ -147,9 +153,15 @@ class Engine:
         return words
 
     def _find_reasons(self, held: bytes) -> list[str]:
-        weights = self.weights(np.frombuffer(held, np.int32))
-        heaviest = np.argsort(-weights, kind="stable")[:_MOST_REASONS]
-        return [self._names[channel] for channel in heaviest if weights[channel] > 0]
+        return self._heaviest(self.weights(np.frombuffer(held, np.int32))[None])[0]
+
+    def _heaviest(self, weights: Floats) -> list[list[str]]:
+        """For each row of `[ticks, channels]`, the names of the channels with the most weight above 0."""
+        orders = np.argsort(-weights, kind="stable")[:, :_MOST_REASONS].tolist()
+        counts = (weights > 0).sum(axis=1).tolist()
+        return [
+            [self._names[at] for at in order[:count]] for order, count in zip(orders, counts, strict=True)
+        ]
 
 
 @kernel

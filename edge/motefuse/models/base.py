@@ -13,6 +13,8 @@ class Model(ABC):
     separates_classes: ClassVar[bool] = True  # False if it tells only events from normal time
     gives_probability: ClassVar[bool] = True  # False if it only ever answers 0 or CERTAIN
     adds_channels: ClassVar[bool] = False  # True if each channel has a term of its own, which can be left out
+    # True if a word's contribution depends on no other word. `contributions` then takes many ticks at once.
+    weighs_words_alone: ClassVar[bool] = False
     is_trained: ClassVar[bool] = True  # False if it was not fitted to any data
     has_kernel: ClassVar[bool] = True  # False if only onnxruntime can run it
 

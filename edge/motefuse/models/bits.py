@@ -16,6 +16,7 @@ class BitModel(Model):
 
     takes_values = False
     adds_channels = True
+    weighs_words_alone = True
     separates_classes = False
 
     def __init__(self, tables: Tables, channels: int, classes: int) -> None:

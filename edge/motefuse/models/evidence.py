@@ -18,6 +18,7 @@ class EvidenceSum(Model):
 
     takes_values = True
     adds_channels = True
+    weighs_words_alone = True
     separates_classes = False
 
     def __init__(self, tables: Tables, channels: int, classes: int) -> None:

@@ -24,11 +24,11 @@ class Causes:
         changed = begins.copy()
         changed[:1] = True
         changed[1:] |= (words[1:] != words[:-1]).any(axis=1)
-        for position in np.flatnonzero(changed).tolist():
-            channels = tuple(engine.causes(words[position]))
+        causes = map(tuple, engine.causes_by_tick(words[changed]))
+        for tick, is_new, channels in zip(ticks[changed].tolist(), begins[changed], causes, strict=True):
             # An alarm that is only waiting to clear keeps the cause that it had.
-            if channels != self.channels[-1] and (channels or begins[position]):
-                self.ticks.append(first_tick + int(ticks[position]))
+            if channels != self.channels[-1] and (channels or is_new):
+                self.ticks.append(first_tick + tick)
                 self.channels.append(channels)
         self._was_alarm = bool(alarm[-1])
 

@@ -54,20 +54,22 @@ def best_threshold(site: Site, counts: Iterable[Ints], event: Flags, normal: Fla
     for position, (channel, row) in enumerate(zip(site.channels.values(), counts, strict=True)):
         if channel.sum:
             continue
-        for sign in (1, -1):
-            readings = [row[own] for own in samples]
-            valid = [np.sort(sign * own[own > FAILED]) for own in readings]
-            levels = np.unique(np.concatenate(valid))
-            if not levels.size:
-                continue
+        valid = [np.sort(own[own > FAILED]) for own in (row[sample] for sample in samples)]
+        levels = np.sort(np.concatenate(valid))
+        if not levels.size:
+            continue
+        levels = levels[np.append(True, levels[1:] != levels[:-1])]
+        up_to = [np.searchsorted(own, levels, "right") for own in valid]
+        above = [len(own) - reached for own, reached in zip(valid, up_to, strict=True)]
+        below = [np.append(0, reached[:-1])[::-1] for reached in up_to]
+        for sign, beyond in ((1, above), (-1, below)):
             hits, false = (
-                (len(own) - np.searchsorted(own, levels, "right")) * total / len(sample)
-                for own, total, sample in zip(valid, totals, samples, strict=True)
+                own * total / len(sample) for own, total, sample in zip(beyond, totals, samples, strict=True)
             )
             scores = mcc(_tallies(hits, false, event_ticks, normal_ticks))
             if scores[top := int(scores.argmax())] > best_mcc:
                 # Midway to the next reading, which leaves the most room on both sides.
-                level = int(levels[top : top + 2].mean() // 1)
+                level = int(sign * levels[::sign][top : top + 2].mean() // 1)
                 best, best_mcc = Threshold(position, sign * level, sign > 0), scores[top]
     return best
 
