@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, cast
@@ -13,16 +14,19 @@ _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000  # more than importing the libraries ma
 
 
 def only_replays(command: Callable[..., None]) -> Callable[..., None]:
-    """Put off collecting garbage, and hide those libraries, unless the command is to write a report."""
+    """Run the command with those libraries hidden, and with no work that only a long run repays."""
 
     @functools.wraps(command)
     def with_less_to_load(**arguments: Any) -> None:
+        # A report may use any library. In a program that has loaded numpy, it is too late to save much.
+        if arguments.get("report") or "numpy" in sys.modules:
+            return command(**arguments)
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        unused = () if arguments.get("report") else _OPTIONAL_FOR_NUMBA
-        hidden = [name for name in unused if name not in sys.modules]
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin as numpy loads
+        hidden = [name for name in _OPTIONAL_FOR_NUMBA if name not in sys.modules]
         sys.modules.update(dict.fromkeys(hidden, cast(Any, None)))  # Python takes None for a missing module
         try:
-            command(**arguments)
+            return command(**arguments)
         finally:
             for name in hidden:
                 del sys.modules[name]
