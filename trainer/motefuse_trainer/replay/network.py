@@ -24,6 +24,7 @@ from motefuse_trainer.replay.causes import Causes
 from motefuse_trainer.replay.uploads import count_uploads
 
 _BLOCK_CELLS = 1 << 18  # small enough for a block to stay in the processor's cache
+_LEAST_SHARED_CELLS = 1 << 14  # fewer take less time to run than threads take to start
 
 inlined(is_slot)
 inlined(step_slot)
@@ -49,7 +50,8 @@ def replay(network: Network, counts: Ints, model: Model | None = None, explain: 
     class_probabilities = np.empty((ticks, len(network.graded_classes)), np.int32)
     messages = np.empty(ticks, np.int32)
     causes = Causes()
-    for block, reports, sent in one_ahead(nodes.run(counts)):
+    blocks = nodes.run(counts)
+    for block, reports, sent in one_ahead(blocks) if counts.size > _BLOCK_CELLS else blocks:
         engine.do_without(counts[:, block.start] == ABSENT)
         outcome = engine.advance(reports[:, None])
         decisions[block] = outcome.decisions[:, 0]
@@ -86,7 +88,8 @@ class Nodes:
         for block in _blocks(counts):
             reports = np.full((block.stop - block.start, len(counts)), SILENT, np.int32)
             run_group = partial(self._run_group, counts[self._channels, block], reports)
-            sent = np.sum(map_on_cores(run_group, self._groups), axis=0, dtype=np.int32)
+            each = map if reports.size < _LEAST_SHARED_CELLS else map_on_cores
+            sent = np.sum(list(each(run_group, self._groups)), axis=0, dtype=np.int32)
             self._ticks += len(reports)
             yield block, reports, np.asarray(sent)
 
