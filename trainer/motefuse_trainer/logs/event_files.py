@@ -1,8 +1,10 @@
 """The files of time spans that --events and --exclude name: reading them, and applying them to a log."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import cast, get_args
 
@@ -43,9 +45,13 @@ class Spans:
                 return [cell.strip() or None for cell in column.cast(pl.String).fill_null("")]
         return [None] * len(self.starts)
 
+    @cached_property
+    def _logs(self) -> list[str | None]:
+        return self.cells("log")
+
     def rows(self, span: int, log: Log) -> slice:
         """The log's rows within a span. There are none if the span's `log` column names another file."""
-        own_log = self.cells("log")[span] if "log" in map(normalize_name, self.table.frame.columns) else None
+        own_log = self._logs[span]
         file, recording = log.split_from or (log.name, None)
         if own_log and Path(own_log).name not in (Path(log.name).name, Path(file).name):
             return slice(0, 0)
@@ -149,17 +155,13 @@ def leave_out(log: Log, spans: Spans, optional: Collection[str] = ()) -> Log:
     removes the labels of its rows. The log need not have the `optional` channels.
     """
     log = _with_rows_at_edges(log, spans)
-    dropped: dict[int, Flags] = {}
     everywhere = np.zeros(len(log.times), np.bool_)
+    dropped: dict[int, Flags] = defaultdict(lambda: np.zeros_like(everywhere))
     for span, channel in enumerate(spans.cells("channel", "sensor", "column", "entity", "entityid")):
         whole = channel is None or channel.casefold() in ("all", "*")
         if channel and not log.has(channel) and match_name(channel, optional):
             continue
-        mask = (
-            everywhere
-            if whole
-            else dropped.setdefault(id(log.series(channel or "")), np.zeros_like(everywhere))
-        )
+        mask = everywhere if whole else dropped[id(log.series(channel or ""))]
         mask[spans.rows(span, log)] = True
     channels = {
         name: replace(

@@ -27,8 +27,6 @@ from motefuse_trainer.logs.formats.file_types import open_table
 from motefuse_trainer.logs.log import Log, Series
 from motefuse_trainer.logs.merging import merge
 from motefuse_trainer.logs.options import LogOptions
-from motefuse_trainer.logs.recordings.cluster_log import LABEL
-from motefuse_trainer.logs.recordings.recording_files import read_recordings
 from motefuse_trainer.logs.row_order import in_time_order
 from motefuse_trainer.logs.site_changes import follow_renames, with_earlier_names
 from motefuse_trainer.logs.splitting import split_recordings
@@ -58,16 +56,14 @@ def read_logs(
         raise MotefuseError("Give at least one log.")
     channels = wanted if isinstance(wanted, Mapping) else dict.fromkeys(wanted, Channel())
     recorded = [Path(one) for one in sources if is_recorded(one)]
-    from_heads = read_recordings(recorded, options) if recorded else []
+    from_heads, their_columns = _read_recorded(recorded, options) if recorded else ([], [])
     channels = with_earlier_names(channels, (log.site for log in from_heads if log.site))
     names = [one for name, channel in channels.items() for one in (name, *channel.earlier_names)]
     reader = _Reader(options, names, keep_cells)
     logs = [log for source in sources if not is_recorded(source) for log in reader.read(source)]
     if recorded:
         logs += from_heads
-        reader.seen |= dict.fromkeys(
-            [LABEL, *options.ignore, *(name for log in logs for name in log.channels)]
-        )
+        reader.seen |= dict.fromkeys([*their_columns, *(name for log in logs for name in log.channels)])
     for column in (*options.ignore, *filter(None, [options.label, options.split_by])):
         if not match_name(column, reader.seen):
             raise MotefuseError(f"{logs[0].name} has no column {column!r}. {suggest(column, reader.seen)}")
@@ -96,6 +92,15 @@ def read_logs(
 def is_recorded(source: Any) -> bool:
     """Whether the source is a file of a head's recordings."""
     return isinstance(source, str | PathLike) and is_recording(Path(source))
+
+
+def _read_recorded(paths: Sequence[Path], options: LogOptions) -> tuple[list[Log], list[str]]:
+    """The logs in a head's recordings, and the other columns that the options may name."""
+    # Imported here because they bring in parts of the head, which other logs do not need.
+    from motefuse_trainer.logs.recordings.cluster_log import LABEL
+    from motefuse_trainer.logs.recordings.recording_files import read_recordings
+
+    return read_recordings(paths, options), [LABEL, *options.ignore]
 
 
 class _Reader:

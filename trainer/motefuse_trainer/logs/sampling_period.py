@@ -21,17 +21,20 @@ def is_on_change(log: Log, channel: str) -> bool:
         return series.on_change
     if len(gaps) >= _MIN_ROWS and np.mean(gaps > 1.6 * np.quantile(gaps, 0.25)) < 0.1:
         return False
+    # Noisy periodic readings never repeat either, so also require gaps that lost rows could not explain.
+    if len(gaps) >= 2 and np.quantile(gaps, 0.99) <= 10 * np.quantile(gaps, 0.25):
+        return False
     # In a wide log a row is written when any of its channels changes.
     together = (
         [channel] if series.logged is not None else [n for n, s in log.channels.items() if s.logged is None]
     )
-    repeats = np.ones(len(gaps), np.bool_)
+    repeats = np.arange(len(gaps))  # the rows that the next one repeats, in every channel so far
     for name in together:
-        readings = log.own_rows(name)[1][: len(gaps) + 1]
-        repeats &= readings[1:] == readings[:-1]
-    # Noisy periodic readings never repeat either, so also require gaps that lost rows could not explain.
-    long_gaps = len(gaps) < 2 or np.quantile(gaps, 0.99) > 10 * np.quantile(gaps, 0.25)
-    return bool(long_gaps and repeats.sum() <= (0 if series.logged is None else len(repeats) // 50))
+        readings = log.own_rows(name)[1]
+        repeats = repeats[readings[repeats] == readings[repeats + 1]]
+        if not repeats.size:
+            break
+    return len(repeats) <= (0 if series.logged is None else len(gaps) // 50)
 
 
 def shortest_period(logs: Sequence[Log], channels: Mapping[str, Channel]) -> float | None:

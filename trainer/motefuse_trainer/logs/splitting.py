@@ -26,10 +26,11 @@ def split_recordings(
     table: Table, column: str, options: LogOptions, wanted: Collection[str]
 ) -> Iterator[tuple[str, Table, Times]]:
     """Yield each value of the column, with its rows and their times as `split_times` returns them."""
-    table = _with_normal_labels(table.without_empty_rows(), options.label)
+    table = _with_normal_labels(table.without_empty_rows(), options.label).in_one_piece()
     # Dates are read for the whole file, because one recording alone may not show which number is the day.
     numbered = replace(table, frame=table.frame.with_columns(pl.int_range(pl.len()).alias(_ROW)))
     timed, times = split_times(numbered, options, wanted)
+    timed, times = timed.in_one_piece(), replace(times, microseconds=times.microseconds.rechunk())
     positions = timed.frame.drop_in_place(_ROW)
     names = recording_names(table.column(column).gather(positions))
     if names.has_nulls():

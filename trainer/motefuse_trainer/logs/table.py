@@ -52,6 +52,10 @@ class Table:
             else replace(self, frame=self.frame.filter(rows), lines=self.lines.filter(rows))
         )
 
+    def in_one_piece(self) -> "Table":
+        """The table, ready for many gathers of rows. Each would otherwise first copy a whole column."""
+        return replace(self, frame=self.frame.rechunk(), lines=self.lines.rechunk())
+
     def without_empty_rows(self) -> "Table":
         if not all(column.has_nulls() for column in self.frame):
             return self

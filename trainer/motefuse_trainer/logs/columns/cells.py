@@ -26,6 +26,7 @@ from motefuse_node.config import NO_DATA_CODES
 from motefuse_trainer.logs.columns.cell_units import are_units, in_one_unit
 from motefuse_trainer.logs.table import Table, sample
 
+_PLAIN_WITH_COMMA = r"^-?[0-9]+(,[0-9]+)?$"
 MISSING_WORDS = [
     "",
     "na",
@@ -81,6 +82,8 @@ def to_readings(table: Table, column: pl.Series, decimal: Decimal | None) -> Flo
 
 
 def _from_text(table: Table, column: pl.Series, decimal: Decimal | None) -> pl.Series | None:
+    if decimal == "," and column.str.contains(_PLAIN_WITH_COMMA).all():
+        return column.str.replace(",", ".", literal=True).cast(pl.Float64)
     numbers = column.cast(pl.Float64, strict=False)
     odd = numbers.is_null() & column.is_not_null()
     if decimal == ",":

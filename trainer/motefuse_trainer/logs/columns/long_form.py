@@ -70,8 +70,7 @@ def split_long(
     if unused := [name for name in table.frame.columns if name not in (*kept, *keys, unit)]:
         table.notes.append(f"Left out the long form's other columns: {', '.join(map(repr, unused))}.")
         table.left_out.update(dict.fromkeys(unused, "it is not the value column of this long-form log"))
-    # Gathering from a column that is in pieces would copy all of it again for each sensor.
-    table, times = replace(table, frame=table.frame.rechunk(), lines=table.lines.rechunk()), times.rechunk()
+    table, times = table.in_one_piece(), times.rechunk()
     groups = frame.with_row_index("\0").group_by(keys, maintain_order=True).agg("\0")
     for *key, rows in zip(*groups, strict=True):
         prefix = ".".join(part for part in key if part) or "unnamed"

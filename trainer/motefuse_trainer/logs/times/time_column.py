@@ -244,8 +244,8 @@ def _timed_rows(table: Table, column: pl.Series, times: pl.Series) -> pl.Series:
 
 
 def _span(times: pl.Series) -> int:
-    first, last = times.to_frame().select(first=pl.first().min(), last=pl.first().max()).row(0)
-    return int(last - first)
+    values = times.to_numpy()
+    return int(values.max()) - int(values.min())
 
 
 def _check_span(table: Table, times: pl.Series) -> None:
