@@ -73,3 +73,14 @@ def test_a_mistake_gets_one_message_and_writes_nothing(tmp_path, command, messag
 def test_help_loads_nothing_heavy():
     code = "import sys, motefuse_deploy.cli; print({'numpy', 'polars', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_fresh_process_predicts_the_same_without_loading_scipy(tmp_path):
+    motefuse("predict", "site.mfb", "log.csv", "-o", "here.csv")
+    program = (
+        "import atexit, sys; from motefuse_deploy.cli import main; "
+        "atexit.register(lambda: print('scipy' in sys.modules)); main()"
+    )
+    command = [sys.executable, "-c", program, "predict", "site.mfb", "log.csv", "-o", "fresh.csv"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == "False"
+    assert (tmp_path / "fresh.csv").read_text() == (tmp_path / "here.csv").read_text()
