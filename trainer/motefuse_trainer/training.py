@@ -39,6 +39,7 @@ from motefuse_trainer.models.registry import DEFAULT_MODEL, TRAINERS
 from motefuse_trainer.progress import VALIDATION_SHARE, OnMessage, Step
 from motefuse_trainer.replay.metrics import Score
 from motefuse_trainer.replay.network import replay
+from motefuse_trainer.report.traces import Decided
 from motefuse_trainer.selection.candidates import apply_policy_and_budget
 from motefuse_trainer.selection.cross_validation import (
     Trials,
@@ -76,7 +77,11 @@ def train_on(
     results = [replay(network, one.timeline.counts, explain=True) for one in laid_out]
     in_sample = explain_results(network, laid_out, results)
     return replace(
-        training, bundle=training.bundle.with_origin(origin), in_sample=in_sample, goal=Goal.of(options)
+        training,
+        bundle=training.bundle.with_origin(origin),
+        in_sample=in_sample,
+        goal=Goal.of(options),
+        _decided=list(map(Decided.of, results)),
     )
 
 

@@ -16,6 +16,7 @@ from motefuse_trainer.logs.log import Log
 from motefuse_trainer.replay.metrics import Score
 from motefuse_trainer.replay.simple_threshold import SimpleScore
 from motefuse_trainer.replay.verdicts import fault, outcome, score_warnings
+from motefuse_trainer.report.traces import Decided
 from motefuse_trainer.selection.held_out import HeldOut
 
 _FEW_EVENTS = 10
@@ -43,6 +44,7 @@ class Training:
     in_sample: Evaluation | None = None  # the bundle itself on its own logs; None if there were none
     goal: Goal = field(default_factory=Goal)
     notes: Sequence[str] = ()  # what `on_note` was told
+    _decided: Sequence[Decided] = field(default=(), repr=False)  # the replays behind `in_sample`
 
     def write_report(self, path: str | PathLike[str]) -> None:
         """Write the report as one self-contained HTML page.
@@ -61,7 +63,7 @@ class Training:
         if self.in_sample is None:
             raise MotefuseError("A report needs a log. Give one to `evaluate --report`.")
         labelled = [LabelledLog.of(log, self.bundle.network) for log in self.logs]
-        write_report(Path(path), self.bundle, labelled, self.in_sample, self.notes, self)
+        write_report(Path(path), self.bundle, labelled, self.in_sample, self.notes, self, self._decided)
 
     @property
     def airtime_seconds_a_day(self) -> float | None:

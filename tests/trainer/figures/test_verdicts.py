@@ -13,14 +13,14 @@ import motefuse_trainer as trainer
 from command import motefuse, refusal
 from hand_network import hand_network
 from motefuse.bundle import Bundle
-from motefuse.codes import CERTAIN
+from motefuse.codes import CERTAIN, OFF
 from motefuse.description import describe
 from motefuse_deploy.printing import showing_progress
-from motefuse_trainer.evaluation import LabelledLog
+from motefuse_trainer.evaluation import LabelledLog, score
 from motefuse_trainer.logs.reading import read_logs
 from motefuse_trainer.progress import Step
 from motefuse_trainer.replay.metrics import FALSE_TICKS, HITS, MISSES, QUIET_TICKS, TALLY_SIZE, mcc
-from motefuse_trainer.report import trade_offs
+from motefuse_trainer.report.trade_offs import TradeOffs
 from motefuse_trainer.retraining.comparison import compare
 from motefuse_trainer.scenarios.water import water
 from motefuse_trainer.selection.held_out import likely_range
@@ -171,9 +171,9 @@ def test_with_no_labels_each_alarm_is_listed():
 @pytest.mark.parametrize(
     ("model", "flag", "value", "points", "position"),
     [
-        ("logistic", "--threshold", 0.97, trade_offs.by_sensitivity, -1),
-        ("logistic", "--message-factor", 4, trade_offs.by_message_rate, -1),
-        ("vote", "--threshold-factor", 0.6, trade_offs.by_sensitivity, 0),
+        ("logistic", "--threshold", 0.97, TradeOffs.by_sensitivity, -1),
+        ("logistic", "--message-factor", 4, TradeOffs.by_message_rate, -1),
+        ("vote", "--threshold-factor", 0.6, TradeOffs.by_sensitivity, 0),
     ],
 )
 def test_tune_gives_the_score_that_the_report_shows(model, flag, value, points, position):
@@ -182,9 +182,20 @@ def test_tune_gives_the_score_that_the_report_shows(model, flag, value, points, 
     motefuse("tune", "site.mfb", flag, value, "-o", "tuned.mfb")
     Bundle.load("tuned.mfb").check()
     (log,) = read_logs([frame], trainer.LogOptions(label="event"))
-    shown = points(bundle.network, [LabelledLog.of(log, bundle.network)])[position].result
+    shown = points(TradeOffs(bundle.network, [LabelledLog.of(log, bundle.network)]))[position].result
     before, after = (trainer.evaluate(path, frame, "event") for path in ("site.mfb", "tuned.mfb"))
     assert (after.mcc, after.messages) == (shown.mcc, shown.messages) != (before.mcc, before.messages)
+
+
+@pytest.mark.parametrize("model", ["evidence", "vote"])
+def test_the_report_scores_a_lost_node_as_a_replay_without_it_does(model):
+    network = water_bundle(model).network
+    (log,) = read_logs([water(rows=4500, seed=7)], trainer.LogOptions(label="event"))
+    shown = TradeOffs(network, [LabelledLog.of(log, network)]).without_each_node()
+    for node, channels in network.site.node_channels().items():
+        labelled = LabelledLog.of(log, network)
+        labelled.timeline.counts[channels] = OFF
+        assert shown[node] == score(network, [labelled])
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 
@@ -42,9 +43,24 @@ class Replay:
     causes: Causes  # empty unless the replay was asked to explain
 
 
-def replay(network: Network, counts: Ints, model: Model | None = None, explain: bool = False) -> Replay:
+class Reporting(Protocol):
+    """What a replay needs of the nodes."""
+
+    @property
+    def messages(self) -> Longs: ...
+
+    def run(self, counts: Ints) -> Iterator[tuple[slice, Ints, Ints]]: ...
+
+
+def replay(
+    network: Network,
+    counts: Ints,
+    model: Model | None = None,
+    explain: bool = False,
+    nodes: Reporting | None = None,
+) -> Replay:
     ticks = counts.shape[1]
-    nodes = Nodes(network.site, network.rules)
+    nodes = nodes or Nodes(network.site, network.rules)
     engine = Engine(network, model=model)
     decisions, probability = np.empty(ticks, np.int8), np.empty(ticks, np.int32)
     class_probabilities = np.empty((ticks, len(network.graded_classes)), np.int32)

@@ -19,9 +19,10 @@ from motefuse_trainer import figures
 from motefuse_trainer.evaluation import Evaluation, LabelledLog, trial_share
 from motefuse_trainer.logs.log import time_text
 from motefuse_trainer.replay.network import replay
-from motefuse_trainer.report import battery, ramps, trade_offs
+from motefuse_trainer.report import battery, ramps
 from motefuse_trainer.report.incident_list import list_entry
 from motefuse_trainer.report.traces import Decided, log_name, traces
+from motefuse_trainer.report.trade_offs import TradeOffs
 
 _SCRIPTS = ("charts.js", "review.js", "page.js")
 
@@ -33,22 +34,24 @@ def write_report(
     evaluation: Evaluation,
     notes: Sequence[str],
     training: object = None,
+    results: Sequence[Decided] = (),
 ) -> None:
     """Write the report for a bundle's evaluation on some logs, with the notes that were made on the way.
 
     Give `training` if the bundle was fitted to these logs. The page then shows that result's verdict and
-    held-out figures, and warns that the other figures are in-sample.
+    held-out figures, and warns that the other figures are in-sample. Give `results` if the logs have been
+    replayed already.
     """
     network, site = bundle.network, bundle.network.site
-    results = [Decided.of(replay(network, one.timeline.counts)) for one in labelled]
+    results = results or [Decided.of(replay(network, one.timeline.counts)) for one in labelled]
     running_days = sum(one.timeline.running().sum() for one in labelled) * site.period_seconds / 86_400
     rates = np.sum([result.node_messages for result in results], axis=0) / running_days
     share = trial_share(labelled)
-    ends = [one.latest(share) for one in labelled]
+    trade_offs = TradeOffs(network, [one.latest(share) for one in labelled])
     can_trade = evaluation.events > 0 and network.is_trained
-    sensitivity = trade_offs.by_sensitivity(network, ends) if can_trade else []
-    message_rate = trade_offs.by_message_rate(network, ends) if can_trade else []
-    losses = trade_offs.without_each_node(network, ends)
+    sensitivity = trade_offs.by_sensitivity() if can_trade else []
+    message_rate = trade_offs.by_message_rate() if can_trade else []
+    losses = trade_offs.without_each_node()
     caused = Counter(
         node for one in evaluation.incidents for node in {site.channels[name].node for name in one.cause}
     )
