@@ -4,7 +4,7 @@ from functools import reduce
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import entr, expit
 
 from motefuse.arrays import Flags, Floats, Longs
@@ -107,7 +107,7 @@ def solve(
 
     start = np.append(np.zeros(len(inputs)), np.log(event.sum() / normal.sum()))
     bounds = [(0, None)] * len(inputs) + [(None, None)]
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    found = scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     return found[:-1], float(found[-1])
 
 
