@@ -18,9 +18,11 @@ from motefuse_node.rule.warm_up import start_afresh
 from motefuse_node.rule.word import FLAG_BITS
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.evidence import constants, fit
+from motefuse_trainer.models.evidence.lbfgs import minimise
 from motefuse_trainer.models.evidence.pruning import prune
-from motefuse_trainer.models.evidence.regression import Binned, Regression
+from motefuse_trainer.models.evidence.regression import Regression, bin_features
 from motefuse_trainer.models.job import Job
+from motefuse_trainer.quantiles import quantiles
 from motefuse_trainer.replay.network import replay
 
 
@@ -30,7 +32,7 @@ def test_the_regression_finds_what_scikit_learn_finds(monkeypatch):
     event = random.random(2000) < 0.3
     values = random.normal(event * np.array([[100], [-50]]), 100).round()
     known, weights = np.ones(2000, bool), np.full(2000, 0.05)
-    binned = [[Binned.of(own, known, event)] for own in values]
+    binned = [[one] for one in bin_features(values.astype(np.int32), known, event)]
     regression = Regression(binned, event, weights)
     tables, bias = regression.fit(known)
     above = np.hstack(
@@ -38,6 +40,21 @@ def test_the_regression_finds_what_scikit_learn_finds(monkeypatch):
     )
     peer = LogisticRegression(C=1 / constants.PENALTY).fit(above, event, weights)
     assert regression.scores(tables, known) + bias == pytest.approx(peer.decision_function(above), abs=0.05)
+
+
+def test_the_minimiser_solves_a_badly_scaled_quadratic():
+    random = np.random.default_rng(0)
+    factor = random.normal(size=(40, 20)) * np.geomspace(1, 30, 20)
+    matrix, target = factor.T @ factor, random.normal(size=20)
+    found = minimise(lambda x: (x @ matrix @ x / 2 - target @ x, matrix @ x - target), np.zeros(20), 500, 0)
+    assert found == pytest.approx(np.linalg.solve(matrix, target), abs=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 1000])
+def test_quantiles_are_those_of_numpy(count):
+    values = np.random.default_rng(count).integers(-(2**28), 2**28, (3, count), np.int32)
+    shares = [0, 0.002, 0.35, 0.5, 0.999, 1]
+    assert quantiles(values, shares) == pytest.approx(np.quantile(values, shares, axis=1).T, rel=1e-12)
 
 
 def test_pruning_keeps_the_steps_that_matter():

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from motefuse.arrays import Flags, Floats, Ints
+from motefuse.arrays import Flags, Ints
 from motefuse.codes import OFF
 from motefuse.jit import kernel
 from motefuse.rules import Rule, rule_table
@@ -13,6 +13,7 @@ from motefuse_node.rule.step import step_node
 from motefuse_node.rule.warm_up import count_silence
 from motefuse_node.rule.word import FLAG_BITS, KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.quantiles import quantile
 
 _CLIP_FACTOR = 4  # times the usual distance from the baseline
 _DRIFT_FACTOR = 2  # times the spread of the usual level between parts of the log
@@ -45,10 +46,10 @@ def with_baseline(dataset: Dataset, channel: int, rule: Rule, shift: int) -> Rul
     return replace(rule, baseline_clip=int(np.clip(clip, 2, COUNT_LIMIT)))
 
 
-def wander(levels: Floats) -> float:
+def wander(levels: Ints) -> float:
     """How far a usual level moves between parts of the log."""
     parts = np.array_split(levels, min(_DRIFT_PARTS, len(levels)))
-    return float(np.std([np.median(part) for part in parts]))
+    return float(np.std([quantile(part, 0.5) for part in parts]))
 
 
 def unseen_drift(level: Ints, normal: Flags, random: np.random.Generator) -> Ints:
@@ -60,7 +61,7 @@ def unseen_drift(level: Ints, normal: Flags, random: np.random.Generator) -> Int
     usual = level[normal]
     if len(usual) < 2 * _DRIFT_PARTS:
         return np.zeros_like(level)
-    spread = _DRIFT_FACTOR * wander(usual.astype(float))
+    spread = _DRIFT_FACTOR * wander(usual)
     offsets = random.normal(0, spread, len(level) // _DRIFT_TICKS + 1).round().clip(-COUNT_LIMIT, COUNT_LIMIT)
     return np.repeat(offsets.astype(np.int32), _DRIFT_TICKS)[: len(level)]
 

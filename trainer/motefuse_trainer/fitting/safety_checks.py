@@ -11,6 +11,8 @@ from motefuse.rules import Rule, given_checks
 from motefuse.site.schema import MAX_TICKS, Channel, Site
 from motefuse_node.rule.counts import FAILED, FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.parallel import map_on_cores
+from motefuse_trainer.quantiles import quantile
 from motefuse_trainer.windows import runs, trailing_min
 
 GUARD_TICKS = 15
@@ -25,10 +27,12 @@ _DAY = 86_400
 
 def fit_checks(dataset: Dataset) -> tuple[Rule, ...]:
     """Return a rule for each channel that has only the safety checks, and no detection threshold."""
-    return tuple(
-        _fit_channel(dataset.site, channel, dataset.counts[at], dataset.signal(at), dataset.calm)
-        for at, channel in enumerate(dataset.site.channels.values())
-    )
+    site, calm, channels = dataset.site, dataset.calm, list(dataset.site.channels.values())
+
+    def fit(at: int) -> Rule:
+        return _fit_channel(site, channels[at], dataset.counts[at], dataset.signal(at), calm)
+
+    return tuple(map_on_cores(fit, range(len(channels))))
 
 
 def _fit_channel(site: Site, channel: Channel, counts: Ints, signal: Ints, calm: Flags) -> Rule:
@@ -63,12 +67,12 @@ def require_readings(dataset: Dataset) -> None:
 def _fit_guard(site: Site, counts: Ints, calm: Flags) -> tuple[int, int]:
     if not calm.any():
         return 0, FEATURE_LIMIT
-    home = int(np.median(counts[calm]))
+    home = int(quantile(counts[calm], 0.5))
     moves = np.abs(counts - home)
     lasting = trailing_min(moves, GUARD_TICKS)[calm]
     # Ignore absurdly large moves. They are error codes, and would make the guard too wide to ever trip.
-    believable = _ABSURD_FACTOR * max(np.quantile(moves, 0.97), 2)
-    move = max(lasting[lasting <= believable].max(initial=2), np.quantile(moves[calm], 0.9))
+    believable = _ABSURD_FACTOR * max(quantile(moves, 0.97), 2)
+    move = max(lasting[lasting <= believable].max(initial=2), quantile(moves[calm], 0.9))
     # Levels wander like a random walk, by the square root of the time.
     unseen = math.sqrt(max(1.0, _SETTLED_DAYS * _DAY / (calm.sum() * site.period_seconds)))
     return home, min(FEATURE_LIMIT, math.ceil(_GUARD_FACTOR * unseen * move))

@@ -1,9 +1,11 @@
 """Running the firmware's feature bank over a dataset, and fitting it to a channel's sizes and times."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from msgspec.structs import replace
 
-from motefuse.arrays import Flags, Floats, Ints
+from motefuse.arrays import Flags, Ints
 from motefuse.evidence_rule import Evidence
 from motefuse.rules import Rule, rule_table
 from motefuse_node.rule.counts import FAILED, FRACTION_BITS
@@ -19,6 +21,7 @@ from motefuse_node.rule.evidence import (
 )
 from motefuse_node.rule.fields import EVIDENCE
 from motefuse_trainer.dataset.dataset import Dataset
+from motefuse_trainer.quantiles import quantile, quantiles
 from motefuse_trainer.replay.rule_state import record_state
 
 LASTING_LEVEL = FEATURE_COUNT  # an extra row, which only novelty uses
@@ -43,15 +46,13 @@ def with_evidence(checks: Rule, evidence: Evidence) -> Rule:
     return replace(checks, sends_value=True, feature=EVIDENCE, evidence=evidence)
 
 
-def run_features(dataset: Dataset, counts: Ints, rule: Rule) -> tuple[Ints, Flags]:
-    """Return one channel's features `[FEATURE_COUNT + 1, ticks]`, and a flag for where they are known."""
-    features, known = (
-        np.zeros((dataset.ticks, FEATURE_COUNT + 1), np.int32),
-        np.zeros(dataset.ticks, np.bool_),
-    )
+def run_features(dataset: Dataset, counts: Ints, rule: Rule, wanted: Sequence[int]) -> tuple[Ints, Flags]:
+    """Return some of one channel's features, `[wanted, ticks]`, and a flag for where they are known."""
+    features, known = np.zeros((dataset.ticks, len(wanted)), np.int32), np.zeros(dataset.ticks, np.bool_)
+    fields = _FIELDS[list(wanted)]
     row = rule_table([rule])[0]
     for part in dataset.recordings:
-        record_state(row, counts[part], _FIELDS, features[part], known[part])
+        record_state(row, counts[part], fields, features[part], known[part])
     return features.T, known
 
 
@@ -60,38 +61,40 @@ def without_events(dataset: Dataset, channel: int) -> Ints:
     return np.where(dataset.event, np.int32(FAILED), dataset.counts[channel])
 
 
-def sample(values: Ints, usable: Flags) -> Floats:
+def sample(values: Ints, usable: Flags) -> Ints:
     """Evenly spaced columns of `values` from the usable ticks, or one column of zeros if there are none."""
     ticks = np.flatnonzero(usable)
     if not ticks.size:
-        return np.zeros((*values.shape[:-1], 1))
-    return values[..., ticks[:: len(ticks) // _MOST_SAMPLES + 1]].astype(float)
+        return np.zeros((*values.shape[:-1], 1), np.int32)
+    return np.ascontiguousarray(values.T.take(ticks[:: len(ticks) // _MOST_SAMPLES + 1], axis=0).T)
 
 
 def quantum(dataset: Dataset, channel: int) -> int:
     """The smallest change that a channel makes. A sensor's own steps may be several counts, as in °F."""
-    signal = dataset.signals[channel]
+    signal = dataset.signal(channel)
     changes = np.abs(np.diff(signal[(signal > FAILED) & dataset.normal]))
-    return _ONE_COUNT * int(np.quantile(changes[changes > 0], 0.01)) if changes.any() else _ONE_COUNT
+    return _ONE_COUNT * int(quantile(changes[changes > 0], 0.01)) if changes.any() else _ONE_COUNT
 
 
 def size(value: float) -> int:
     return int(min(VALUE_LIMIT, value))
 
 
-def fit_clips(dataset: Dataset, channel: int, checks: Rule, stride: int) -> Evidence:
-    """Clip what goes into each mean and baseline, so that an event moves it little faster than noise does."""
-    features, known = run_features(
-        dataset, without_events(dataset, channel), with_evidence(checks, Evidence(stride=stride))
-    )
+def fit_clips(dataset: Dataset, channel: int, checks: Rule, stride: int, least: int) -> Evidence:
+    """Clip what goes into each mean and baseline, so that an event moves it little faster than noise does.
+
+    `least` is the channel's `quantum`.
+    """
+    rule = with_evidence(checks, Evidence(stride=stride))
+    wanted = (READING, ROUGHNESS + 1, SWING, *range(DISTANCES, DISTANCES + 3))
+    features, known = run_features(dataset, without_events(dataset, channel), rule, wanted)
     usable = known & dataset.normal
-    usual = sample(features, usable)
-    low, home, high = np.quantile(usual[READING], [0.001, 0.5, 0.999])
-    least = quantum(dataset, channel)
+    readings, roughness, swings, *usual_distances = sample(features, usable)
+    low, home, high = quantiles(readings, [0.001, 0.5, 0.999])
     reach = 2 * max(high - low, 4 * least)
-    changes = np.abs(np.diff(features[READING, ::stride], prepend=0))
-    change = np.quantile(sample(changes, usable[::stride] & np.roll(usable[::stride], 1)), 0.99)
-    distances = np.quantile(np.abs(usual[DISTANCES : DISTANCES + 3]), 0.9, axis=1)
+    changes = np.abs(np.diff(features[0, ::stride], prepend=np.int32(0)))
+    change = quantile(sample(changes, usable[::stride] & np.roll(usable[::stride], 1)), 0.99)
+    distances = quantiles(np.abs(usual_distances), 0.9)
     change_clip, fast, middle, slow = (
         size(max(2 * least, _CLIP_FACTOR * one)) for one in (change, *distances)
     )
@@ -101,7 +104,7 @@ def fit_clips(dataset: Dataset, channel: int, checks: Rule, stride: int) -> Evid
         mean_below=size(home - low + reach),
         mean_above=size(high - home + reach),
         change_clip=change_clip,
-        usual_change=size(np.median(usual[ROUGHNESS + 1])),
-        usual_swing=size(np.median(usual[SWING])),
+        usual_change=size(quantile(roughness, 0.5)),
+        usual_swing=size(quantile(swings, 0.5)),
         baseline_clips=(fast, middle, slow),
     )

@@ -27,13 +27,14 @@ from motefuse_trainer.models.evidence import constants
 from motefuse_trainer.models.evidence.features import (
     find_stride,
     fit_clips,
+    quantum,
     run_features,
     sample,
     with_evidence,
 )
 from motefuse_trainer.models.evidence.novelty import fit_bounds, ordinary_ticks
 from motefuse_trainer.models.evidence.pruning import prune
-from motefuse_trainer.models.evidence.regression import BINS, Binned, Regression
+from motefuse_trainer.models.evidence.regression import BINS, Binned, Regression, bin_features
 from motefuse_trainer.parallel import map_on_cores
 
 _EVENT_ROWS, _NORMAL_ROWS = 1500, 6000
@@ -57,14 +58,15 @@ class ChannelEvidence:
 def fit_evidence(dataset: Dataset, checks: Sequence[Rule], seed: int) -> ChannelEvidence:
     """With no events in the dataset, the evidence is novelty alone."""
     channels, stride = range(len(checks)), find_stride(dataset) if dataset.persistent else 1
-    settings = map_on_cores(lambda channel: fit_clips(dataset, channel, checks[channel], stride), channels)
+    quanta = map_on_cores(lambda at: quantum(dataset, at), channels)
+    settings = map_on_cores(lambda at: fit_clips(dataset, at, checks[at], stride, quanta[at]), channels)
     ordinary = dataset.normal
     if dataset.persistent:
-        ordinary = ordinary_ticks(dataset, checks, settings)
+        ordinary = ordinary_ticks(dataset, checks, settings, quanta)
         clips, weight = settings, round(constants.NOVELTY_NATS * NAT / BOUND)
         settings = map_on_cores(
             lambda at: replace(
-                fit_bounds(dataset, at, checks[at], clips[at], ordinary), novelty_weight=weight
+                fit_bounds(dataset, at, checks[at], clips[at], ordinary, quanta[at]), novelty_weight=weight
             ),
             channels,
         )
@@ -87,7 +89,7 @@ def _fit_tables(dataset: Dataset, rules: Sequence[Rule], ordinary: Flags, seed: 
     binned = map_on_cores(lambda at: _bin_channel(dataset, at, rules[at], rows, seed), range(len(rules)))
     regression = Regression(binned, event, weights)
 
-    folds = _folds(dataset)[rows]
+    folds = _folds(dataset, rows)
     parts = [folds == fold for fold in np.unique(folds)]
     # A part is left out only if the rest still has both events and normal time.
     rests = [~part if len(np.unique(event[~part])) == 2 else np.ones_like(part) for part in parts]
@@ -112,7 +114,9 @@ def _fit_tables(dataset: Dataset, rules: Sequence[Rule], ordinary: Flags, seed: 
         own = binned[channel]
         masses = np.array([np.bincount(table.bins, balanced, BINS) for table in own], float)
         pruned = prune(tables[channel], masses, most_thresholds)
-        evidence = np.take_along_axis(pruned, np.array([table.bins for table in own]), 1).sum(axis=0)
+        evidence = np.sum(
+            [levels.take(table.bins) for levels, table in zip(pruned, own, strict=True)], axis=0
+        )
         usual = float(np.mean(evidence[~event]))
         return _with_tables(rules[channel], own, pruned, usual), usual
 
@@ -159,31 +163,35 @@ def _spread(dataset: Dataset, kind: Flags, most: int) -> Longs:
 
 
 def _bin_channel(dataset: Dataset, channel: int, rule: Rule, rows: Longs, seed: int) -> list[Binned]:
-    features, known = run_features(dataset, dataset.counts[channel], rule)
+    wanted = range(FEATURE_COUNT if dataset.persistent else 1)
+    features, known = run_features(dataset, dataset.counts[channel], rule, wanted)
     ticks = np.arange(dataset.ticks)
     dataset.fill_absence(channel, ticks)
     rows = ticks[rows]
-    values = features[: FEATURE_COUNT if dataset.persistent else 1, rows].astype(float)
+    values = np.ascontiguousarray(features.T.take(rows, axis=0).T)
     if dataset.persistent:
         # A level will drift further than one log shows, so a threshold must not rest on where it is now.
         # The offsets depend on the channel's name, so that the order of the columns changes nothing.
         random = np.random.default_rng([seed, *list(dataset.site.channels)[channel].encode()])
         drift = constants.DRIFT * wander(sample(features[READING], known & dataset.normal))
-        values[:SLOPES] += np.round(random.normal(0, drift, len(rows)))
-    return [Binned.of(own, known[rows], dataset.event[rows]) for own in values]
+        values[:SLOPES] += (
+            random.normal(0, drift, len(rows)).round().clip(-VALUE_LIMIT, VALUE_LIMIT).astype(np.int32)
+        )
+    return bin_features(values, known[rows], dataset.event[rows])
 
 
-def _folds(dataset: Dataset) -> Longs:
+def _folds(dataset: Dataset, ticks: Longs) -> Longs:
     """Each tick's fold. The folds are spans of time that share the events out evenly."""
-    return np.searchsorted(dataset.cuts_between_events(_FOLDS), np.arange(dataset.ticks), "right")
+    return np.searchsorted(dataset.cuts_between_events(_FOLDS), ticks, "right")
 
 
 def _with_tables(rule: Rule, binned: Sequence[Binned], tables: Floats, usual: float) -> Rule:
     levels = np.round(tables * NAT).astype(int)
+    steps = np.diff(levels).tolist()
     thresholds = tuple(
-        (feature, clip(int(table.cuts[cut]), VALUE_LIMIT), clip(int(step), EVIDENCE_LIMIT))
+        (feature, clip(int(table.cuts[cut]), VALUE_LIMIT), clip(step, EVIDENCE_LIMIT))
         for feature, table in enumerate(binned)
-        for cut, step in enumerate(np.diff(levels[feature]))
+        for cut, step in enumerate(steps[feature])
         if step
     )
     base = clip(int(levels[:, 0].sum()) - round(usual * NAT), EVIDENCE_LIMIT)
