@@ -25,6 +25,7 @@ WATCHED = [
     "motefuse_node.update.updater",
 ]
 WATCHED += [
+    "motefuse.site.channel",
     "motefuse.site.schema",
     "motefuse.files.toml",
     "motefuse.site.sources",

@@ -13,7 +13,8 @@ from motefuse.errors import MotefuseError
 from motefuse.network import Network, learned_channels
 from motefuse.origin import Origin
 from motefuse.rules import Rule, check_reach, given_checks
-from motefuse.site.schema import Channel, DecisionRule, Site, with_nodes
+from motefuse.site.default_nodes import with_nodes
+from motefuse.site.schema import Channel, DecisionRule, Site
 from motefuse.site.sums import completed_sum, sum_terms
 from motefuse_node.rule.counts import COUNT_LIMIT
 

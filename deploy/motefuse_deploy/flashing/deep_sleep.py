@@ -1,7 +1,8 @@
 """Whether a sleeping node's state fits in the real-time clock's memory, as a deep sleep needs."""
 
 from motefuse.network import Network
-from motefuse.site.schema import Node, Site, with_nodes
+from motefuse.site.default_nodes import with_nodes
+from motefuse.site.schema import Node, Site
 from motefuse.site.sleeping import most_channels, most_recorder_ticks
 from motefuse_node.sleep.costs import deep_sleep_pays
 

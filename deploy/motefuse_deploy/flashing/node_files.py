@@ -19,7 +19,8 @@ from motefuse.mqtt.address import Address
 from motefuse.network import Network
 from motefuse.rules import node_rules, rules_for_board
 from motefuse.site import sensors as wiring
-from motefuse.site.schema import Node, Site, with_nodes
+from motefuse.site.default_nodes import with_nodes
+from motefuse.site.schema import Node, Site
 from motefuse.site.sleeping import SLEEP_PERIOD_SECONDS
 from motefuse.site.wiring import check_flashed_as_sent, output_settings, sensor_settings
 from motefuse_deploy.flashing.bytecode import compiled_firmware, module_archive, modules_for

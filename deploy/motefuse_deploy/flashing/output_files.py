@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from motefuse.limits_bundle import limits_bundle
 from motefuse.rules import node_rules, rules_for_board
-from motefuse.site.schema import Site, with_nodes
+from motefuse.site.default_nodes import with_nodes
+from motefuse.site.schema import Site
 from motefuse_node.outputs import STATE_FILE
 
 # This needs none of the firmware, which takes a second to load, and is not whole during a flash.

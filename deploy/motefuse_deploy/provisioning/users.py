@@ -10,7 +10,8 @@ from motefuse.errors import MotefuseError
 from motefuse.head.integrations.home_assistant import HomeAssistant
 from motefuse.head.lorawan.servers import server_of
 from motefuse.mqtt import topics
-from motefuse.site.schema import Site, with_nodes
+from motefuse.site.default_nodes import with_nodes
+from motefuse.site.schema import Site
 from motefuse.site.sources import Statestream
 from motefuse_node.config import record_topic
 

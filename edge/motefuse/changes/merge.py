@@ -10,7 +10,8 @@ from msgspec.structs import asdict, replace
 from motefuse.changes.units import conversion_factor, converted, scaled
 from motefuse.errors import MotefuseError
 from motefuse.readings.units import unit_factor
-from motefuse.site.schema import Channel, DecisionRule, Node, Site, with_nodes
+from motefuse.site.default_nodes import with_nodes
+from motefuse.site.schema import Channel, DecisionRule, Node, Site
 
 _STRICTER = {"alarm_below": max, "alarm_above": min}
 _NEED_TRAINING = ("resolution", "kind", "turn")

@@ -16,7 +16,8 @@ from motefuse.network import learned_channels
 from motefuse.origin import Applied
 from motefuse.readings.units import unit_factor
 from motefuse.rules import check_rules_length
-from motefuse.site.schema import Channel, DecisionRule, Node, Site, with_nodes
+from motefuse.site.default_nodes import with_nodes
+from motefuse.site.schema import Channel, DecisionRule, Node, Site
 from motefuse.site.wiring import with_wiring
 
 KEPT_FILES = 10  # of those that were applied

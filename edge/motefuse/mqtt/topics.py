@@ -6,7 +6,7 @@ from itertools import chain
 from urllib.parse import quote, unquote
 
 from motefuse.errors import MotefuseError
-from motefuse.site.schema import TOPIC_NAME
+from motefuse.site.channel import TOPIC_NAME
 from motefuse_node.config import (
     REPORT,
     ROOT_TOPIC,

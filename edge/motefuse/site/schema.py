@@ -3,28 +3,26 @@
 Where a default is 0 or empty, the trainer works the value out.
 """
 
-import re
-import unicodedata
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from motefuse.errors import MotefuseError, suggest
+from motefuse.errors import suggest
 from motefuse.files.toml import Section, convert_section, read_toml
 from motefuse.lorawan.link_settings import Link, link_settings
+from motefuse.site.channel import TOPIC_NAME, Chance, Seconds
+from motefuse.site.channel import Channel as Channel  # a site and its channels are imported together
 from motefuse.site.lorawan import Lorawan, Modem
 from motefuse.site.outputs import MOST_OUTPUTS, Output
-from motefuse.site.sensors import Adc, Number, Sensor
-from motefuse.site.sources import LorawanSensor, Source
-from motefuse_node.config import MOST_RECORDED, ROOT_TOPIC
-from motefuse_node.rule.sums import MOST_INPUTS
+from motefuse.site.sensors import Adc, Number
+from motefuse.site.sources import LorawanSensor
+from motefuse_node.config import MOST_RECORDED
 
 MAX_CHANNELS = 2000
 MAX_TICKS = 1 << 28  # of any duration in a rule, so that counting up to it stays within 31 bits
-TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 # The default heartbeat and grace. With a slow period they are cut to these seconds, but never below a tick.
 USUAL_HEARTBEAT_TICKS, _LONGEST_HEARTBEAT_SECONDS = 60, 7200
@@ -35,117 +33,6 @@ _LONG_OUTAGE_TICKS, _LONG_OUTAGE_SECONDS, _LONG_OUTAGE_TIMEOUTS = 3600, 6 * 3600
 
 Ticks = Annotated[int, Meta(ge=1, le=MAX_TICKS)]
 RecorderTicks = Annotated[int, Meta(ge=0, le=MOST_RECORDED)]
-Seconds = Annotated[float, Meta(ge=0, le=1e9)]
-Chance = Annotated[float, Meta(ge=0, le=1)]
-
-
-class Channel(Section, frozen=True):
-    """One measured quantity: a `[channels.NAME]` table of a site file. Every parameter is optional.
-
-    Args:
-        node: The node that reads it. By default it has a node of its own.
-        unit: The unit of its readings and limits. By default the log's.
-        resolution: The size of one count, in that unit. By default it is worked out from the log.
-        valid_min, valid_max: A reading outside these is a failed read.
-        alarm_below, alarm_above: Hard limits. A reading past one is an alarm, whatever the model says.
-        hysteresis: How far inside its limit a reading must come to end the alarm. By default this follows
-            the channel's noise.
-        alarm_after_seconds: How long a reading must stay past a limit before that is an alarm.
-        on_change: Whether its source writes only when the reading changes. By default the log decides.
-        timeout_seconds: How long a logged or bare reading holds when no other follows.
-        flip_to_one, flip_to_zero, loss: The chances that its link turns a 0 into a 1, turns a 1 into a 0,
-            or loses a report.
-        sensor: How its sensor is wired to the node, for `flash`.
-        source: Where another maker's sensor publishes it.
-        cluster: The cluster whose decision is its reading. Give only one of these last three.
-        kind: "level", a running "total", or an "angle". By default the log decides.
-        turn: An angle's full circle, in its unit. By default 360, or 2π if the log is in radians.
-        sum: The weights of other channels, by name, if it is their weighted sum and has no sensor.
-        renamed_from: Its earlier name, or a list of them, oldest first. `earlier_names` is always a list.
-
-    Example:
-        >>> Channel(node="tank", resolution=0.01, valid_min=0, valid_max=14, alarm_below=6.5).has_limits
-        True
-    """
-
-    node: str = ""
-    unit: str = ""
-    resolution: Annotated[float, Meta(ge=1e-30, le=1e30)] = 0.0
-    valid_min: Number | None = None
-    valid_max: Number | None = None
-    alarm_below: Number | None = None
-    alarm_above: Number | None = None
-    on_change: bool | None = None
-    timeout_seconds: Annotated[float, Meta(gt=0, le=1e9)] = 0.0
-    flip_to_one: Chance = 0.0
-    flip_to_zero: Chance = 0.0
-    loss: Chance = 0.0
-    sensor: Sensor | None = None
-    source: Source | None = None
-    cluster: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{0,64}\Z")] = ""
-    hysteresis: Annotated[float, Meta(ge=0, le=1e30)] | None = None
-    alarm_after_seconds: Seconds = 0.0
-    kind: Literal["level", "total", "angle"] | None = None
-    turn: Annotated[float, Meta(gt=0, le=1e30)] = 0.0
-    sum: Annotated[dict[str, Number], Meta(max_length=MOST_INPUTS)] = {}
-    renamed_from: str | list[str] = []
-
-    def __post_init__(self) -> None:
-        if self.node and not TOPIC_NAME.fullmatch(self.node):
-            raise ValueError(f"node {self.node!r} must be up to 64 letters, digits, '-' or '_'")
-        if sum(map(bool, (self.sensor, self.source, self.cluster))) > 1:
-            raise ValueError("give only one of sensor, source and cluster")
-        if self.source and any(topic.startswith(f"{ROOT_TOPIC}/") for topic in self.source.route().filters):
-            raise ValueError(f"the topics under {ROOT_TOPIC}/ are motefuse's own, and need no source")
-        for low, high in (("valid_min", "valid_max"), ("alarm_below", "alarm_above")):
-            bounds = getattr(self, low), getattr(self, high)
-            if None not in bounds and bounds[0] > bounds[1]:
-                raise ValueError(f"{low} must not be above {high}")
-        if self.alarm_above is not None and self.valid_max is not None and self.alarm_above >= self.valid_max:
-            raise ValueError("alarm_above must be below valid_max, or no valid reading could pass it")
-        if self.alarm_below is not None and self.valid_min is not None and self.alarm_below <= self.valid_min:
-            raise ValueError("alarm_below must be above valid_min, or no valid reading could pass it")
-        if (self.hysteresis is not None or self.alarm_after_seconds) and not self.has_limits:
-            raise ValueError("hysteresis and alarm_after_seconds need alarm_below or alarm_above")
-        if self.sum and (self.sensor or self.is_foreign or not all(self.sum.values())):
-            raise ValueError("a sum has no sensor, source or cluster, and no weight of 0")
-        if self.turn and self.kind != "angle":
-            raise ValueError('turn needs kind = "angle"')
-        if self.hysteresis:
-            lowest = self.valid_min if self.alarm_below is None else self.alarm_below + self.hysteresis
-            highest = self.valid_max if self.alarm_above is None else self.alarm_above - self.hysteresis
-            if lowest is not None and highest is not None and lowest > highest:
-                raise ValueError("hysteresis is so wide that no valid reading could end an alarm")
-
-    @property
-    def earlier_names(self) -> list[str]:
-        return [self.renamed_from] if isinstance(self.renamed_from, str) else self.renamed_from
-
-    @property
-    def has_limits(self) -> bool:
-        return self.alarm_below is not None or self.alarm_above is not None
-
-    @property
-    def is_level(self) -> bool:
-        return self.kind in (None, "level")
-
-    @property
-    def full_turn(self) -> float:
-        return self.turn or 360.0
-
-    def is_past_limit(self, reading: float) -> bool:
-        below, above = self.alarm_below, self.alarm_above
-        return (below is not None and reading < below) or (above is not None and reading > above)
-
-    @property
-    def is_on_change(self) -> bool:
-        """Whether it is written only on change, by its own `on_change` or else by its source's kind."""
-        return bool(self.source and self.source.on_change) if self.on_change is None else self.on_change
-
-    @property
-    def is_foreign(self) -> bool:
-        """Whether its readings can only come from something other than a node."""
-        return bool(self.source or self.cluster)
 
 
 class Node(Section, frozen=True):
@@ -448,49 +335,6 @@ class Site(Section, frozen=True):
 
     def ticks(self, seconds: float) -> int:
         return min(MAX_TICKS, round(seconds / self.period_seconds))
-
-
-def node_name(channel: str, taken: set[str]) -> str:
-    """A node name for a channel that has none: valid in a topic, and not one of those `taken`."""
-    plain = unicodedata.normalize("NFKD", channel).encode("ascii", "ignore").decode()
-    stem = channel if TOPIC_NAME.fullmatch(channel) else re.sub(r"[^A-Za-z0-9_-]+", "_", plain).strip("_")
-    name, number = stem[:64] or "node", 1
-    while name in taken:
-        number += 1
-        name = f"{stem[:56] or 'node'}_{number}"
-    return name
-
-
-def with_nodes(site: Site) -> Site:
-    """The site, with a node of its own for each channel that has none. A sum is on its first input's node."""
-    taken, channels = {channel.node for channel in site.channels.values()}, dict(site.channels)
-    for name, channel in site.measured_channels().items():
-        taken.add(node := channel.node or node_name(name, taken))
-        channels[name] = replace(channel, node=node)
-    for name, channel in site.channels.items():
-        if channel.sum:
-            channels[name] = replace(channel, node=_node_of_sum(name, channels))
-    return replace(site, channels=channels)
-
-
-def _node_of_sum(name: str, channels: dict[str, Channel]) -> str:
-    inputs = {each: channels[each] for each in channels[name].sum}
-    nodes = list(dict.fromkeys(one.node for one in inputs.values()))
-    foreign = [one.is_foreign for one in inputs.values()]
-    if not all(foreign) and (any(foreign) or len(nodes) > 1):
-        raise MotefuseError(
-            f"The inputs of the sum {name!r} never meet, because a node does not send every reading. Give "
-            f"{', '.join(inputs)} the same `node`, or give each a `source`."
-        )
-    if channels[name].node not in ("", nodes[0]):
-        raise MotefuseError(f"The sum {name!r} belongs with its inputs, on {nodes[0]}. Remove its `node`.")
-    for each, one in inputs.items():
-        if not one.is_level:
-            raise MotefuseError(
-                f"The sum {name!r} can add only levels, and the kind of {each!r} is {one.kind}. If that is "
-                'wrong, give it kind = "level".'
-            )
-    return nodes[0]
 
 
 def load_site(path: Path) -> Site:

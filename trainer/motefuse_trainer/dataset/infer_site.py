@@ -12,7 +12,8 @@ from motefuse.errors import MotefuseError, suggest
 from motefuse.limits_bundle import limits_resolution
 from motefuse.readings.units import PLAIN, common_unit, unit_factor
 from motefuse.rules import check_reach
-from motefuse.site.schema import Channel, Site, node_name, with_nodes
+from motefuse.site.default_nodes import node_name, with_nodes
+from motefuse.site.schema import Channel, Site
 from motefuse.site.sources import ENTITY_ID, Statestream
 from motefuse.site.sums import completed_sum
 from motefuse_node.rule.counts import COUNT_LIMIT

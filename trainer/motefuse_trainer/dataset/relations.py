@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from motefuse.arrays import Floats
 from motefuse.errors import MotefuseError
-from motefuse.site.schema import MAX_CHANNELS, Channel, Node, Site, with_nodes
+from motefuse.site.default_nodes import with_nodes
+from motefuse.site.schema import MAX_CHANNELS, Channel, Node, Site
 from motefuse.site.sums import completed_sum, formula, sum_terms
 from motefuse_node.rule.counts import FAILED
 from motefuse_trainer.dataset.dataset import Dataset

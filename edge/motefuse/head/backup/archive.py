@@ -16,7 +16,7 @@ from motefuse.errors import MotefuseError
 from motefuse.head.requests import Count
 from motefuse.head.storage import state_db
 from motefuse.head.storage.radio_state import RadioState
-from motefuse.site.schema import TOPIC_NAME
+from motefuse.site.channel import TOPIC_NAME
 
 FORMAT = 1
 STATE, RECORDINGS, _MANIFEST = "state", "recordings", "backup.json"

@@ -16,8 +16,8 @@ from motefuse.head.decisions.alarm_history import AlarmHistory
 from motefuse.head.decisions.outbox import Outbox
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.requests import OutputStatus
+from motefuse.site.channel import TOPIC_NAME
 from motefuse.site.outputs import MOST_OUTPUTS, OutputKind
-from motefuse.site.schema import TOPIC_NAME
 from motefuse_node import outputs as firmware
 
 _Name = Annotated[str, Meta(pattern=rf"^{TOPIC_NAME.pattern}\Z")]

@@ -15,7 +15,7 @@ from motefuse.head.health import checks
 from motefuse.head.health.checks import FINE, NodeHealth
 from motefuse.head.requests import NodeWarning
 from motefuse.head.storage.state_db import StateDb, StoredWarning, Warnings
-from motefuse.site.schema import TOPIC_NAME
+from motefuse.site.channel import TOPIC_NAME
 from motefuse_node.config import OFFLINE
 
 MOST_SHOWN = 50  # warnings of one cluster
