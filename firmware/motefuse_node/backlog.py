@@ -69,7 +69,7 @@ class Backlog:
         if len(self.changes) > max(
             _FEWEST_CHANGES, min(frame.EARLIER_MASK, _BUDGET_BYTES // (4 + len(words)))
         ):
-            # The change that the one before it can best stand in for goes: a brief and mild one.
+            # Drop the least important: the oldest routine one, or a brief and mild one.
             place = min(range(len(self.changes) - 1), key=self._importance)
             del self.changes[place]
             if place and self.changes[place - 1][_WORDS] == self.changes[place][_WORDS]:

@@ -21,6 +21,7 @@ AUTHORITY = "ca.der"
 BROKER = "broker"  # its name, and the address at which it last answered
 NETWORK = "network"  # of several Wi-Fi networks, the one on which the broker last answered
 RULES = "rules.json"
+LIMITS = "limits.json"  # rules with the site file's hard limits, for a node with outputs and no other rules
 STATE = "state.json"
 OUTPUTS = "outputs.json"
 JOINS = "joins"  # how many LoRaWAN joins have been tried, and the wait before the next

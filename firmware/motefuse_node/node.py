@@ -150,7 +150,7 @@ class Node:
         Raises ValueError if their wiring cannot be set up.
         """
         for one in self.sets:  # rules that are running already stay as they are
-            rulesets = [one.ruleset if _is_same(one.ruleset, ruleset) else ruleset for ruleset in rulesets]
+            rulesets = [one.ruleset if _version(one.ruleset) == _version(new) else new for new in rulesets]
         rewiring = self._rewiring_for(rulesets, saved)
         sets = [self._channels_for(ruleset, saved, rewiring) for ruleset in rulesets]
         keys = rewiring.keys if rewiring else [ruleset.names for ruleset in rulesets]
@@ -160,12 +160,9 @@ class Node:
                 if name in one.ruleset.measured:
                     readings[key] = self._readings.get(old_key) if one.sampled else readings.get(key)
         recorder, first = self.recorder, sets[0].ruleset
-        if recorder is None or recorder.settings != (
-            first.measured,
-            first.recorder_ticks,
-            first.upload_ticks,
-        ):
-            recorder = Recorder(first.measured, first.recorder_ticks, first.upload_ticks)
+        settings = (first.measured, first.recorder_ticks, first.upload_ticks)
+        if recorder is None or recorder.settings != settings:
+            recorder = Recorder(*settings)
             recorder.unconfirmed = self.recorder.unconfirmed if self.recorder else None
             recorder.set_signal(self._record_signal or (self.recorder.signal if self.recorder else b""))
         if rewiring:
@@ -210,8 +207,8 @@ class Node:
     def on_rules(self, payload: bytes, replayed: bool) -> None:
         try:
             rulesets = load_rules(payload, [channels.ruleset for channels in self.sets])
-            in_force = [(channels.ruleset.id, channels.ruleset.fresh) for channels in self.sets]
-            if in_force != [(ruleset.id, ruleset.fresh) for ruleset in rulesets]:
+            in_force = [_version(channels.ruleset) for channels in self.sets]
+            if in_force != [_version(ruleset) for ruleset in rulesets]:
                 # A second set is copied only if it has to start afresh, as a copy takes much memory.
                 afresh = any(fresh != rulesets[0].fresh for _, fresh in in_force)
                 self.use_rules(rulesets, [one.save() for one in (self.sets if afresh else self.sets[:1])])
@@ -275,9 +272,8 @@ class Node:
             from motefuse_node.faults import Faults
 
             self._faults = Faults()
-        if (reason := self._faults.add(name, error, self.outbox.tick)) and not self._failed_before_sleep(
-            name
-        ):
+        reason = self._faults.add(name, error, self.outbox.tick)
+        if reason and not self._failed_before_sleep(name):
             self._log(f"the channel {name} failed: {reason}")
 
     def _failed_before_sleep(self, name: str) -> bool:
@@ -368,8 +364,9 @@ class Node:
         return True
 
 
-def _is_same(one: "Ruleset", other: "Ruleset") -> bool:
-    return one.id == other.id and one.fresh == other.fresh
+def _version(ruleset: "Ruleset") -> "tuple[int, dict[str, int]]":
+    """Rules with the same version need not be put in force again. An `accept` leaves the id as it is."""
+    return ruleset.id, ruleset.fresh
 
 
 def read(

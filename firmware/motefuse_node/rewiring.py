@@ -64,10 +64,10 @@ class Rewiring:
         _close_others(self._in_use, self.sensors)
 
     def marks(self, ruleset: "Ruleset") -> "dict[str, str]":
-        """Those of the channels that the rules' wiring lists."""
+        """The mark of each channel that the rules' wiring lists, by name."""
         sources = self._sources[self._rulesets.index(ruleset)]
         return {
-            name: _mark(sources.get(name) or (earlier + [name])[0]) for name, earlier, _ in _listed(ruleset)
+            name: _mark(sources.get(name) or (earlier + [name])[0]) for name, earlier, _ in _rewired(ruleset)
         }
 
     def carry_state(self, ruleset: "Ruleset", saved: "dict[str, Any]") -> "dict[str, Any]":
@@ -78,7 +78,7 @@ class Rewiring:
         """
         old = {one[0]: one for one in saved["channels"]}
         marks, old_marks = self.marks(ruleset), saved.get("marks", {})
-        earlier = {name: names for name, names, _ in _listed(ruleset)}
+        earlier = {name: names for name, names, _ in _rewired(ruleset)}
         gone = {
             old_marks.get(name) or self._flashed_mark(name): name for name in old if name not in ruleset.names
         }
@@ -89,9 +89,8 @@ class Rewiring:
             for before in [name] + earlier.get(name, []) + [gone.get(mark)]:
                 if before in old:
                     channels[place] = [name] + old[before][1:]
-                    if name in ruleset.measured and mark != (
-                        old_marks.get(before) or self._flashed_mark(before)
-                    ):
+                    old_mark = old_marks.get(before) or self._flashed_mark(before)
+                    if name in ruleset.measured and mark != old_mark:
                         changed.append(place)
                     break
         changed += [place for place, terms in ruleset.sums if any(at in changed for at in list(terms)[1::2])]
@@ -113,7 +112,7 @@ class Rewiring:
 
     def _sources_of(self, ruleset: "Ruleset") -> "dict[str, Any]":
         sources = {name: self._flashed_source(name) for name in ruleset.measured}
-        for name, earlier, sensor in _listed(ruleset):
+        for name, earlier, sensor in _rewired(ruleset):
             if name not in sources:
                 continue  # a sum
             try:
@@ -144,7 +143,8 @@ class Rewiring:
         return sensor
 
 
-def _listed(ruleset: "Ruleset") -> "list[Any]":
+def _rewired(ruleset: "Ruleset") -> "list[Any]":
+    """Each renamed or rewired channel's name, its earlier names, and its sensor or None."""
     listed: list[Any] = ruleset.wiring.get("channels", [])
     return listed
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from command import motefuse
 from emulated.rig import ADC_PIN, OUTPUT_PINS
-from motefuse_node.flash_files import CRASHES, HOLD, RESET_NOTE
-from motefuse_node.outputs import STATE_FILE
+from motefuse_node.flash_files import CRASHES, HOLD, OUTPUTS, RESET_NOTE
 
 SIREN, VALVE = OUTPUT_PINS[:2]
 SITE = f"""
@@ -105,8 +104,8 @@ def test_a_valve_stays_shut_in_safe_mode_and_during_a_flash(broker, power_on, no
     Path("site.toml").write_text(SITE.replace("NODE", "tank"))
     files = node_files(broker, "tank", "--site", "site.toml")
     state = {"on": ["inlet"], "reasons": ["limit level"], "silenced": ["limit level"]}
-    files[STATE_FILE] = json.dumps(state).encode()
-    half_flashed = {"main.py": files["main.py"], STATE_FILE: files[STATE_FILE], HOLD: b""}
+    files[OUTPUTS] = json.dumps(state).encode()
+    half_flashed = {"main.py": files["main.py"], OUTPUTS: files[OUTPUTS], HOLD: b""}
     for own in (files | {CRASHES: b"xxx", RESET_NOTE: b"crash"}, half_flashed):
         board = power_on(None, own, networks={}, volts=1, speed=50)
         board.run_until(8)

@@ -27,7 +27,6 @@ from motefuse_deploy.flashing.bytecode import compiled_firmware, module_archive,
 from motefuse_deploy.flashing.modem_settings import modem_settings
 from motefuse_deploy.flashing.output_files import code_to_set_pins, site_limits
 from motefuse_node import MODULE_ARCHIVE, flash_files
-from motefuse_node.outputs import LIMITS_FILE
 from motefuse_node.update.staging import MAIN_AFTER_PINS
 
 MAIN = "main.py"
@@ -105,8 +104,8 @@ def node_image(
             files[flash_files.AUTHORITY] = authority_der(access.broker.authority)
     if outputs := site.node_outputs(node):
         if sensors and not network and (limits := site_limits(node, site)):
-            files[LIMITS_FILE] = limits
-        settings |= {"outputs": output_settings(outputs), "site_limits": LIMITS_FILE in files}
+            files[flash_files.LIMITS] = limits
+        settings |= {"outputs": output_settings(outputs), "site_limits": flash_files.LIMITS in files}
     files[flash_files.CONFIG] = encode_settings(settings)
     if network and sensors:
         check_flashed_as_sent(node, site, network.site)

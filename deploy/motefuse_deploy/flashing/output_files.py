@@ -6,7 +6,7 @@ from motefuse.limits_bundle import limits_bundle
 from motefuse.rules import node_rules, rules_for_board
 from motefuse.site.default_nodes import with_nodes
 from motefuse.site.schema import Site
-from motefuse_node.outputs import STATE_FILE
+from motefuse_node.flash_files import OUTPUTS
 
 # This needs none of the firmware, which takes a second to load, and is not whole during a flash.
 _SET_PINS = """\
@@ -26,7 +26,7 @@ for name, output in saved.get("wiring", {flashed!r}).items():
 
 def code_to_set_pins(settings: Mapping[str, object]) -> str:
     """The first lines of main.py, which put each output in its state for a boot. Rules may bring others."""
-    return _SET_PINS.format(file=STATE_FILE, flashed=settings)
+    return _SET_PINS.format(file=OUTPUTS, flashed=settings)
 
 
 def site_limits(node: str, site: Site) -> bytes | None:

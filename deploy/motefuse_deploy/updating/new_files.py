@@ -16,7 +16,6 @@ from motefuse_deploy.flashing.bytecode import compiled_firmware, module_archive,
 from motefuse_deploy.flashing.chips import identify
 from motefuse_deploy.updating.conversation import Installed, sha256
 from motefuse_node import MODULE_ARCHIVE, flash_files
-from motefuse_node.outputs import LIMITS_FILE
 
 # The keys of node.json that a site gives.
 _OUTPUT_SETTINGS = ("outputs", "site_limits")
@@ -65,7 +64,8 @@ class NewFiles:
             image = node_files.node_image(node, site, wiring.folder, network, nowhere)
             flashed = json.loads(image[flash_files.CONFIG])
             self._settings = {key: flashed[key] for key in _SITE_SETTINGS if key in flashed}
-            self._files |= {name: image[name] for name in image if name.startswith(("sensor_", LIMITS_FILE))}
+            from_site = ("sensor_", flash_files.LIMITS)
+            self._files |= {name: image[name] for name in image if name.startswith(from_site)}
             own = site.nodes.get(node, Node())
             if not (network or own.keepalive_seconds):
                 del self._settings["keepalive_seconds"]  # its default follows the bundle's heartbeat

@@ -48,11 +48,8 @@ class JoinBackoff:
             self._start_wait(_RESTART_FACTOR)
 
     def left_ms(self) -> int:
-        if (
-            not 0
-            <= (passed_ms := self._clock.ticks_diff(self._clock.ticks_ms(), self._since))
-            < self._wait_ms
-        ):
+        passed_ms = self._clock.ticks_diff(self._clock.ticks_ms(), self._since)
+        if not 0 <= passed_ms < self._wait_ms:
             self._wait_ms = passed_ms = 0
         return self._wait_ms - passed_ms
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
         """What a modem tells its transport."""
 
         def on_join(self) -> None:
-            """A new session has begun. One that outlasted the board's deep sleep is not new."""
+            """The modem has joined the network. It is not called for a session from before a deep sleep."""
 
         def on_sent(self, transmitted: bool) -> None:
             """An uplink and its receive windows are over, or else the modem could not transmit it."""

@@ -93,7 +93,7 @@ class Rui3Modem:
         self.problem: str | None = None
         self._uart, self._clock, self._settings, self._joins = uart, clock, settings, joins
         self._lines = LineReader(uart)
-        self._news: list[Callable[[], None]] = []  # calls to the listener, which may call back
+        self._callbacks: list[Callable[[], None]] = []  # deferred, as the listener may call `send`
         self._uplink: bytes | None = None  # as a command, from `send` until `on_sent`
         self._transmitted = self._must_join = self._session_is_new = self._is_resting = False
         self._pause_ms = _FIRST_PAUSE_MS  # after the next trouble
@@ -124,11 +124,11 @@ class Rui3Modem:
         while True:
             was_busy = self.busy
             self._step()
-            news, self._news = self._news, []
-            for tell in news:
-                tell()
+            callbacks, self._callbacks = self._callbacks, []
+            for callback in callbacks:
+                callback()
             left_ms = timeout_ms - clock.ticks_diff(clock.ticks_ms(), began)
-            if left_ms <= 0 or news or (was_busy and not self.busy):
+            if left_ms <= 0 or callbacks or (was_busy and not self.busy):
                 return
             poll_ms = _ANSWER_POLL_MS if self._wait_ms == _ANSWER_MS else _EVENT_POLL_MS
             clock.sleep_ms(min(left_ms, self._left_ms(), left_ms if self._is_resting else poll_ms))
@@ -150,7 +150,7 @@ class Rui3Modem:
     def _hear(self, line: bytes) -> None:
         # One may come at any time, as the modem sends an empty uplink by itself if the server has more.
         if downlink := parse_downlink(line):
-            self._news.append(lambda: self._listener.on_downlink(*downlink))
+            self._callbacks.append(lambda: self._listener.on_downlink(*downlink))
         self._steps.send(line)
 
     def _converse(self) -> "Steps[None]":
@@ -205,7 +205,7 @@ class Rui3Modem:
             yield from self._ensure("DR", str(self._settings["data_rate"]))
         if self._session_is_new:
             self._session_is_new = False
-            self._news.append(self._listener.on_join)
+            self._callbacks.append(self._listener.on_join)
 
     def _transmit(self, command: bytes) -> "Steps[None]":
         status, _ = yield from self._ask(command, may_repeat=False)
@@ -236,7 +236,7 @@ class Rui3Modem:
     def _end_uplink(self) -> None:
         if self._uplink:
             transmitted, self._uplink, self._transmitted = self._transmitted, None, False
-            self._news.append(lambda: self._listener.on_sent(transmitted))
+            self._callbacks.append(lambda: self._listener.on_sent(transmitted))
 
     def _ensure(self, name: str, value: str) -> "Steps[bool]":
         """Returns whether it wrote the setting. It reads twice first, as one reading may be noise."""

@@ -86,7 +86,7 @@ class Schedule(Outbox):
             self._progress_sends, self._progress_tick = SURE_SENDS, self.tick
 
     def due_tick(self) -> int:
-        """From when there is something to send, unless a report comes first. It may have passed."""
+        """The first tick with something to send, which may be in the past. A new report can come sooner."""
         if any(backlog.due for backlog in self.backlogs):
             return self.free_tick
         return max(self.free_tick, self._longest_waiting()[0])
@@ -143,7 +143,7 @@ class Schedule(Outbox):
         return outage, piece
 
     def should_rejoin(self) -> bool:
-        """Whether the head has been silent for so long that the session may be lost. It is true only once."""
+        """Whether the head has been silent so long that the session may be lost. The wait then restarts."""
         patience_ticks = self._ticks(_REJOIN_MS) << min(self._rejoins, _MOST_REJOIN_DOUBLINGS)
         if self._asks < _REJOIN_ASKS or self.tick - self._asked_tick < patience_ticks:
             return False
@@ -190,7 +190,7 @@ class Schedule(Outbox):
         return any(self.tick - tick > _MOST_PASSED_OVER * self.slot_ticks for tick in ticks)
 
     def _longest_waiting(self) -> "tuple[int, Sender | None]":
-        """The tick from which it is due, and its sender unless it is the status or the progress."""
+        """When the oldest repeat, status or progress became due, and its sender if it is a repeat."""
         tick = min(self._status_tick, self._progress_tick) if self._progress_sends else self._status_tick
         found = None
         for backlog in self.every_backlog():

@@ -52,7 +52,7 @@ class Client:
         self.on_connect: Callable[[], None] = lambda: None
         self.on_message: Callable[[bytes, bytes, bool], None] = lambda topic, payload, retained: None
         self.on_no_room: Callable[[], None] = lambda: None  # a message was skipped for lack of memory
-        self.on_handshake: Callable[[bool], None] = lambda begins: None  # TLS's begins, or is over
+        self.on_handshake: Callable[[bool], None] = lambda begins: None  # True as a TLS handshake begins
         self._route, self._secure = route, secure
         self._failures = 0
         self._shaking_hands = False
@@ -225,12 +225,8 @@ class Client:
                 self._take_reply(kind, body)
 
     def _take_reply(self, kind: int, body: bytes) -> None:
-        if not self.unanswered or kind not in (
-            packets.CONNACK,
-            packets.PUBACK,
-            packets.SUBACK,
-            packets.PINGRESP,
-        ):
+        is_reply = kind in (packets.CONNACK, packets.PUBACK, packets.SUBACK, packets.PINGRESP)
+        if not (is_reply and self.unanswered):
             raise LinkError("The broker sent a packet that was not asked for.")
         self.unanswered -= 1
         if not self.unanswered:

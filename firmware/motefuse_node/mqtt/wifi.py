@@ -59,10 +59,9 @@ class Wifi:
             return None
         self._failures = min(self._failures, failures)
         # A station can report that it is connected and pass nothing, so repeated failures make it rejoin.
-        is_alone = len(self._networks) == 1
-        if failures - self._failures >= (
-            _REJOIN_AFTER_FAILURES if is_alone or self._has_led_to_broker else 1
-        ):
+        is_only_one = len(self._networks) == 1
+        most_failures = _REJOIN_AFTER_FAILURES if is_only_one or self._has_led_to_broker else 1
+        if failures - self._failures >= most_failures:
             self._failures = failures
             self._move_on()
         if self._joining_since is None:
@@ -76,9 +75,9 @@ class Wifi:
                 self._refusal = f"The Wi-Fi network {name} was not found."
             elif status in _WRONG_PASSWORD:
                 self._refusal = f"The Wi-Fi network {name} refused the password."
-            if is_alone:
+            if is_only_one:
                 self.problem = self._refusal or self.problem
-            longest_ms = _REFUSED_JOIN_MS if self._refusal and not is_alone else _JOIN_MS
+            longest_ms = _REFUSED_JOIN_MS if self._refusal and not is_only_one else _JOIN_MS
             if not 0 <= self._clock.ticks_diff(self._clock.ticks_ms(), self._joining_since) < longest_ms:
                 self._give_up_joining(failures)
             return None
@@ -145,9 +144,8 @@ class Wifi:
         return self._found
 
     def _kept_address(self) -> "str | None":
-        start = (
-            f"{self._settings['host']} ".encode()
-        )  # the node may since have been flashed for another broker
+        # The name is checked, because the node may since have been flashed for another broker.
+        start = f"{self._settings['host']} ".encode()
         kept = flash_files.load(flash_files.BROKER) or b""
         return kept[len(start) :].decode() if kept.startswith(start) else None
 

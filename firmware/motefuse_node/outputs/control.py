@@ -6,7 +6,8 @@ with the present token can turn an output off, so no message from before can, wh
 """
 
 from motefuse_node.channels import Channels
-from motefuse_node.outputs import LIMITS_FILE, STATUS_MS
+from motefuse_node.flash_files import LIMITS
+from motefuse_node.outputs import STATUS_MS
 from motefuse_node.outputs.switches import Switches
 from motefuse_node.rule.fields import WORD
 from motefuse_node.rule.word import LIMIT
@@ -53,7 +54,7 @@ class Outputs:
         self._changes, self._judged_tick = 0, outbox.tick
         self._site_limits: Channels | None = None  # they stand in until there are rules
         if settings.get("site_limits") and not safe_mode:
-            self._site_limits = Channels(load_rules(files.load(LIMITS_FILE) or b"")[0])
+            self._site_limits = Channels(load_rules(files.load(LIMITS) or b"")[0])
             self._trip_again(self._site_limits)
 
     def step(self, channels: "Channels | None") -> bool:

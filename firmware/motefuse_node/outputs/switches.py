@@ -2,7 +2,8 @@
 
 import json
 
-from motefuse_node.outputs import ALARM, LIMIT, SILENT_MS, STATE_FILE, UNKNOWN
+from motefuse_node.flash_files import OUTPUTS
+from motefuse_node.outputs import ALARM, LIMIT, SILENT_MS, UNKNOWN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class Switches:
         self.settings = self._flashed = settings
         self._files, self._drive = files, drive
         try:
-            saved = json.loads(files.load(STATE_FILE) or b"")
+            saved = json.loads(files.load(OUTPUTS) or b"")
             self._reasons: set[str] = set(saved["reasons"])
             self._silenced: set[str] = set(saved["silenced"])
             self.settings = saved.get("wiring", settings)
@@ -134,4 +135,4 @@ class Switches:
         content: dict[str, Any] = {"on": on, "reasons": list(self._reasons), "silenced": list(self._silenced)}
         if self.settings != self._flashed:
             content["wiring"] = self.settings
-        self.stored = self._files.save_json(STATE_FILE, content)
+        self.stored = self._files.save_json(OUTPUTS, content)

@@ -22,7 +22,7 @@ _LINGER_MS = 300  # it stays on for this long after the last acknowledgement, so
 _MAX_SKIPPED_TICKS = 8  # between attempts, while they fail
 # Neither chip's `lightsleep` feeds the watchdog, so each call stays well within its timeout.
 _LIGHT_SLEEP_MS = 4000
-_SHORTEST_SLEEP_MS = 3  # stopping and starting the clocks is not worth less
+_SHORTEST_SLEEP_MS = 3  # a shorter sleep is not worth stopping and starting the clocks
 
 
 def load_snapshot() -> "dict[str, Any] | None":
@@ -105,10 +105,8 @@ class SleepSchedule:
 
     def _should_sleep_deeply(self) -> bool:
         """A deep sleep loses the RAM, so the rules must be in the flash, and the RTC must have a memory."""
-        if (
-            not (hasattr(machine.RTC(), "memory") and self._persistence.rules_stored)
-            or self._node.needs_ram()
-        ):
+        can_resume = hasattr(machine.RTC(), "memory") and self._persistence.rules_stored
+        if not can_resume or self._node.needs_ram():
             return False
         return deep_sleep_pays(self._node.period_ms, sum([len(one.states) for one in self._node.sets]))
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 
-from motefuse_node.flash_files import AUTHORITY, CONFIG, HOLD
+from motefuse_node.flash_files import AUTHORITY, CONFIG, HOLD, LIMITS
 from motefuse_node.update import switch
 from motefuse_node.update.switch import FOLDER, MAIN, NEW_MAIN
 
@@ -19,7 +19,7 @@ _START_TRIAL = (
     f'{MAIN_AFTER_PINS}if "{HOLD}" not in os.listdir():\n import {FOLDER}.switch\n {FOLDER}.switch.start()\n'
 )
 _PACKAGE = "motefuse_node"
-_OWN_FILES = (_PACKAGE, MAIN, CONFIG, AUTHORITY, "limits.json")
+_OWN_FILES = (_PACKAGE, MAIN, CONFIG, AUTHORITY, LIMITS)
 _IS_FOLDER = 0x4000  # in the mode that `stat` gives
 _SPARE_BLOCKS = 12  # for the switch's own files, the folder, and the state that the node saves meanwhile
 _READ_BYTES = 512
