@@ -17,9 +17,10 @@ import trustme
 from hand_network import hand_network
 from motefuse.files.sqlite import Database
 from motefuse.head.notify import webhooks
-from motefuse.head.notify.config import Notice, Webhook
+from motefuse.head.notify.config import Notice, Summary, Webhook
 from motefuse.head.notify.delivery import DeliveryError, deliver
 from motefuse.head.notify.webhooks import WebhookQueue
+from motefuse.head.notify.wording import summary
 from motefuse.head.storage.state_db import StateDb
 from simulation.head import VirtualHead
 from subscriber import wait_until
@@ -192,6 +193,27 @@ def test_a_quiet_notice_has_no_priority_and_one_that_was_held_up_says_so():
         deliver(webhook, notice(written=datetime.now(UTC) - timedelta(hours=3)))
     assert [one["priority"] for one in taken] == ["urgent", None, None, "urgent"]
     assert taken[-1]["text"] == "An alarm. This notice was written 3 h ago."
+
+
+def test_an_all_clear_that_the_summary_of_a_later_alarm_overtook_is_dropped(monkeypatch):
+    def answer(posted):
+        return {"clear": 200 if taken else 500, "alarm": 400, "summary": 200}[posted["kind"]], {}, b""
+
+    monkeypatch.setattr(webhooks, "_FIRST_PAUSE_SECONDS", 0.01)
+    with (
+        receiver(answer) as (webhook, taken),
+        closing(StateDb(None)) as state,
+        closing(WebhookQueue(webhook, state)) as queue,
+    ):
+        for kind in ("clear", "alarm"):
+            queue.send(notice(kind=kind))
+        wait_until(lambda: not queue.waiting and not queue.refused)
+    assert [one["counts"] for one in taken] == [{"alarm": 1}]
+
+
+def test_the_summary_of_a_notice_with_no_cluster_names_none():
+    short = summary([msgspec.json.decode(notice("", "warning"), type=Summary)])
+    assert short.clusters == [] and "1 of kind warning. See" in short.text
 
 
 def test_an_all_clear_that_a_later_alarm_overtook_is_dropped(monkeypatch):

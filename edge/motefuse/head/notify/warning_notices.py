@@ -26,10 +26,8 @@ class WarningNotices:
             self._sender.send("warning", None, now, text)
             return
         for cluster, warnings in untold.items():
-            nodes, site = (
-                {one.node for one in warnings if one.kind in ("dead", "sensor")},
-                cluster.running.site,
-            )
+            nodes = {one.node for one in warnings if one.kind in ("dead", "sensor")}
+            site = cluster.running.site
             channels = [name for name in cluster.running.missing() if site.channels[name].node in nodes]
             text = warnings_text(cluster.name, warnings)
             self._sender.send("warning", cluster, now, text, channels, channels=channels, warnings=warnings)

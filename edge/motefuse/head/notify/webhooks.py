@@ -31,26 +31,25 @@ class WebhookQueue:
         self.waiting = dict(state.notices(self._key))
         self.refused: dict[int, bytes] = {}  # these are tried in turn, while none is waiting
         self._number = max(self.waiting, default=0)
-        self._sending = self._tries = (
-            0  # the number of the latest notice to be tried, and how often it failed
-        )
-        self._news = threading.Condition()  # take it after the state's `one_write`, never before
+        self._sending = 0  # the number of the latest notice to be tried
+        self._tries = 0  # how often that one has failed
+        self._changed = threading.Condition()  # take it after the state's `one_write`, never before
         self._closed = False
         threading.Thread(target=self._work, daemon=True).start()
 
     def send(self, notice: bytes) -> None:
-        with self._state.one_write(), self._news:
+        with self._state.one_write(), self._changed:
             if len(self.waiting) + len(self.refused) >= MOST_WAITING:
                 self._summarise_oldest()
             self._number += 1
             self._state.save_notice(self._key, self._number, notice)
             self.waiting[self._number] = notice
-            self._news.notify()
+            self._changed.notify()
 
     def close(self) -> None:
-        with self._news:
+        with self._changed:
             self._closed = True
-            self._news.notify()
+            self._changed.notify()
 
     def _summarise_oldest(self) -> None:
         numbers = sorted({*self.waiting, *self.refused} - {self._sending})[: MOST_WAITING // 2]
@@ -66,8 +65,8 @@ class WebhookQueue:
     def _work(self) -> None:
         pause_seconds = _FIRST_PAUSE_SECONDS
         while True:
-            with self._news:
-                self._news.wait_for(lambda: self.waiting or self.refused or self._closed)
+            with self._changed:
+                self._changed.wait_for(lambda: self.waiting or self.refused or self._closed)
                 if self._closed:
                     return
                 number, notice = next(iter((self.waiting or self.refused).items()))
@@ -80,7 +79,7 @@ class WebhookQueue:
                 pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
                 continue
             pause_seconds = _FIRST_PAUSE_SECONDS
-            with self._state.one_write(), self._news:
+            with self._state.one_write(), self._changed:
                 done = [number, *self._overtaken_all_clears(number, notice)]
                 for each in done:
                     self._remove(each)
@@ -95,7 +94,8 @@ class WebhookQueue:
         earlier = {
             at: msgspec.json.decode(one, type=Summary) for at, one in self.refused.items() if at < number
         }
-        return [at for at, one in earlier.items() if one.kind == "clear" and one.cluster == taken.cluster]
+        clusters = taken.clusters or [taken.cluster]  # an alarm may have been taken only as a summary
+        return [at for at, one in earlier.items() if one.kind == "clear" and one.cluster in clusters]
 
     def _take_failure(self, number: int, error: DeliveryError, pause_seconds: float) -> None:
         self.failures += 1
@@ -103,17 +103,16 @@ class WebhookQueue:
         if self.failures.bit_count() == 1 or (is_bad and number in self.waiting):
             _log.error("%s (%d so far)", error, self.failures)
         may_be_bad = error.connected and error.status not in BUSY_STATUSES
-        with self._news:
+        with self._changed:
             if may_be_bad:
                 self._tries += 1
-            if set_aside := may_be_bad and (
-                is_bad or self._tries >= _TRIES_IN_TURN or number in self.refused
-            ):
+            set_aside = may_be_bad and (is_bad or self._tries >= _TRIES_IN_TURN or number in self.refused)
+            if set_aside:
                 notice = self._remove(number)
                 self.refused[number] = _shortened(notice) if is_bad else notice
-                self._news.wait_for(lambda: self._closed, _FIRST_PAUSE_SECONDS)
+                self._changed.wait_for(lambda: self._closed, _FIRST_PAUSE_SECONDS)
             # The pause after one bad notice must not hold up the others.
-            self._news.wait_for(lambda: self._closed or (set_aside and self.waiting), pause_seconds)
+            self._changed.wait_for(lambda: self._closed or (set_aside and self.waiting), pause_seconds)
 
 
 def _shortened(notice: bytes) -> bytes:

@@ -108,12 +108,11 @@ def summary(notices: Sequence[Summary]) -> Summary:
     counts, clusters = Counter[str](), dict[str, None]()
     for notice in notices:
         counts.update(notice.counts or {notice.kind: 1})
-        clusters |= dict.fromkeys(notice.clusters or [notice.cluster])
+        clusters |= dict.fromkeys(filter(None, notice.clusters or [notice.cluster]))
     kinds = " and ".join(f"{count} of kind {kind}" for kind, count in sorted(counts.items()))
-    text = (
-        f"Some notices could not be sent in full: {kinds}, in {_listed(list(clusters))}. "
-        "See `motefuse watch` and `motefuse label`."
-    )
+    where = f", in {_listed(list(clusters))}" if clusters else ""  # a warning about many clusters names none
+    advice = "See `motefuse watch` and `motefuse label`."
+    text = f"Some notices could not be sent in full: {kinds}{where}. {advice}"
     first = min(notices, key=lambda notice: notice.time)
     return Summary("summary", "", first.head, first.time, text, counts=dict(counts), clusters=list(clusters))
 
