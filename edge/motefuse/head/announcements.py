@@ -15,6 +15,7 @@ from motefuse.head.requests import Answer
 from motefuse.head.values.publisher import ValuesPublisher
 from motefuse.mqtt import topics
 from motefuse.mqtt.interface import Connection
+from motefuse.site.schema import Site
 from motefuse_node.config import ONLINE, record_topic
 
 _log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class Announcer:
         self.drifted: dict[Cluster, dict[str, str]] = {}  # the channels, as in the last status
         self.values = ValuesPublisher(parts.values, parts.clusters, connection, parts.resources.clock)
         self._parts, self._connection = parts, connection
+        self._discovered: dict[Cluster, Site] = {}  # as Home Assistant was last told
         self._last_statuses: dict[Cluster, bytes] = {}
         self._had_missing: dict[Cluster, bool] = {}  # whether the last status listed any channel as missing
 
@@ -117,10 +119,12 @@ class Announcer:
 
     def discovery(self, clusters: Iterable[Cluster]) -> None:
         resources = self._parts.resources
-        if home_assistant := resources.home_assistant:
+        if (home_assistant := resources.home_assistant) and self._connection.up:
             for cluster in clusters:
-                config = home_assistant.config(cluster.name, cluster.running.site, resources.name)
-                self._connection.publish(home_assistant.topic(cluster.name), config)
+                site, earlier = cluster.running.site, self._discovered.get(cluster)
+                for config in home_assistant.configs(cluster.name, site, resources.name, earlier):
+                    self._connection.publish(home_assistant.topic(cluster.name), config)
+                self._discovered[cluster] = site
 
     def _publish_status(self, cluster: Cluster) -> None:
         self._connection.publish(

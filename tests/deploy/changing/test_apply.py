@@ -139,6 +139,16 @@ def test_a_removed_channel_is_named_and_the_rest_still_alarm(rig):
     assert [rig.decide(), rig.decide(flow=11)] == ["clear", "alarm"]
 
 
+def test_home_assistant_is_told_to_remove_the_entities_of_a_removed_channel(rig):
+    topic = HomeAssistant("problem").topic("main")
+    before = rig.head.published(topic)[-1]["components"]
+    rig.apply(site(ph=None))
+    removing, after = (config["components"] for config in rig.head.published(topic)[-2:])
+    gone = before.keys() - after.keys()
+    assert {before[key]["name"] for key in gone} == {"ph", "Node tank"}
+    assert removing == after | {key: {"platform": before[key]["platform"]} for key in gone}
+
+
 def test_a_detector_that_needs_a_channel_to_alarm_is_not_kept_without_it():
     network = detector().network
     both = dataclasses.replace(

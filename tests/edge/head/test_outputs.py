@@ -359,7 +359,7 @@ def test_only_the_head_may_command_and_a_node_with_no_sensor_may_send_no_reading
 def test_home_assistant_shows_what_is_unacknowledged_and_each_output():
     site = site_with("hall")
     rig = Rig(site, "hall")
-    entities = json.loads(HomeAssistant("problem").config("main", site, "pi"))["components"]
+    entities = json.loads(HomeAssistant("problem").configs("main", site, "pi")[0])["components"]
 
     def shown():
         names = ("unacknowledged", "output_horn", "output_inlet", "node_hall")

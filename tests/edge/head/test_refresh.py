@@ -54,7 +54,7 @@ def test_an_alarm_does_not_expire_at_the_broker():
 
 
 def test_every_sensor_in_home_assistant_expires():
-    components = json.loads(HomeAssistant("problem").config("main", HOURLY.site, "pi"))["components"]
+    components = json.loads(HomeAssistant("problem").configs("main", HOURLY.site, "pi")[0])["components"]
     assert {one["expire_after"] for one in components.values() if "state_topic" in one} == {85, 86}
 
 

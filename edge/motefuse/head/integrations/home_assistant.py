@@ -34,7 +34,18 @@ class HomeAssistant(NamedTuple):
     def topic(self, cluster: str) -> str:
         return f"{self.prefix}/device/motefuse_{cluster}/config"
 
-    def config(self, cluster: str, site: Site, head_name: str) -> bytes:
+    def configs(self, cluster: str, site: Site, head_name: str, earlier: Site | None = None) -> list[bytes]:
+        """The messages for `topic`, in order. They also remove what was announced only for an `earlier` site.
+
+        Home Assistant keeps an entity that is merely left out. It removes one that has only its platform.
+        """
+        components = self._components(cluster, site, head_name)
+        before = self._components(cluster, earlier, head_name) if earlier and earlier is not site else {}
+        gone = {key: {"platform": one["platform"]} for key, one in before.items() if key not in components}
+        versions = [components | gone, components] if gone else [components]
+        return [_device_config(cluster, head_name, one) for one in versions]
+
+    def _components(self, cluster: str, site: Site, head_name: str) -> dict[str, dict[str, Any]]:
         """Names of clusters and nodes are letters, digits, `-` and `_`, so they are safe in a template."""
         # The expiry covers a head that dies while the broker is down, and so leaves no last will.
         decided = {"state_topic": topics.decision(cluster), "expire_after": math.ceil(life_seconds(site)) + 1}
@@ -103,16 +114,20 @@ class HomeAssistant(NamedTuple):
                 f"Node {node}", f"value_json.nodes.get('{node}') not in ('ok', 'paused')"
             )
         components |= reading_sensors(cluster, site, head_name)
-        return msgspec.json.encode(
-            {
-                "device": {"identifiers": [f"motefuse_{cluster}"], "name": f"motefuse {cluster}"},
-                "origin": {"name": "motefuse", "sw_version": version("motefuse")},
-                # A reading's sensor has a list of its own, which may not be mixed with `availability_topic`.
-                "availability": [{"topic": topics.head_status(head_name)}],
-                # A cluster's name may have underscores, so its length keeps two clusters' ids apart.
-                "components": {
-                    key: one | {"unique_id": f"motefuse_{len(cluster)}_{cluster}_{key}"}
-                    for key, one in components.items()
-                },
-            }
-        )
+        # A cluster's name may have underscores, so its length keeps two clusters' ids apart.
+        return {
+            key: one | {"unique_id": f"motefuse_{len(cluster)}_{cluster}_{key}"}
+            for key, one in components.items()
+        }
+
+
+def _device_config(cluster: str, head_name: str, components: dict[str, dict[str, Any]]) -> bytes:
+    return msgspec.json.encode(
+        {
+            "device": {"identifiers": [f"motefuse_{cluster}"], "name": f"motefuse {cluster}"},
+            "origin": {"name": "motefuse", "sw_version": version("motefuse")},
+            # A reading's sensor has a list of its own, which may not be mixed with `availability_topic`.
+            "availability": [{"topic": topics.head_status(head_name)}],
+            "components": components,
+        }
+    )
