@@ -201,3 +201,12 @@ def test_apply_keeps_a_sensor_off_the_modems_pins():
     rewired = replace(OLD.site, channels=OLD.site.channels | {"level": level}, rewired_channels=["level"])
     with pytest.raises(MotefuseError, match="the modem's rx"):
         check_rewiring(rewired, OLD.site, {})
+
+
+@pytest.mark.parametrize(("heartbeat_ticks", "is_over"), [(1, True), (3, False)])
+def test_apply_says_when_heartbeats_alone_are_over_the_airtime(heartbeat_ticks, is_over):
+    # 15 bytes at a spreading factor of 9 take 226 ms, so one packet in each 10 minutes takes 33 s a day.
+    site = replace(OLD.site, nodes={"river": Node(lorawan=MODEM, heartbeat_ticks=heartbeat_ticks)})
+    said = " ".join(plan_change(Bundle.of(OLD), site, "ann", "site.toml").lines)
+    assert ("airtime" in said) == is_over
+    assert ("about 33 s of airtime a day" in said and "heartbeat_ticks = 3," in said) == is_over

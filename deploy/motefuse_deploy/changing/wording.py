@@ -8,6 +8,7 @@ from motefuse.changes.applied import Key, changed_keys, settings
 from motefuse.changes.radios import radio_changes
 from motefuse.changes.renames import renamed, same_channels
 from motefuse.changes.units import factor_between
+from motefuse.lorawan.heartbeat_airtime import airtime_warning
 from motefuse.network import Network, learned_channels
 from motefuse.origin import Applied
 from motefuse.site.schema import Channel, Node, Site
@@ -105,11 +106,11 @@ def _detector(old: Network, new: Network) -> Iterator[str]:
     lost = [name for name in learned_channels(old) if names.get(name) not in learned]
     if used := [name for name in lost if can_fire[name]]:
         yield (
-            f"The trained detector is kept, but is weaker without {_listed(used)}: it misses an event that "
+            f"The trained detector is kept, but is weaker without {_quoted(used)}: it misses an event that "
             "shows only there, and may catch others later. `retrain` fits it to the channels that are left."
         )
     elif lost:
-        yield f"The trained detector is kept. It loses only the guard on {_listed(lost)}."
+        yield f"The trained detector is kept. It loses only the guard on {_quoted(lost)}."
     else:
         yield "The trained detector is kept."
 
@@ -119,13 +120,13 @@ def _channels(old: Network, new: Network) -> Iterator[str]:
     added = [name for name in channels if name not in names]
     if added and new.is_trained:
         yield (
-            f"Until a `retrain`, only limits judge {_listed(added)}, and every node sends all its readings "
+            f"Until a `retrain`, only limits judge {_quoted(added)}, and every node sends all its readings "
             "to be recorded, which costs messages and battery."
         )
     had_limits = {name for name, before in names.items() if old.site.channels[before].has_limits}
     if guarded := [name for name, one in channels.items() if one.has_limits and name not in had_limits]:
         yield (
-            f"Whenever there is no reading of {_listed(guarded)}, as before a new board is flashed, the "
+            f"Whenever there is no reading of {_quoted(guarded)}, as before a new board is flashed, the "
             "cluster is `unknown` in place of `clear`, because a hard limit cannot be checked. Alarms are "
             "raised as before."
         )
@@ -150,6 +151,8 @@ def _channel(name: str, old: Channel, new: Channel) -> Iterator[str]:
 def _boards(old: Site, new: Site) -> Iterator[str]:
     nodes_before, nodes = _nodes(old), _nodes(new)
     for node in nodes:
+        if warning := airtime_warning(new, node):
+            yield warning
         if node not in nodes_before:
             yield f"Node {node} is heard as soon as you have flashed it: `motefuse flash {node} --site FILE`."
             continue
@@ -207,5 +210,5 @@ def undoing(step: Applied, keys: list[Key]) -> str:
     return f"This undoes what {step.operator} applied from {step.path}: {', '.join(parts)}."
 
 
-def _listed(names: Iterable[str]) -> str:
+def _quoted(names: Iterable[str]) -> str:
     return ", ".join(map(repr, names))

@@ -104,6 +104,8 @@ def flash(
     from MOTEFUSE_APP_KEY, or from a prompt.
     """
     from motefuse.bundle import Bundle
+    from motefuse.lorawan.heartbeat_airtime import airtime_warning
+    from motefuse.site.default_nodes import with_nodes
     from motefuse.site.schema import Node, load_site
     from motefuse_deploy.flashing import (
         console,
@@ -142,6 +144,8 @@ def flash(
             names = " or ".join(one.name for one in suited)
             say(f"These pins suit only the {names}. Add --chip to check them against your board's chip.")
     if warning := deep_sleep.light_sleep_warning(node, wiring, network):
+        say(warning)
+    if warning := airtime_warning(with_nodes(timing), node):
         say(warning)
     if output:
         copy_files.write_folder(files, output, force)

@@ -11,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from motefuse_deploy import flags
+from motefuse_deploy.printing import say
 
 # The device classes of Home Assistant's binary sensors for which `on` can mean an alarm.
 DEVICE_CLASSES = [
@@ -139,6 +140,7 @@ def run(
     from motefuse.head.notify.config import load_notifications
     from motefuse.head.service import default_state_dir, run_head
     from motefuse.limits_bundle import limits_bundle
+    from motefuse.lorawan.heartbeat_airtime import airtime_warning
     from motefuse.mqtt import topics
     from motefuse.site.schema import load_site
     from motefuse_deploy.provisioning.login import find_login, find_provisioned
@@ -156,6 +158,10 @@ def run(
     ):
         paths = dict.fromkeys(provisioned.record.clusters, "")
     main_bundle = limits_bundle(load_site(site)) if site else load(bundle)
+    if site:  # `train` keeps its own bundles within their airtime
+        for node in main_bundle.network.site.modems():
+            if warning := airtime_warning(main_bundle.network.site, node):
+                say(warning)
     own_bundles = {cluster: load(path) for cluster, path in paths.items() if path}
     notifications = load_notifications(notify) if notify else None
     with ExitStack() as stack:

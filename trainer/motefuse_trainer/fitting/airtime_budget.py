@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from motefuse.durations import duration
 from motefuse.errors import MotefuseError
+from motefuse.lorawan.heartbeat_airtime import every_tick_seconds_a_day
 from motefuse.lorawan.link_settings import link_settings
 from motefuse.network import Network
 from motefuse.rules import Rule, check_report_size
@@ -16,11 +17,10 @@ from motefuse_node.lorawan.packets import most_report_bytes
 from motefuse_node.rule.counts import FEATURE_LIMIT
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.progress import OnMessage
-from motefuse_trainer.replay.airtime import nodes_within, packet_seconds
+from motefuse_trainer.replay.airtime import nodes_within
 
 FITTED_SHARE = 0.85  # of the budget; the rest is for joins, for pushes, and for data that is unlike the log
 _HEARTBEAT_SHARE = 0.5  # of the fitted airtime, at most; news needs the rest, as it is repeated
-_HEARTBEAT_BYTES, _HEARTBEAT_CHANNEL_BYTES = 12, 3  # roughly: the header, and a channel's word and reading
 # At each level a node's steps and hold times are this many times those of the level before.
 _LEVEL_FACTOR, _FIRST_LEVEL, _LAST_LEVEL = 1.2, 4, 128
 
@@ -31,10 +31,8 @@ def with_airtime_heartbeats(site: Site, is_default: bool, on_note: OnMessage) ->
     `is_default` says that the user did not set the site's own heartbeat.
     """
     for node in site.modems():
-        link, count = site.node_link(node), len(site.node_channels()[node])
+        link, every_tick_seconds = site.node_link(node), every_tick_seconds_a_day(site, node)
         assert site.lorawan is not None and link is not None
-        payload_bytes = min(link.packet_bytes, _HEARTBEAT_BYTES + _HEARTBEAT_CHANNEL_BYTES * count)
-        every_tick_seconds = packet_seconds(site, node, payload_bytes) * 86_400 / site.period_seconds
         allowed_seconds = FITTED_SHARE * site.lorawan.airtime_seconds_a_day
         needed = min(MAX_TICKS, math.ceil(every_tick_seconds / (_HEARTBEAT_SHARE * allowed_seconds)))
         ticks = max(site.node_heartbeat_ticks(node), link.slot_ticks)
