@@ -167,9 +167,8 @@ def log_flags(command: Command) -> Command:
 def declare_log_flags(command: Command) -> Command:
     """Add the flags for reading logs as separate arguments, for a command that may not need the trainer."""
     for name, settings in reversed(_LOG_FLAGS.items()):
-        command = click.option(f"--{name.removesuffix('_seconds').replace('_', '-')}", name, **settings)(
-            command
-        )
+        flag = "--" + name.removesuffix("_seconds").replace("_", "-")
+        command = click.option(flag, name, **settings)(command)
     return command
 
 

@@ -49,7 +49,7 @@ class Decider:
     """Applies a policy to several clusters, and keeps each one's alarm state."""
 
     def __init__(self, policy: Policy, clusters: int, uncounted: Collection[int] = ()) -> None:
-        """`uncounted` has the positions of those left out of the half: sums, and what no model reads."""
+        """Half of the channels must be known, apart from the `uncounted`: sums, and what no model reads."""
         self._settings = (
             policy.high,
             policy.low,

@@ -46,34 +46,35 @@ class Description:
 
 def describe(bundle: Bundle) -> Description:
     network = bundle.network
-    site, period = network.site, network.site.period_seconds
+    site = network.site
     return Description(
         bundle.id,
         network.model,
-        period,
+        site.period_seconds,
         site.dead_node_seconds(),
         list(network.classes.names),
         [network.classes.names[position] for position in network.classes.alarms],
         _policy(network),
-        {
-            name: ChannelDescription(
-                channel.node,
-                channel.unit,
-                _rule(rule, channel, period) if _counts(network, at) else "only its checks count",
-                _checks(rule, channel, period),
-                {} if rule.evidence or at not in network.columns else _intervals(network, at, channel),
-                _evidence(rule.evidence, signal_name(rule), channel, period) + _boxes(network, at)
-                if rule.evidence and rule.can_fire and _counts(network, at)
-                else [],
-                network.model_class.bit_weights(network.tables, network.columns[at])
-                if rule.can_fire
-                else None,
-            )
-            for at, ((name, channel), rule) in enumerate(
-                zip(site.channels.items(), network.rules, strict=True)
-            )
-        },
+        {name: _describe_channel(network, at, one) for at, (name, one) in enumerate(site.channels.items())},
         _threshold(network),
+    )
+
+
+def _describe_channel(network: Network, position: int, channel: Channel) -> ChannelDescription:
+    rule, period = network.rules[position], network.site.period_seconds
+    is_used, evidence, weights = _affects_decision(network, position), [], None
+    if rule.evidence and rule.can_fire and is_used:
+        evidence = _evidence(rule.evidence, signal_name(rule), channel, period) + _boxes(network, position)
+    if rule.can_fire:
+        weights = network.model_class.bit_weights(network.tables, network.columns[position])
+    return ChannelDescription(
+        channel.node,
+        channel.unit,
+        _rule(rule, channel, period) if is_used else "only its checks count",
+        _checks(rule, channel, period),
+        {} if rule.evidence or position not in network.columns else _intervals(network, position, channel),
+        evidence,
+        weights,
     )
 
 
@@ -81,7 +82,7 @@ def amount(counts: float, channel: Channel) -> str:
     return f"{counts * channel.resolution:.7g} {channel.unit}".strip()
 
 
-def _counts(network: Network, position: int) -> bool:
+def _affects_decision(network: Network, position: int) -> bool:
     """False for a channel whose rule sends a bit that makes no difference to the decision."""
     if position not in network.columns:
         return False
@@ -102,7 +103,7 @@ def _policy(network: Network) -> str:
     policy, period = network.policy, network.site.period_seconds
     clear = f"clear after {duration(policy.clear_ticks * period)}"
     if not network.model_class.gives_probability:
-        return f"alarm on {network.model_class.alarm_condition(network.tables)}; {clear} without"
+        return f"alarm on {network.model_class.alarm_condition(network.tables)}; {clear} without that"
     alarm = f"alarm from a probability of {policy.high / CERTAIN:g}"
     if policy.low + 1 < policy.high:
         above = f"{policy.low / CERTAIN:g}"
@@ -166,12 +167,12 @@ def _evidence(evidence: Evidence, signal: str, channel: Channel, period: float) 
         return amount(round(value / (1 << FRACTION_BITS), 1), channel)
 
     names = _feature_names(signal, evidence.stride * period)
-    slopes: dict[tuple[int, bool], list[tuple[int, int]]] = {}
+    steps: dict[tuple[int, bool], list[tuple[int, int]]] = {}
     for feature, value, weight in sorted(evidence.thresholds):
-        slopes.setdefault((feature, weight > 0), []).append((value, abs(weight)))
+        steps.setdefault((feature, weight > 0), []).append((value, abs(weight)))
     lines = []
-    for feature, rises in sorted(slopes, key=lambda key: -sum(weight for _, weight in slopes[key])):
-        values, weights = zip(*slopes[feature, rises][:: 1 if rises else -1], strict=True)
+    for feature, rises in sorted(steps, key=lambda key: -sum(weight for _, weight in steps[key])):
+        values, weights = zip(*steps[feature, rises][:: 1 if rises else -1], strict=True)
         span = f"from {reading(values[0])} to" if values[1:] else "past"
         way = "rises" if rises else "falls"
         lines.append(f"+{sum(weights) / NAT:.2g} nats as {names[feature]} {way} {span} {reading(values[-1])}")

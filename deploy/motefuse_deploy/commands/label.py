@@ -78,12 +78,9 @@ def _moment(text: str, is_end: bool) -> datetime:
         if text.lower().endswith("ago"):
             return now - timedelta(seconds=flags.Duration().convert(text[:-3], None, None))
         moment = datetime.fromisoformat(text)
-        whole_day = is_end and len(text) <= len("2026-03-01")
-        return (
-            min((moment + timedelta(days=1)).astimezone(), max(now, moment.astimezone()))
-            if whole_day
-            else moment.astimezone()
-        )
+        if is_end and len(text) <= len("2026-03-01"):
+            return min((moment + timedelta(days=1)).astimezone(), max(now, moment.astimezone()))
+        return moment.astimezone()
     except (ValueError, OverflowError, OSError):  # Windows has no local times before 1970
         raise click.UsageError(
             f"{text!r} is not a time. Write it as '2026-03-01 14:05', '2h ago' or now."

@@ -106,14 +106,14 @@ def update(
     )
     if not node and (changes.password is not None or (moving_to and moving_to.user)):
         raise click.UsageError("A login is one node's own, so name the NODE.")
-    brokers = [address, _own_way(address, moving_to, follow)] if moving_to else [address]
+    brokers = [address, _address_to_follow(address, moving_to, follow)] if moving_to else [address]
     with ExitStack() as stack:
         links = [stack.enter_context(NodeLink(broker, cluster)) for broker in brokers]
         nodes = fleet.choose_nodes(links, node, say)
         fleet.update_nodes(links, nodes, fleet.Update(site_key, changes, allow_older, wait), say, click.echo)
 
 
-def _own_way(present: "Address", new: "Address", follow: str | None) -> "Address":
+def _address_to_follow(present: "Address", new: "Address", follow: str | None) -> "Address":
     """How this command reaches the broker that the nodes move to."""
     from motefuse.mqtt.address import parse_address
 

@@ -42,7 +42,7 @@ def has_modem(uses: Sequence[PinUse]) -> bool:
 
 
 def possible_chips(uses: Sequence[PinUse]) -> list[Chip]:
-    """Those that can reach the node's network."""
+    """The chips that can reach the node's network: any with a modem, and otherwise those with Wi-Fi."""
     return [chip for chip in CHIPS.values() if chip.has_wifi or has_modem(uses)]
 
 

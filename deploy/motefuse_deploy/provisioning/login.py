@@ -70,7 +70,7 @@ class Provisioned:
         )
 
     def log_in(self, user: str | None) -> Address:
-        """Return the broker with this user's login, and say so."""
+        """Return the broker with this user's login, and tell the user which it is."""
         address = self.address(user)
         say(f"Using {address.describe()}, from the folder {self.folder}.")
         return address

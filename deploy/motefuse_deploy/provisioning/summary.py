@@ -48,7 +48,10 @@ def summary(folder: Path, before: Record, fresh: Sequence[str]) -> Iterator[str]
     elif before.host and (before.host, before.port, before.bind) != (record.host, record.port, record.bind):
         yield "Start the broker and the head again with these files."
         if (earlier := Address(before.host, before.port)) != address:
-            yield f"Nodes that were flashed for {earlier} must be flashed again."
+            yield (
+                f"Nodes that were flashed for {earlier} must be flashed again, or moved with `motefuse "
+                "update --new-broker` while a broker still answers there."
+            )
     else:
         yield "A broker that `motefuse run` started takes this up by itself."
         if not record.host_was_found:

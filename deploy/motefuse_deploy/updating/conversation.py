@@ -42,12 +42,8 @@ class Conversation:
         self.requests = 0
         self.files = self.total_bytes = self.sent_bytes = 0  # of what differs
         self.is_switching = False  # the node has been asked to switch
-        self._node, self._sealer, self._wanted_files, self._allow_older = (
-            node,
-            sealer,
-            wanted_files,
-            allow_older,
-        )
+        self._node, self._sealer = node, sealer
+        self._wanted_files, self._allow_older = wanted_files, allow_older
         self._context = sealer.random_bytes(NONCE_BYTES)
         self._steps: Generator[_Message, _Message, None] | None = None
         self.message: bytes | None = sealer.seal(NO_CONTEXT, {}, self._context)
@@ -96,16 +92,8 @@ class Conversation:
             return
         # littlefs keeps a few pointers in each block of a file.
         blocks = sum(len(one) // (offer["block_bytes"] - 16) + 1 for one in changed.values())
-        yield (
-            {
-                "do": "begin",
-                "id": self.id,
-                "version": VERSION,
-                "allow_older": self._allow_older,
-                "blocks": blocks,
-            },
-            b"",
-        )
+        plan = {"id": self.id, "version": VERSION, "allow_older": self._allow_older, "blocks": blocks}
+        yield {"do": "begin", **plan}, b""
         for name, content in changed.items():
             yield from self._send_file(name, content)
         for name in stale:

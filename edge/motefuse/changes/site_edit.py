@@ -134,7 +134,7 @@ def _clear_seconds(site: Site) -> float:
 
 
 def _as_written(base: Site, new: Site, last: Site) -> Site:
-    """A bundle's site without what `train` added to it: all that it may add, and that neither file has."""
+    """A bundle's site without the values that `train` can work out, unless one of the two files sets them."""
     channels = {}
     for name, channel in base.channels.items():
         files = [site.channels[name] for site in (new, last) if name in site.channels]

@@ -42,9 +42,8 @@ def conversion_factor(name: str, old: Channel, new: Channel) -> float:
             f"{change}, but its source is the same. Give the source scale = {scale:g} if it goes on sending "
             f"plain numbers in {old.unit}, or else scale = {_scale(old):g}."
         )
-    is_same_sensor = type(new.sensor) is type(old.sensor) and _calibration(new.sensor) == _calibration(
-        old.sensor
-    )
+    is_same_driver = type(new.sensor) is type(old.sensor)
+    is_same_sensor = is_same_driver and _calibration(new.sensor) == _calibration(old.sensor)
     if new.sensor and is_same_sensor and not 1 / _MOST_CORRECTION < _scale(new) / scale < _MOST_CORRECTION:
         raise MotefuseError(
             f"{change}, but its sensor would not read in {new.unit}. Give the sensor scale = {scale:g}."

@@ -32,9 +32,8 @@ class Vote(BitModel):
         if (tables["weights"] != [0, 1]).any():
             below = f"less than {low} or " if low > tables["weights"].clip(max=0).min(axis=1).sum() else ""
             return f"a weighted vote of the bits that adds up to {below}more than {high}"
-        if low > 0:
-            return f"a 1 from fewer than {low} or at least {high + 1} channel(s)"
-        return f"a 1 from at least {high + 1} channel(s)"
+        enough = "any channel" if high == 0 else f"at least {high + 1} channels"
+        return f"a 1 from {enough}, or from fewer than {low}" if low > 0 else f"a 1 from {enough}"
 
     def alarms(self, scores: Ints) -> Flags:
         alarms = np.empty(scores.shape, np.bool_)

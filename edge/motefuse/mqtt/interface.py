@@ -38,9 +38,8 @@ class Forbidden:
 
 
 ConnectionEvent = Message | Connected | Disconnected | Forbidden
-Will = Callable[
-    [], tuple[str, bytes]
-]  # gives the topic and payload of the last will, for each new connection
+# Gives the topic and payload of the last will, for each new connection.
+Will = Callable[[], tuple[str, bytes]]
 
 
 class Connection(Protocol):

@@ -189,7 +189,7 @@ class Site(Section, frozen=True):
         return {name: source for name, source in sources.items() if isinstance(source, LorawanSensor)}
 
     def dev_euis(self) -> list[str]:
-        """Those of its LoRaWAN nodes and sensors."""
+        """The DevEUI of each LoRaWAN node and sensor."""
         if self.lorawan is None:
             return []
         modems, sensors = self.modems().values(), self.lorawan_sensors().values()

@@ -48,9 +48,8 @@ class Digital(_Scaled, frozen=True):
     pin: PinNumber
     pull: Pull = "none"
     invert: bool = False
-    latch: bool | UnsetType = (
-        UNSET  # unset means true, and keeps the key out of a bundle and so out of its id
-    )
+    # Unset means true, and keeps the key out of a bundle and so out of its id.
+    latch: bool | UnsetType = UNSET
 
 
 class Pulse(_Driver, frozen=True):
@@ -122,7 +121,7 @@ class _Corrected(Protocol):
 
 
 def correction(table: _Corrected) -> Correction:
-    """That of a `sensor` or a `source` table."""
+    """The scale and offset of a `sensor` or a `source` table, with their defaults."""
     return Correction(
         1.0 if table.scale is UNSET else table.scale, 0.0 if table.offset is UNSET else table.offset
     )

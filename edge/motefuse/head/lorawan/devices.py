@@ -33,7 +33,7 @@ class _Device:
     node: str = ""  # empty for another maker's sensor
     sensor: Sensor = field(default_factory=Sensor)
     arrivals: Arrivals = field(default_factory=Arrivals)
-    unreadable: str = ""  # why its last uplink was
+    unreadable: str = ""  # why its last uplink could not be used, if it could not
     logged: frozenset[str] = frozenset()  # its problems after its last uplink, without their figures
 
     def problems(self) -> Iterator[str]:

@@ -113,7 +113,7 @@ class RadioNode:
         return [NodeStatusDue(cluster, self._name, OFFLINE)]
 
     def pieces_left(self) -> int:
-        """Of the rules that are on their way, as far as the node has said what it has."""
+        """How many more downlinks its new rules need, by the progress that it last reported."""
         return self.link.rules.remaining(self.link.downlink_bytes).pieces
 
     def problem(self) -> str:
@@ -138,7 +138,7 @@ class RadioNode:
         return streams[-1].boot if streams else None
 
     def _rule_ids(self) -> list[int]:
-        """Those under which its present boot has reported."""
+        """The ids of the rules under which its present boot has reported."""
         boot = self._boot()
         return [stream.rule_id for stream in self._stored.link.streams if stream.boot == boot]
 
@@ -146,12 +146,12 @@ class RadioNode:
         return any(self._cluster.running.reads(self._name, rule_id) for rule_id in self._rule_ids())
 
     def _site(self) -> Site:
-        """The running one, unless only the staged one has this node on LoRaWAN."""
+        """The running site, unless only the staged one has this node on LoRaWAN."""
         sites = (detector.site for detector in self._cluster.detectors)
         return next(site for site in sites if self._name in site.nodes and site.nodes[self._name].lorawan)
 
     def _bare_status(self) -> bytes:
-        """For a node that is heard, though its own status was not."""
+        """A minimal status, for a node whose reports have arrived but whose own status has not."""
         streams = self._stored.link.streams
         return msgspec.json.encode(
             {"state": ONLINE.decode(), "rules": streams[-1].rule_id if streams else None}
