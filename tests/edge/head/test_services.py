@@ -2,15 +2,12 @@
 
 import email
 import email.policy
-import json
 import socket
 import socketserver
 import subprocess
 import sys
-import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -19,6 +16,7 @@ import pytest
 from requests.adapters import HTTPAdapter
 
 from command import motefuse, refusal
+from edge.head.receivers import json_server, serving
 from motefuse.errors import MotefuseError
 from motefuse.head.notify import apprise_process, services, webhooks
 from motefuse.head.notify.config import Notice, Service, load_notifications
@@ -40,33 +38,14 @@ def notice(kind="alarm"):
     return msgspec.json.encode(Notice(kind, "main", "pi", datetime.now(UTC), f"Alarm: {NAMES} at 3 °C"))
 
 
-@contextmanager
-def serving(server):
-    with server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server.server_address[1]
-        finally:
-            server.shutdown()
-
-
 @pytest.fixture
 def chat(monkeypatch):
     """Apprise runs in this process, where each of its requests is turned to a server on loopback."""
     seen = SimpleNamespace(urls=[], bodies=[], answers=[])
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            seen.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            status, headers, body = seen.answers.pop(0) if seen.answers else (200, {}, b"ok")
-            self.send_response(status)
-            for header in headers.items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
+    def take(posted, headers):
+        seen.bodies.append(posted)
+        return seen.answers.pop(0) if seen.answers else (200, {}, b"ok")
 
     send = HTTPAdapter.send
 
@@ -80,7 +59,7 @@ def chat(monkeypatch):
         monkeypatch.setattr(
             f"motefuse.head.notify.{module}.run_job", lambda job, *_: apprise_process.carry_out(job)
         )
-    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as port:
+    with serving(json_server(take)) as port:
         yield seen
 
 

@@ -8,12 +8,12 @@ import time
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
 import pytest
 import trustme
 
+from edge.head.receivers import json_server, serving
 from hand_network import hand_network
 from motefuse.files.sqlite import Database
 from motefuse.head.notify import webhooks
@@ -35,31 +35,15 @@ def receiver(answer, tls=None):
     """`answer` gives the status, headers and body for a notice. Yields the webhook and what it took."""
     taken = []
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            posted = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            posted["priority"] = self.headers["Priority"]
-            status, headers, body = answer(posted)
-            if status == 200:
-                taken.append(posted)
-            self.send_response(status)
-            for header in headers.items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(body)
+    def take(posted, headers):
+        posted["priority"] = headers["Priority"]
+        if (reply := answer(posted))[0] == 200:
+            taken.append(posted)
+        return reply
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/T0K3N-xyzzy?key=s%65same"
-        try:
-            yield Webhook(url=url, headers={"Authorization": "Bearer hunter2", "Priority": "urgent"}), taken
-        finally:
-            server.shutdown()
+    with serving(json_server(take, tls)) as port:
+        url = f"{'https' if tls else 'http'}://127.0.0.1:{port}/T0K3N-xyzzy?key=s%65same"
+        yield Webhook(url=url, headers={"Authorization": "Bearer hunter2", "Priority": "urgent"}), taken
 
 
 def failure(webhook, seconds=15):
