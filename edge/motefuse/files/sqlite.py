@@ -91,7 +91,8 @@ class Database:
             return []
 
     def close(self) -> None:
-        self._connection.close()
+        with self._lock:  # closing a connection in the middle of another thread's statement crashes Python
+            self._connection.close()
 
     def _fail(self, verb: str, error: sqlite3.Error) -> None:
         self.failures += 1

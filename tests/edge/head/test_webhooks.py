@@ -214,3 +214,20 @@ def test_an_all_clear_that_a_later_alarm_overtook_is_dropped(monkeypatch):
             queue.send(notice(kind=kind))
         wait_until(lambda: not queue.waiting and not queue.refused)
     assert [one["kind"] for one in taken] == ["alarm"]
+
+
+def test_closing_the_state_waits_for_a_write_of_another_thread(tmp_path):
+    def rows():
+        yield (1,)
+        is_writing.set()
+        closer.join(0.1)
+        yield (2,)
+
+    is_writing, opening = threading.Event(), (tmp_path / "db", "CREATE TABLE t (a);", 1, lambda _: None)
+    database = Database(*opening)
+    closer = threading.Thread(target=lambda: is_writing.wait() and database.close())
+    closer.start()
+    assert database.write(("INSERT INTO t VALUES (?)", rows()))
+    closer.join()
+    with closing(Database(*opening)) as reopened:
+        assert reopened.read("SELECT a FROM t") == [(1,), (2,)]

@@ -279,7 +279,8 @@ class StateDb:
         self._write(("DELETE FROM notices WHERE webhook = ? AND number = ?", rows))
 
     def close(self) -> None:
-        self._resources.close()
+        with self._writing:  # a notice that has just been delivered must be forgotten, or it would go again
+            self._resources.close()
 
     def _write(self, *statements: Statement) -> bool:
         with self._writing:
