@@ -113,23 +113,30 @@ class Engine:
         """A new engine for one cluster of the same network."""
         return Engine(self._network, 1, self._model)
 
-    def words(self, cluster: int) -> Ints:
-        """The words that the model sees."""
-        return self._hide_blind_sums(np.where(self._ignored[cluster], np.int32(0), self._words[cluster]))
+    def words(self, cluster: int | list[int]) -> Ints:
+        """The words that the model sees. Several clusters give a row each."""
+        words: Ints = self._words[cluster].copy()
+        if self._is_ignoring:
+            words[self._ignored[cluster]] = 0
+        return self._hide_blind_sums(words)
 
     def held_words(self, cluster: int) -> Ints:
         """The words that are held, also in channels that are ignored."""
         return np.array(self._words[cluster])
 
     def missing(self, cluster: int) -> list[str]:
-        return [
-            name
-            for name, word in zip(self._names, self.words(cluster).tolist(), strict=True)
-            if not word & KNOWN
-        ]
+        return self._unknown_names((self.words(cluster) & KNOWN).tolist())
 
     def because(self, cluster: int) -> list[str]:
         return self.causes(self.words(cluster))
+
+    def grounds(self, clusters: list[int]) -> list[tuple[list[str], list[str]]]:
+        """`missing` and `because` for each of these clusters, which is quicker than asking for each."""
+        if not clusters:
+            return []
+        words = self.words(clusters)
+        missing = map(self._unknown_names, (words & KNOWN).tolist())
+        return list(zip(missing, self.causes_by_tick(words), strict=True))
 
     def causes(self, words: Ints) -> list[str]:
         """The channels that weigh most towards an alarm: limits and guards first, then the model's."""
@@ -151,6 +158,9 @@ class Engine:
             seen = (words[..., inputs] & KNOWN).all(axis=-1)
             words[..., position] = np.where(seen, words[..., position], words[..., position] & TRIPPED)
         return words
+
+    def _unknown_names(self, known: list[int]) -> list[str]:
+        return [] if all(known) else [name for name, flag in zip(self._names, known, strict=True) if not flag]
 
     def _find_reasons(self, held: bytes) -> list[str]:
         return self._heaviest(self.weights(np.frombuffer(held, np.int32))[None])[0]

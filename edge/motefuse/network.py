@@ -75,7 +75,7 @@ class Network:
         """The classes that the model gives probabilities for. Some have only normal and event."""
         return self.classes if self.model_class.separates_classes else Classes()
 
-    @property
+    @cached_property
     def graded_classes(self) -> tuple[str, ...]:
         """The class names that a decision reports. With two classes, one probability is enough."""
         return self.outputs.names if len(self.outputs.names) > 2 else ()

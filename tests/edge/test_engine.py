@@ -69,3 +69,11 @@ def test_blocks_and_clusters_do_not_change_the_result():
         alone = engine(confirm_ticks=2, clear_ticks=2)
         ticks = [alone.advance(tick[None, None, cluster].copy()).decisions.item() for tick in reports]
         assert ticks == whole[:, cluster].tolist()
+
+
+def test_the_grounds_of_several_clusters_are_those_of_each():
+    head = engine(clusters=4)
+    head.ignore(3, np.array([False, False, True]))
+    head.advance(np.int32([[[WORDS[mark] for mark in own] for own in ("000", "1?1", "L11", "011")]]))
+    assert head.grounds([3, 1, 2]) == [(["c"], ["b"]), (["b"], ["c", "a"]), ([], ["a", "c", "b"])]
+    assert head.grounds([0, 1, 2, 3]) == [(head.missing(one), head.because(one)) for one in range(4)]

@@ -1,5 +1,7 @@
 """A head's `Broker` and `Connection`, over the virtual network."""
 
+from contextlib import nullcontext
+
 from motefuse.mqtt.interface import Connected, Disconnected
 from motefuse.mqtt.session import KEEPALIVE_SECONDS
 from simulation.links import CLOSED, Link, Route
@@ -32,6 +34,9 @@ class VirtualConnection:
         self._network.before_publish(topic, payload)
         if self._link:
             self._link.send(self._broker.publish, topic, payload, retain, expiry_seconds)
+
+    def one_send(self):
+        return nullcontext()
 
     def subscribe(self, filters):
         if self._link:

@@ -207,8 +207,7 @@ class Daemon:
             systemd.notify(b"STOPPING=1")
             if parting:
                 last = [Decided(cluster, cluster.running.parting_verdict()) for cluster in parts.clusters]
-                for one in parts.outbox.record(last, parting=True):
-                    self._publisher.publish(one)
+                self._publisher.publish_together(parts.outbox.record(last, parting=True))
                 self.announcer.presence(OFFLINE)
             parts.outbox.save(parts.clusters)
             parts.writer.close()
@@ -241,7 +240,8 @@ class Daemon:
         changed = self._dispatcher.take_changed() | parts.clusters.take_changed()
         changed |= parts.problems.take_changed() | parts.outputs.take_changed() | parts.lorawan.take_changed()
         changed |= parts.health.update(changed)
-        self.announcer.statuses(sorted(changed, key=lambda cluster: cluster.slot))
+        with self._inputs.one_send():
+            self.announcer.statuses(sorted(changed, key=lambda cluster: cluster.slot))
         if now >= self._echo_by and self._inputs.up:
             self._echo_by = math.inf
             self._check_echoes()

@@ -65,7 +65,8 @@ class Dispatcher:
             self._publish(decisions)
         if receipts := [event for event in events if isinstance(event, ReceiptDue)]:
             self._send_receipts(receipts)
-        for event in events:
+        others = [event for event in events if not isinstance(event, (Decided, ReceiptDue))]
+        for event in others:
             match event:
                 case StatusChanged(cluster):
                     self._changed_statuses.add(cluster)
@@ -86,7 +87,7 @@ class Dispatcher:
                     self.dispatch(self._parts.acceptor.follow_report(cluster, node, epoch))
                 case Requested():
                     self._answer(event)
-        self._hear_nodes(events)
+        self._hear_nodes(others)
         self._command_outputs(events)
 
     def _hear_nodes(self, events: Sequence[Event]) -> None:
@@ -110,8 +111,7 @@ class Dispatcher:
     def _publish(self, decisions: Sequence[Decided]) -> None:
         parts, events = self._parts, []
         numbered = parts.outbox.record(decisions)
-        for one in numbered:
-            self._publisher.publish(one)
+        self._publisher.publish_together(numbered)
         for one in numbered:
             if one.changed:
                 self._announcer.values.hurry(one.cluster)
@@ -131,8 +131,9 @@ class Dispatcher:
         uploads_stored = self._parts.writer.flush_clusters(
             due.cluster.name for due in receipts if due.for_upload
         )
-        for due in receipts:
-            if uploads_stored if due.for_upload else reports_stored:
+        stored = [due for due in receipts if (uploads_stored if due.for_upload else reports_stored)]
+        with self._inputs.one_send():
+            for due in stored:
                 if radio := self._parts.lorawan.nodes(due.cluster).get(due.node):
                     radio.take_receipt(due.receipt)
                 # A node that is being moved to or from Wi-Fi may be listening there.

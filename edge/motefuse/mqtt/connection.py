@@ -8,9 +8,9 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from motefuse.errors import MotefuseError
 from motefuse.mqtt import failures
@@ -51,7 +51,7 @@ class SocketConnection:
         self._tls = address.tls_context()
         self._session: Session | None = None
         self._events: list[ConnectionEvent] = []
-        self._was_up = False
+        self._was_up = self._is_gathering = False
         self._persists = False  # no failure is fatal any more, so each new one is logged
         self._retry_at = self._sent_at = self._heard_at = self._pinged_at = 0.0
         self._pause_seconds = _FIRST_PAUSE_SECONDS
@@ -79,6 +79,16 @@ class SocketConnection:
     def publish(self, topic: str, payload: bytes, retain: bool = True, expiry_seconds: int = 0) -> None:
         if self._session and self._session.accepted:
             self._session.publish(topic, payload, retain, expiry_seconds)
+            if not self._is_gathering:
+                self.write()
+
+    @contextmanager
+    def one_send(self) -> Iterator[None]:
+        self._is_gathering = True
+        try:
+            yield
+        finally:
+            self._is_gathering = False
             self.write()
 
     def subscribe(self, filters: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """What the head needs of a broker. `connection.py` provides it over sockets, and tests do so in memory."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -69,6 +70,9 @@ class Connection(Protocol):
         """How many messages were skipped because they were too large."""
 
     def publish(self, topic: str, payload: bytes, retain: bool = True, expiry_seconds: int = 0) -> None: ...
+
+    def one_send(self) -> AbstractContextManager[None]:
+        """What is published inside this is sent together at its end, as a send costs more than a message."""
 
     def subscribe(self, filters: Sequence[str]) -> None: ...
 

@@ -1,7 +1,9 @@
 """The connections that carry decisions. They make sure that a dead head leaves no `clear` at the broker."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
+from itertools import groupby
 
 from motefuse.codes import CLEAR
 from motefuse.head.clock import Clock
@@ -30,6 +32,12 @@ class Publisher:
         self._by_cluster = {cluster: one for one, carried in self.connections.items() for cluster in carried}
         self.refused: set[Cluster] = set()  # the broker has refused a decision of each since its last replay
         self._by_topic = {topics.decision(cluster.name): cluster for cluster in clusters}
+
+    def publish_together(self, decisions: Iterable[Numbered]) -> None:
+        for connection, own in groupby(decisions, lambda one: self._by_cluster[one.cluster]):
+            with connection.one_send():
+                for one in own:
+                    self.publish(one)
 
     def publish(self, numbered: Numbered) -> None:
         """Only a `clear` expires, because an alarm must still reach a subscriber that is away for long."""

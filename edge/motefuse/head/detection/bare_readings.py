@@ -77,8 +77,10 @@ class BareReadings:
         return None if self._choices[slot, channel, RANK] == LAST else self._chosen[slot, channel]
 
     def states(self, slot: int) -> list[list[int]]:
-        """Each channel's rule state, which is all zero if it has had no reading."""
-        return list(self._states[slot].tolist())
+        """Each channel's rule state, which is empty if it has had no reading."""
+        if not np.count_nonzero(states := self._states[slot]):
+            return [[] for _ in self._rules]
+        return [state if any(state) else [] for state in states.tolist()]
 
     def restore(self, slot: int, channel: int, state: list[int]) -> None:
         if state:

@@ -40,9 +40,11 @@ class ClusterGroup:
         outcomes, verdicts = {}, []
         for batch in self._batches.values():
             outcomes[batch], slots = batch.tick()
-            for cluster in self._running(batch, slots):
+            running = self._running(batch, slots)
+            grounds = batch.engine.grounds([cluster.slot for cluster in running])
+            for cluster, (missing, because) in zip(running, grounds, strict=True):
                 cluster.after_tick()
-                if verdict := cluster.running.news():
+                if verdict := cluster.running.news(missing, because):
                     verdicts.append((cluster, verdict))
         for cluster in [cluster for cluster in self._by_slot if cluster.history.state.unjudged is not None]:
             if verdict := cluster.judge_history():

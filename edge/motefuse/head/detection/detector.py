@@ -139,30 +139,14 @@ class Detector:
 
     def verdict(self) -> Verdict:
         """The decision in force."""
-        batch, slot = self.batch, self._slot
-        if self._early_alarm and self._early_alarm.tick == batch.ticks:
+        if self._early_alarm and self._early_alarm.tick == self.batch.ticks:
             return self._early_alarm
-        because = self._engine.because(slot)
-        if not because and self.decision == self._told.decision == ALARM:
-            because = self._told.because  # the alarm is only waiting for its time to clear
-        self._told = Verdict(
-            batch.ticks - 1 if batch.ticks else None,
-            self.decision,
-            int(batch.probability[0, slot]),
-            self.missing(),
-            because,
-            batch.class_probabilities[0, slot].tolist() if self.bundle.network.graded_classes else (),
-        )
-        return self._told
+        return self._tell(self.missing(), self._engine.because(self._slot))
 
-    def news(self) -> Verdict | None:
+    def news(self, missing: list[str], because: list[str]) -> Verdict | None:
         """After a tick: the verdict, on a heartbeat or if the decision or its grounds have changed."""
-        told, verdict = self._told, self.verdict()
-        same = (told.decision, told.missing, told.because) == (
-            verdict.decision,
-            verdict.missing,
-            verdict.because,
-        )
+        told, verdict = self._told, self._tell(missing, because)
+        same = (told.decision, told.missing, told.because) == (verdict.decision, missing, verdict.because)
         return None if same and not self.batch.is_heartbeat else verdict
 
     def bare_words(self) -> dict[str, int]:
@@ -217,15 +201,16 @@ class Detector:
 
     def channel_states(self) -> dict[str, ChannelState]:
         """What a restart must not lose: the limit and guard flags, and the baselines of bare readings."""
-        arrived = self.batch.arrived[0, self._slot]
-        tripped = (np.where(arrived > LOST, arrived, self._engine.held_words(self._slot)) & TRIPPED).tolist()
+        arrived, held = self.batch.arrived[0, self._slot], self._engine.held_words(self._slot)
+        words = zip(arrived.tolist(), held.tolist(), strict=True)
+        tripped = [(new if new > LOST else old) & TRIPPED for new, old in words]
         each = zip(
             self.site.channels.items(), tripped, self.batch.bare_readings.states(self._slot), strict=True
         )
         return {
-            name: ChannelState(channel.resolution, flags, state if any(state) else [])
+            name: ChannelState(channel.resolution, flags, state)
             for (name, channel), flags, state in each
-            if flags or any(state)
+            if flags or state
         }
 
     def restore(self, alarm: bool, channels: Mapping[str, ChannelState]) -> None:
@@ -254,3 +239,17 @@ class Detector:
         missing = [name for name in self.missing() if name not in heard]
         self._early_alarm = self._told = Verdict(batch.ticks, ALARM, CERTAIN, missing, because, late=late)
         return self._early_alarm
+
+    def _tell(self, missing: list[str], because: list[str]) -> Verdict:
+        batch, slot, decision = self.batch, self._slot, self.decision
+        if not because and decision == self._told.decision == ALARM:
+            because = self._told.because  # the alarm is only waiting for its time to clear
+        self._told = Verdict(
+            batch.ticks - 1 if batch.ticks else None,
+            decision,
+            batch.probability.item(0, slot),
+            missing,
+            because,
+            batch.class_probabilities[0, slot].tolist() if self.bundle.network.graded_classes else (),
+        )
+        return self._told

@@ -74,7 +74,7 @@ class Replayer:
         # Where a node's boots seem to overlap, neither may hide what the other saw, so each gets a turn.
         rebooted = any(len({one.boot for one in streams}) > 1 for streams in history.streams.values())
         for newest_counts in (False, True) if rebooted else (False,):
-            every = self._stretches(history, now, newest_counts)
+            every = self._stretches(history, first, now, newest_counts)
             if stretches := [one for one in every if one.stop > first and one.start <= now]:
                 events += self._events_in(stretches, since, now)
         return events
@@ -98,7 +98,9 @@ class Replayer:
     def _engine(self) -> Engine:
         return Engine(self.bundle.network)
 
-    def _stretches(self, history: HistoryState, now: int, newest_counts: bool) -> Iterator[_Stretch]:
+    def _stretches(
+        self, history: HistoryState, first: int, now: int, newest_counts: bool
+    ) -> Iterator[_Stretch]:
         """Where two overlap, the later one counts."""
         stops = [*(tick for tick, _ in history.bare_words[1:]), now + 1]
         for (start, by_name), stop in zip(history.bare_words, stops, strict=False):
@@ -109,13 +111,13 @@ class Replayer:
         for node, streams in history.streams.items():
             for place in sorted(range(len(streams)), reverse=not newest_counts):
                 if self.reads(node, streams[place].rule_id):
-                    yield from self._stream_stretches(node, streams[place], streams[place + 1 :], now)
+                    yield from self._stream_stretches(node, streams[place], streams[place + 1 :], first, now)
         for pause in history.pauses:
             channels = [at for name, at in self.positions.items() if pause.channel in ("", name)]
             yield _Stretch(pause.start, pause.end + 1, channels, [0] * len(channels))
 
     def _stream_stretches(
-        self, node: str, stream: Stream, later: list[Stream], now: int
+        self, node: str, stream: Stream, later: list[Stream], first: int, now: int
     ) -> Iterator[_Stretch]:
         site, layout, offset = self.bundle.network.site, self.layouts[node], round(stream.offset)
         changes, stop = stream.changes, stream.confirmed + offset + 1
@@ -130,6 +132,8 @@ class Replayer:
             stop = min(stop + site.node_timeout_ticks(node), now + 1)
         stops = [*(tick + offset for tick, _ in changes[1:]), stop]
         for (tick, packed), until in zip(changes, stops, strict=False):
+            if until <= first:
+                continue
             with suppress(ValueError):  # words that cannot be read are unknown
                 yield _Stretch(tick + offset, until, layout.channels, decode_words(packed, layout.rules))
 

@@ -75,9 +75,10 @@ class ValuesPublisher:
 
     def _publish(self, clusters: list[Cluster], gap_seconds: float, now: float) -> None:
         due = (cluster for cluster in clusters if now - self._published_at[cluster] >= gap_seconds)
-        for cluster in islice(due, MOST_AT_ONCE):
-            del self._values.changed[cluster]
-            self.published[cluster] = values = self._values.latest(cluster)
-            self._published_at[cluster] = now
-            self._stale_at[cluster] = self._values.next_stale_at(cluster, now)
-            self._connection.publish(topics.values(cluster.name), msgspec.json.encode(values))
+        with self._connection.one_send():
+            for cluster in islice(due, MOST_AT_ONCE):
+                del self._values.changed[cluster]
+                self.published[cluster] = values = self._values.latest(cluster)
+                self._published_at[cluster] = now
+                self._stale_at[cluster] = self._values.next_stale_at(cluster, now)
+                self._connection.publish(topics.values(cluster.name), msgspec.json.encode(values))
