@@ -52,7 +52,7 @@ def bit_samples(whole: Dataset, all_checks: Sequence[Rule]) -> Samples:
 def binned_sensor(rule: Rule, values: Ints, known: Flags, normal: Floats, event: Floats) -> Sensor:
     edges = _edges(values, normal * known, event * known)
     bins: Bins = np.empty(len(values), np.uint8)
-    _find_bins(edges, values, bins)
+    _find_bins(np.pad(edges, (0, 256 - len(edges)), constant_values=np.iinfo(np.int64).max), values, bins)
     return Sensor(rule, bins, edges, flanks(bins, normal * known), known)
 
 
@@ -85,12 +85,10 @@ def _edges(values: Ints, normal: Floats, event: Floats) -> Longs:
 
 
 @kernel
-def _find_bins(edges: Longs, values: Ints, bins: Bins) -> None:
+def _find_bins(padded_edges: Longs, values: Ints, bins: Bins) -> None:
     """Find each value's bin by a branch-free binary search, as noisy values defeat branch prediction."""
-    padded = np.full(256, np.iinfo(np.int64).max)
-    padded[: len(edges)] = edges
     for sample, value in enumerate(values):
         place = 0
         for step in (128, 64, 32, 16, 8, 4, 2, 1):
-            place += step * (padded[place + step - 1] < value)
+            place += step * (padded_edges[place + step - 1] < value)
         bins[sample] = place

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from motefuse.arrays import Flags, Floats, Longs
-from motefuse.jit import kernel
+from motefuse.jit import inlined, kernel
 from motefuse.rules import NEVER, Rule
 
 Bins = NDArray[np.uint8]
@@ -85,15 +85,23 @@ def flanks(bins: Bins, normal_weights: Floats) -> tuple[int, int]:
     return int(np.searchsorted(share, _LEAST_FLANK)) + 1, int(np.searchsorted(share, 1 - _LEAST_FLANK))
 
 
-@kernel
 def _gain_below(bins: Bins, count: int, gain: Floats) -> Floats:
     """The total gain of the samples below each bin, and then of them all."""
+    below = np.zeros(count + 1)
+    _accumulate(bins, gain, np.zeros((_HISTOGRAMS, count)), below)
+    return below
+
+
+@kernel
+def _accumulate(bins: Bins, gain: Floats, sums: Floats, below: Floats) -> None:
     # Neighbouring samples share a bin, so with one histogram each addition would wait for the last.
-    sums, below = np.zeros((_HISTOGRAMS, count)), np.zeros(count + 1)
     for sample in range(len(gain)):
         sums[np.uint8(sample % _HISTOGRAMS), bins[sample]] += gain[sample]
-    below[1:] = np.cumsum(sums.sum(axis=0))
-    return below
+    for place in range(len(below) - 1):
+        within = 0.0
+        for histogram in range(_HISTOGRAMS):
+            within += sums[histogram, place]
+        below[place + 1] = below[place] + within
 
 
 @kernel
@@ -106,18 +114,17 @@ def best_interval(
     negative, the only cuts tried are those that send 1 above a single threshold.
     """
     count, total = len(below) - 1, below[-1]
-    # One threshold, in the middle of the places that tie for it, which leaves a margin on both sides.
-    start = 1 if highest < 0 else 0
-    least = below[start:].min()
-    ties = np.flatnonzero(below[start:] <= least + 1e-12 * abs(least)) + start
-    best = (0, int(ties[len(ties) // 2]), False, total - least)
+    place, least = _middle_of_extreme(below, 1 if highest < 0 else 0, count + 1, -1)
+    best = (0, place, False, total - least)
     if lowest < 0:
         return best
-    most = below[:-1].max()
+    place, most = _middle_of_extreme(below, 0, count, 1)
     if most > best[3]:
-        ties = np.flatnonzero(below[:-1] >= most - 1e-12 * abs(most))
-        best = (int(ties[len(ties) // 2]), count, False, most)
-    needed = best[3] + (second_side_gain - 1) * (np.abs(np.diff(below)).sum() / 2)
+        best = (place, count, False, most)
+    at_stake = 0.0
+    for place in range(count):
+        at_stake += abs(below[place + 1] - below[place])
+    needed = best[3] + (second_side_gain - 1) * (at_stake / 2)
     for first in range(1, count - 1):
         for end in range(first + 1, count):
             within = below[end] - below[first]
@@ -128,3 +135,26 @@ def best_interval(
                 needed = within
                 best = (first, end, True, needed)
     return best
+
+
+@inlined
+def _middle_of_extreme(values: Floats, start: int, end: int, sign: int) -> tuple[int, float]:
+    """The place and size of the largest of some values, or of the smallest if `sign` is -1.
+
+    The place is the middle one of those that tie, which leaves a threshold a margin on both sides.
+    """
+    most = -np.inf
+    for place in range(start, end):
+        if sign * values[place] > most:
+            most = sign * values[place]
+    tying, ties = most - 1e-12 * abs(most), 0
+    for place in range(start, end):
+        if sign * values[place] >= tying:
+            ties += 1
+    to_pass = ties // 2
+    for place in range(start, end):
+        if sign * values[place] >= tying:
+            if not to_pass:
+                break
+            to_pass -= 1
+    return place, sign * most
