@@ -98,7 +98,9 @@ def _decide(
     confirm_above: int,
 ) -> None:
     ticks, clusters, channels = held.shape
-    all_sensors = sensors.sum()
+    all_sensors = 0
+    for channel in range(channels):
+        all_sensors += sensors[channel]
     for tick in range(ticks):
         for cluster in range(clusters):
             flags = known = lost_reliance = 0

@@ -19,13 +19,12 @@ def signal_of(channel: Channel, period_seconds: float, counts: Ints, starts: Lon
     rule = rule_table([given_checks(channel, period_seconds)])[0]
     signal = counts.copy()
     for part in [signal] if starts is None else np.split(signal, starts[1:]):
-        _condition(rule, part)
+        _condition(rule, np.zeros(STATE_SIZE, np.int32), part)
     return signal
 
 
 @kernel
-def _condition(rule: Ints, values: Ints) -> None:
-    state = np.zeros(STATE_SIZE, np.int32)
+def _condition(rule: Ints, state: Ints, values: Ints) -> None:
     for tick in range(len(values)):
         signal = condition(rule, state, values[tick])  # type: ignore[arg-type]
         if values[tick] > OFF:

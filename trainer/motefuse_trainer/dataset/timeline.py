@@ -87,7 +87,10 @@ def _fill_timeline(timeline: Timeline, log: Log, site: Site) -> None:
         logged = np.ones(len(row_ticks), np.bool_) if series.logged is None else series.logged
         holding = (site.reading_timeout_ticks(channel), bool(channel.on_change))
         rule = rule_table([given_checks(channel, site.period_seconds)])[0]
-        _fill(row_ticks, series.readings, logged, rule, channel.resolution, *holding, counts[position])
+        choice = np.zeros(CHOICE_SIZE, np.int32)
+        _fill(
+            row_ticks, series.readings, logged, rule, channel.resolution, *holding, choice, counts[position]
+        )
         for span in series.absent:
             first, after = (
                 row_ticks[row] if row < len(row_ticks) else timeline.ticks
@@ -126,10 +129,10 @@ def _fill(
     resolution: float,
     timeout_ticks: int,
     on_change: bool,
+    choice: Ints,
     counts: Ints,
 ) -> None:
     last_tick, last_counts = -1, OFF
-    choice = np.zeros(CHOICE_SIZE, np.int32)
     for row in range(len(row_ticks) + 1):
         if row < len(row_ticks) and not logged[row]:
             continue

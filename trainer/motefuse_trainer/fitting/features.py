@@ -4,16 +4,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from motefuse.arrays import Flags, Ints
-from motefuse.codes import OFF
-from motefuse.jit import kernel
 from motefuse.rules import Rule, rule_table
 from motefuse_node.rule.counts import COUNT_LIMIT
-from motefuse_node.rule.fields import DISTANCE, STATE_SIZE, WORD
-from motefuse_node.rule.step import step_node
-from motefuse_node.rule.warm_up import count_silence
+from motefuse_node.rule.fields import DISTANCE, WORD
 from motefuse_node.rule.word import FLAG_BITS, KNOWN
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.quantiles import quantile
+from motefuse_trainer.replay.rule_state import record_state
 
 _CLIP_FACTOR = 4  # times the usual distance from the baseline
 _DRIFT_FACTOR = 2  # times the spread of the usual level between parts of the log
@@ -23,10 +20,12 @@ _DRIFT_TICKS = 50  # for which each offset lasts
 
 def channel_words(dataset: Dataset, channel: int, rule: Rule) -> Ints:
     """The words of a channel on a node of its own, with normal ones for any time when it was absent."""
-    words = np.zeros(dataset.ticks, np.int32)
-    row = rule_table([rule])
+    words, known = np.zeros(dataset.ticks, np.int32), np.empty(dataset.ticks, np.bool_)
+    row, fields, heartbeat_ticks = rule_table([rule])[0], np.array([WORD]), dataset.site.heartbeat_ticks
     for part in dataset.recordings:
-        _run_channel(row, dataset.counts[channel, part], dataset.site.heartbeat_ticks, words[part])
+        record_state(
+            row, dataset.counts[channel, part], fields, words[part, None], known[part], heartbeat_ticks
+        )
     dataset.fill_absence(channel, words)
     return words
 
@@ -64,16 +63,3 @@ def unseen_drift(level: Ints, normal: Flags, random: np.random.Generator) -> Int
     spread = _DRIFT_FACTOR * wander(usual)
     offsets = random.normal(0, spread, len(level) // _DRIFT_TICKS + 1).round().clip(-COUNT_LIMIT, COUNT_LIMIT)
     return np.repeat(offsets.astype(np.int32), _DRIFT_TICKS)[: len(level)]
-
-
-@kernel
-def _run_channel(rules: Ints, counts: Ints, heartbeat_ticks: int, words: Ints) -> None:
-    states, now, quiet = np.zeros((1, STATE_SIZE), np.int32), np.empty(1, np.int32), heartbeat_ticks
-    for tick in range(len(counts)):
-        now[0] = counts[tick]
-        if now[0] <= OFF:
-            quiet = heartbeat_ticks
-            count_silence(rules[0], states[0], 1)
-        else:
-            quiet = step_node(rules, states, now, quiet, heartbeat_ticks)  # type: ignore[arg-type]
-            words[tick] = states[0, WORD]

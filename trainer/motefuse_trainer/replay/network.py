@@ -114,7 +114,7 @@ class Nodes:
         _run_nodes(
             nodes, counts, self._channels, self._starts, self._rules, self._states, self._heartbeats,
             self._quiet_ticks, self._slot_ticks, self._reported, self._kept, self._ticks, reports, sent,
-            self.messages,
+            self.messages, np.empty(len(counts), np.int32),
         )  # fmt: skip
         return sent
 
@@ -147,11 +147,12 @@ def _run_nodes(
     reports: Ints,
     sent: Ints,
     node_messages: Longs,
+    scratch: Ints,
 ) -> None:
     for node in nodes:
         first, end = starts[node], starts[node + 1]
         own_rules, own_states = rules[first:end], states[first:end]
-        now = np.empty(end - first, np.int32)
+        now = scratch[first:end]
         quiet, own_slot_ticks = quiet_ticks[node], slot_ticks[node]
         own_reported, own_kept = reported[first:end], kept[first + node : end + node + 1]
         for tick in range(len(reports)):

@@ -51,6 +51,7 @@ class BareReadings:
         self._nodes = np.array([nodes[channel.node] for channel in channels], np.int32)
         self._heartbeats = np.array(list(map(network.site.node_heartbeat_ticks, nodes)), np.int32)
         self._quiet_ticks = np.zeros((slots, len(nodes)), np.int32)
+        self._taken = np.empty(len(channels), np.int32)  # room for one slot's counts in a tick
         self._chosen: dict[tuple[int, int], float] = {}  # by slot and channel
 
     def take(self, slot: int, channel: int, reading: float) -> bool:
@@ -137,7 +138,8 @@ class BareReadings:
         """Write the word of each channel that has a reading into a block of one tick."""
         _sample(
             self._rule_table, self._sums, self._timeouts, self._on_change, self._counts, self._ages,
-            self._choices, self._states, self._nodes, self._heartbeats, self._quiet_ticks, reports,
+            self._choices, self._states, self._nodes, self._heartbeats, self._quiet_ticks, self._taken,
+            reports,
         )  # fmt: skip
 
 
@@ -162,10 +164,10 @@ def _sample(
     nodes: Ints,
     heartbeats: Ints,
     quiet_ticks: Ints,
+    taken: Ints,
     reports: Ints,
 ) -> None:
     slots, channels = counts.shape
-    taken = np.empty(channels, np.int32)
     for slot in range(slots):
         quiet = quiet_ticks[slot]
         for node in range(len(quiet)):
