@@ -6,7 +6,7 @@ WINE := $(abspath build/wine)
 # The tests that run in Windows' Python under Wine. They need no broker, MicroPython or browser.
 WINE_TESTS ?= tests/edge/test_bundle.py tests/trainer/logs/test_reading.py
 
-.PHONY: demo test test-guides test-board test-board-slow test-web test-slow test-floors test-wine bench fuzz papers lint lock
+.PHONY: demo test test-guides test-board test-board-slow test-web test-slow test-floors test-wine bench docs fuzz papers lint lock
 
 demo: .venv/installed
 	$(BIN)/motefuse demo
@@ -51,6 +51,10 @@ test-wine: $(WINE)/installed
 bench: .venv/installed
 	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/python benchmarks/update_measurements.py $(ONLY)
+
+# Writes docs/commands.md from the commands' help.
+docs: .venv/installed
+	$(BIN)/python docs/write_commands.py
 
 # Fuzzes each parser for a minute, and saves the inputs that break one in build/fuzz.
 fuzz: .venv/installed

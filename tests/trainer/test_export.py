@@ -1,5 +1,4 @@
 import json
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 
 import motefuse_trainer as trainer
 from command import motefuse, refusal
+from guide import Guide
 from motefuse_trainer.exporting.bundling import make_bundle, random_words
 from motefuse_trainer.research import VoteRule, simulate
 from trained import water_bundle
@@ -65,9 +65,8 @@ def test_a_graph_that_is_not_the_model_is_not_exported(tmp_path):
 
 
 def test_the_manuals_example_of_an_own_model_works(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text()
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    exec(Guide("training.md").blocks("python")[-1], {})
     later = simulate("water", rows=9000, seed=0)
     result = trainer.evaluate("own.mfb", later, "event")
     assert result.caught >= 3  # measured 4 of 6

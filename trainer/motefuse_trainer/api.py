@@ -352,7 +352,7 @@ def bundle_onnx(
     """Make a bundle from an ONNX model of your own. The logs give its channels, classes and checks.
 
     Args:
-        model: The path of the ONNX file. docs/export.md lists its inputs and outputs.
+        model: The path of the ONNX file. docs/formats.md lists its inputs and outputs.
         logs: A path or a pandas or polars dataframe, or a list of them. Each is a separate recording.
         label: The column that marks events. It is short for the same field of `options`.
         steps: How far each channel must move, in its own unit, before a node sends it. The default is 0.

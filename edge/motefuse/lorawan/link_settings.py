@@ -1,4 +1,11 @@
-"""How often a LoRaWAN node may send, and how much. Both follow from the site alone."""
+"""How often a LoRaWAN node may send, and how much. Both follow from the site alone.
+
+A node's rules have a `link`, which is part of their id: the ticks in a slot, the largest packet, and the
+milliseconds to spare in a slot. A slot is long enough for the receive windows, and for the duty cycle's off
+time after the largest packet. The node sends at most one packet in each. A report that falls due between
+slots has the next slot's words, and any bit, guard or limit that was raised in between. During a push the
+second set of rules waits for at most two slots.
+"""
 
 import math
 from functools import lru_cache

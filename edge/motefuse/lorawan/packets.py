@@ -1,4 +1,40 @@
-"""Reading uplinks and writing downlinks. `motefuse_node.lorawan.packets` is the other end."""
+"""Reading uplinks and writing downlinks. `motefuse_node.lorawan.packets` is the other end.
+
+An uplink's port says what it is, and is one higher if the node wants an answer:
+- 2: the length of the progress (see `rules_transfer`), the progress, and the status (see `status`). It goes
+  out daily, and three times after a boot or new rules.
+- 4: the progress, three times after each piece of rules.
+- 64 to 191: a report. Added to 64 are 2 for an earlier boot or earlier rules, 4 for the first transmission of
+  news, 8 if it has readings, and 16 times the number of the latest `accept`.
+
+A report has these parts:
+- The rule id (3 bytes), the boot number (2), and a count of packets (1).
+- A varint with twice the node's tick. It is one more if a varint follows with the ticks since the report was
+  first due.
+- A byte with the number of channels, plus 64 if they send values, plus 128 if all are known and have no other
+  flag.
+- Half a byte of flags for each channel, unless 128 has said what they are.
+- If they send values, a byte with a width, and that many bits for each channel, lowest first. The codes stand
+  for 0, -1, 1, -2 and so on.
+- The readings, as in a report over MQTT, in a first transmission that has room.
+- For each earlier change, varints with how many ticks ago it began and for how many it held, and then its
+  channels, flags and values as above.
+
+News is any change that the rule reports, or a heartbeat whose summed evidence has risen by over a nat. It is
+repeated at doubling intervals until a receipt: first after one slot for a flag, two for a value, or 16 if it
+is for the better. A packet carries the most alarming unconfirmed earlier change, others if they are short,
+and one that has gone out only once. A heartbeat also carries the latest change while that is alarming and
+unconfirmed, to say since when it has held. A report that is two ticks late, by the node's count or by 30 s or
+more of the server's time, is marked `late`, so it can only raise an alarm.
+
+A downlink is on port 1. Its first byte is the number of receipts (up to 3), plus 4 for an outage and 8 for a
+piece of rules, which follow in that order. A receipt is a rule id, a boot and a varint tick. An outage is a
+boot, and varints with its last tick and the ticks since. An empty piece asks for the progress.
+
+The head gives no receipt for a first transmission of news, and keeps a tenth of its downlinks for rules and
+for gaps that may hide an event. A node asks for an answer at least daily. After 30 hours with none it joins
+again, and then waits twice as long, up to 10 days.
+"""
 
 import struct
 from collections.abc import Sequence

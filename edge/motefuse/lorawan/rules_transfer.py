@@ -1,4 +1,21 @@
-"""The bytes that turn a node's stored rules into new ones, and the time that downlinks take to carry them."""
+"""The bytes that turn a node's stored rules into new ones, and the time that downlinks take to carry them.
+
+A transfer has the length of the new rules (2 bytes), their CRC-32 (4), and then steps, as raw deflate with a
+4 KB window. A step has three 2-byte numbers: how many new bytes follow it, and the start and length of the
+stored bytes to copy after those. Each copy but the last has at least 16 bytes. If the head does not know the
+node's rules, nothing is copied. A transfer may have 16 KB, and give 32 KB.
+
+A piece has the transfer's tag (2 bytes), its offset (2) plus 32,768 for the last piece, and its bytes. A
+node's progress starts with its checksum, which is the low 3 bytes of the CRC-32 of `rules.json`. During a
+transfer it also has the tag (2), and how many bytes have come (2), plus 32,768 for all. The tag is the low
+half of the CRC-32 of the checksum and the transfer. The node's file `pieces` has the progress and the bytes
+so far.
+
+The head sends the next piece when the progress changes, and the same one again after two uplinks with no
+change. If a node has a whole transfer and does not store the rules, the head sends an empty last piece three
+times, and then stops until the rules change. If a change is taken back before the node has answered a piece,
+the head asks for its progress.
+"""
 
 import math
 import struct

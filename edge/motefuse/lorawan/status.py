@@ -1,4 +1,15 @@
-"""A LoRaWAN node's packed status, expanded to the JSON that a node on Wi-Fi publishes."""
+"""A LoRaWAN node's packed status, expanded to the JSON that a node on Wi-Fi publishes.
+
+It has these parts, whose lists and flags are in `motefuse_node.lorawan.status`:
+- Two bytes with the cause of the reset (4 bits), the chip (3), `safe_mode`, `stored`, and a bit for each
+  optional part.
+- The firmware's version (3 bytes).
+- Each optional: the rule id (3), `ran_until` (6), the battery in mV (2), the signal in -dBm (1), and the free
+  memory in units of 256 bytes (2).
+- Each optional: the texts `refused` and `crash`. A text has its length in one byte, plus 128 if it was cut to
+  fit. Earlier texts get the room first.
+- For each of the `faults` that fits, the low half of the CRC-32 of the channel's name, and a text.
+"""
 
 import io
 from collections.abc import Iterable

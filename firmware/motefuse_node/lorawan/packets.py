@@ -1,7 +1,4 @@
-"""The bytes of uplinks and downlinks, as docs/formats.md describes them.
-
-`motefuse.lorawan.packets` is the other end: it reads the uplinks, and writes the downlinks.
-"""
+"""Writing uplinks and reading downlinks. `motefuse.lorawan.packets` is the other end, and has the format."""
 
 import struct
 

@@ -1,4 +1,4 @@
-"""Putting new rules together from the pieces that downlinks bring. docs/formats.md has the format."""
+"""Putting new rules together from downlinks. `motefuse.lorawan.rules_transfer` has the format."""
 
 import io
 import struct

@@ -1,4 +1,4 @@
-"""A node's status in a few bytes. docs/formats.md has the format, and the head expands it to JSON."""
+"""A node's status in a few bytes. `motefuse.lorawan.status` has the format, and expands it to JSON."""
 
 import struct
 from binascii import crc32

@@ -1,6 +1,6 @@
 """What an ESP32's two kinds of sleep cost. The node chooses by these, and the report's estimate uses them.
 
-docs/batteries.md gives the source of each figure. A milliamp for a second is a millicoulomb.
+docs/nodes.md gives the source of each figure. A milliamp for a second is a millicoulomb.
 """
 
 AWAKE_MA, LIGHT_SLEEP_MA, DEEP_SLEEP_MA = 67, 0.8, 0.01

@@ -1,4 +1,10 @@
-"""A node's snapshot as bytes for the RTC's memory. docs/formats.md describes them."""
+"""A node's snapshot as bytes for the RTC's memory.
+
+Format 3 is a line of JSON with all but the channels' rows, a line with a `struct` format, and a row in that
+format for each channel: its word at the last urgent change, and its state. Formats 1 and 2 are only JSON,
+with the channels as in `state.json`. If a snapshot is damaged, or is for other rules, the node starts from
+`state.json`.
+"""
 
 import json
 import struct

@@ -1,4 +1,4 @@
-"""A node's side of one conversation with `motefuse update`. docs/formats.md lists its requests.
+"""A node's side of one conversation with `motefuse update`. `motefuse_deploy.updating` lists its requests.
 
 Each request is sealed for a nonce that the node has just drawn, and is numbered. So none can be replayed,
 in this conversation or in another, and none can be left out.

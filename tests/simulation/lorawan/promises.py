@@ -25,7 +25,7 @@ from simulation.scenario import FIRST_EVENT_TICKS
 from simulation.sites import BOARDS, RAISED
 
 _DAY_SECONDS = 86_400
-_LATE_TICKS, _LEAST_LATE_SECONDS = 2, 30  # as docs/formats.md states them
+_LATE_TICKS, _LEAST_LATE_SECONDS = 2, 30  # as motefuse.lorawan.packets states them
 _NOTICE_SECONDS = 25  # the longest that a head takes to notice a dead connection
 _FORBIDDEN = ("size", "downlink_size", "duty_cycle", "join_backoff")
 

@@ -1,4 +1,4 @@
-"""The report's estimate of each node's battery life. docs/batteries.md gives the source of each current."""
+"""The report's estimate of each node's battery life. docs/nodes.md gives the source of each current."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
