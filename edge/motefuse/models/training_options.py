@@ -24,7 +24,7 @@ class TrainingOptions:
     model: str = _option(
         AUTO,
         "--model",
-        "The model to fit. With auto, the models are compared and one is chosen.",
+        "The model to fit. With auto it is evidence, unless the site has classes to tell apart.",
         choices=(AUTO, *(name for name, entry in MODELS.items() if entry.trainable)),
     )
     false_alarms: str | None = _option(
