@@ -70,8 +70,10 @@ def run_head(
         stack.callback(recordings.close)
         checker = ThreadPoolExecutor(1)
         stack.callback(checker.shutdown, cancel_futures=True)
+        receivers = notifications.every_receiver()
         webhooks = [
-            stack.enter_context(closing(WebhookQueue(hook, state))) for hook in notifications.every_receiver()
+            stack.enter_context(closing(WebhookQueue(receiver, state, receivers[:place])))
+            for place, receiver in enumerate(receivers)
         ]
         resources = Resources(
             name,

@@ -231,3 +231,16 @@ def test_closing_the_state_waits_for_a_write_of_another_thread(tmp_path):
     closer.join()
     with closing(Database(*opening)) as reopened:
         assert reopened.read("SELECT a FROM t") == [(1,), (2,)]
+
+
+def test_webhooks_that_differ_only_in_headers_keep_their_own_notices(tmp_path):
+    with receiver(lambda posted: (200 if posted["priority"] == "urgent" else 503, {}, b"")) as (first, taken):
+        second = Webhook(url=first.url, headers={"Priority": "low"})
+        with closing(StateDb(tmp_path)) as state:
+            with closing(WebhookQueue(second, state, [first])) as busy:
+                busy.send(notice())
+            with closing(WebhookQueue(first, state)) as willing:
+                willing.send(notice())
+                wait_until(lambda: not willing.waiting)
+        with closing(StateDb(tmp_path)) as state, closing(WebhookQueue(second, state, [first])) as reopened:
+            assert (len(taken), len(reopened.waiting)) == (1, 1)

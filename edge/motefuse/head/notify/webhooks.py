@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -23,11 +23,14 @@ _log = logging.getLogger(__name__)
 class WebhookQueue:
     """One receiver's notices, by number. They wait on the disk until it has taken them, or their summary."""
 
-    def __init__(self, webhook: Receiver, state: StateDb) -> None:
+    def __init__(self, webhook: Receiver, state: StateDb, earlier: Sequence[Receiver] = ()) -> None:
+        """`earlier` are the head's receivers before this one. Some may differ from it only in headers."""
         self.failures = 0
         self.is_for_people = not (isinstance(webhook, Webhook) and webhook.format == "json")
         self._webhook, self._state = webhook, state
         self._key = hashlib.sha256(f"{webhook.url} {webhook.format}".encode()).hexdigest()
+        if alike := sum((one.url, one.format) == (webhook.url, webhook.format) for one in earlier):
+            self._key += f" {alike}"
         self.waiting = dict(state.notices(self._key))
         self.refused: dict[int, bytes] = {}  # these are tried in turn, while none is waiting
         self._number = max(self.waiting, default=0)
