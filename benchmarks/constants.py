@@ -1,11 +1,15 @@
 """Try other values of the evidence's constants, choosing among them with each source left out in turn."""
 
+import functools
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from statistics import fmean
+from unittest import mock
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from measuring import figure, show
+from measuring import show
 from motefuse.codes import ALARM
 from motefuse.models.training_options import TrainingOptions
 from motefuse_trainer import LogOptions
@@ -48,26 +52,30 @@ def mcc(earlier: Dataset, later: Dataset) -> float:
     return float(np.corrcoef(alarm, event)[0, 1]) if 0 < alarm.mean() < 1 else 0.0
 
 
+@functools.cache
+def splits() -> list[tuple[tuple[Dataset, Dataset], ...]]:
+    return [(datasets(task), datasets(task.reversed())) for task in load_tasks().values()]
+
+
+def scores(changes: dict[str, float]) -> np.ndarray:
+    """`[tasks, 2]`: each task's MCC with these constants changed, and that with its split reversed."""
+    with threadpool_limits(1, "blas"), mock.patch.dict(vars(constants), changes):
+        return np.array([[mcc(*split) for split in both] for both in splits()])
+
+
 def main() -> None:
     tasks = load_tasks()
-    splits = {name: (datasets(task), datasets(task.reversed())) for name, task in tasks.items()}
     sources = np.array([source_of(name) for name in tasks])
-
-    def scores() -> np.ndarray:
-        """`[tasks, 2]`: each task's MCC, and that with its split reversed."""
-        return np.array([[mcc(*split) for split in both] for both in splits.values()])
-
-    own, rows, losses = scores(), [], []
+    changes = [{name: value} for name, others in OTHER_VALUES.items() for value in others]
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        own, *changed = pool.map(scores, [{}, *changes])
+    rows = []
     for name, others in OTHER_VALUES.items():
-        value, tried = getattr(constants, name), [own]
-        for other in others:
-            setattr(constants, name, other)
-            tried.append(scores())
-        setattr(constants, name, value)
+        value = getattr(constants, name)
+        tried = [own, *(one for change, one in zip(changes, changed, strict=True) if name in change)]
         every = np.array(tried)
         chosen = [every[:, sources != source, 0].mean(axis=1).argmax() for source in sources]
         left_out = every[chosen, np.arange(len(tasks))].mean(axis=0)
-        losses.append(own[:, 0].mean() - left_out[0])
         rows.append(
             {
                 "constant": name,
@@ -79,9 +87,7 @@ def main() -> None:
             }
         )
     show(rows)
-    show([figure("most MCC lost by choosing a constant without the source", max(losses))])
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1, "blas"):
-        main()
+    main()

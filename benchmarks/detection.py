@@ -38,8 +38,10 @@ WATER_CHANGES: dict[str, tuple[Callable[[pd.DataFrame], pd.DataFrame], float]] =
 
 
 def scorecard(flags: list[str]) -> Rows:
+    """The flags after `--` are those of `train`. The bundle is the same without a report."""
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    lines = subprocess.check_output([sys.executable, shared("tools/scorecard.py"), *flags], env=environment)
+    command = [sys.executable, shared("tools/scorecard.py"), *flags, "--no-report"]
+    lines = subprocess.check_output(command, env=environment | {"OMP_NUM_THREADS": "1"})
     return {row["task"]: row for row in map(json.loads, lines.splitlines())}
 
 
@@ -59,13 +61,57 @@ def write_changed_water(water: Task, folder: Path) -> str:
 
 def main() -> None:
     tasks = load_tasks()
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         flags = {model: ["--", "--model", model] for model in MODELS[:0:-1]}
         flags |= {f"seed {seed}": ["--", "--seed", str(seed)] for seed in SEEDS}
-        flags["no labels"] = ["--normal-only"]
-        flags["changed"] = ["--tasks", write_changed_water(tasks["water"], Path(folder))]
+        flags["no labels"] = ["--normal-only", "--"]
+        flags["changed"] = ["--tasks", write_changed_water(tasks["water"], Path(folder)), "--"]
         runs = dict(zip(flags, pool.map(scorecard, flags.values()), strict=True))
     default, unlabelled, seeds = runs["seed 0"], runs["no labels"], [runs[f"seed {seed}"] for seed in SEEDS]
+    means, overall = [run["all"]["mean_mcc"] for run in seeds], default["all"]
+    each = [run[task] for run in seeds for task in tasks]
+    figures = [
+        figure(
+            f"mean MCC on {len(tasks)} real tasks, worst seed",
+            min(means),
+            least=0.67,
+            beside=f"{overall['best_baseline_mean_mcc']} for the best central baseline, and "
+            f"{overall['best_on_each_mean_mcc']} for each task's best",
+            main=True,
+        ),
+        figure(
+            "mean MCC with no labels",
+            unlabelled["all"]["mean_mcc"],
+            least=0.52,
+            beside=f"{unlabelled['all']['best_baseline_mean_mcc']} for the best central baseline",
+            main=True,
+        ),
+        figure(
+            "times fewer messages", overall["fewer_messages"], beside="a message for each reading", main=True
+        ),
+        figure("most between two seeds' means", max(means) - min(means), most=0.02),
+        figure(
+            "most below a task's best baseline",
+            max(row["best_baseline_mcc"] - row["mcc"] for row in each),
+            most=0.15,
+        ),
+        figure("F1 on water, worst seed", min(run["water"]["f1"] for run in seeds), least=0.75),
+        figure("allowance used, geometric mean", overall["budget_used"], most=1),
+        figure("allowance used, most on a task", max(row["budget_used"] for row in each), most=2),
+        *(
+            figure(f"mean MCC of `{model}`", runs[model]["all"]["mean_mcc"], least=0.6)
+            for model in MODELS[1:]
+        ),
+        figure(
+            "allowance used by those models, most",
+            max(runs[model]["all"]["budget_used"] for model in MODELS[1:]),
+            most=1,
+        ),
+    ]
+    for name, (_, most) in WATER_CHANGES.items():
+        change = abs(runs["changed"][name]["mcc"] - default["water"]["mcc"])
+        figures.append(figure(f"change in MCC on water {name}", change, most=most))
+    show(figures)
     show(
         [
             {"task": task, "MCC": default[task]["mcc"], "best baseline": default[task]["best_baseline_mcc"]}
@@ -79,34 +125,6 @@ def main() -> None:
             for task in tasks
         ]
     )
-    means = [run["all"]["mean_mcc"] for run in seeds]
-    each = [run[task] for run in seeds for task in tasks]
-    figures = [
-        figure("mean MCC, worst seed", min(means), least=0.67),
-        figure("mean MCC of each task's best baseline", default["all"]["best_on_each_mean_mcc"]),
-        figure("mean MCC of the best single baseline", default["all"]["best_baseline_mean_mcc"]),
-        figure("most between two seeds' means", max(means) - min(means), most=0.02),
-        figure(
-            "most below a task's best baseline",
-            max(r["best_baseline_mcc"] - r["mcc"] for r in each),
-            most=0.15,
-        ),
-        figure("F1 on water, worst seed", min(run["water"]["f1"] for run in seeds), least=0.75),
-        figure("allowance used, geometric mean", default["all"]["budget_used"], most=1),
-        figure("allowance used, most on a task", max(row["budget_used"] for row in each), most=2),
-        figure("times fewer messages than readings", default["all"]["fewer_messages"]),
-        figure("mean MCC with no labels", unlabelled["all"]["mean_mcc"], least=0.52),
-        figure(
-            "mean MCC of the best single baseline with no labels", unlabelled["all"]["best_baseline_mean_mcc"]
-        ),
-    ]
-    for model in MODELS[1:]:
-        figures.append(figure(f"mean MCC of `{model}`", runs[model]["all"]["mean_mcc"], least=0.6))
-        figures.append(figure(f"allowance used by `{model}`", runs[model]["all"]["budget_used"], most=1))
-    for name, (_, most) in WATER_CHANGES.items():
-        change = abs(runs["changed"][name]["mcc"] - default["water"]["mcc"])
-        figures.append(figure(f"change in MCC on water {name}", change, most=most))
-    show(figures)
 
 
 if __name__ == "__main__":

@@ -1,80 +1,105 @@
-"""Time `train`, `evaluate` and `predict` as whole processes, and compare with scikit-learn's boosting."""
+"""Time `train`, `evaluate` and `predict` as whole processes, beside scikit-learn's extra trees."""
 
 import sys
 import tempfile
+from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from measuring import MODELS, Cost, figure, motefuse, process, show
 from simulated_plant import plant_files
 
-# Each pair is a small input and one that is ten times larger.
-PAIRS = (((1000, 3), (10_000, 3)), ((10_000, 30), (10_000, 300)), ((1_000_000, 6), (10_000_000, 6)))
-PEER = (sys.executable, Path(__file__).parent / "peers" / "boosting.py")
+
+class Shape(NamedTuple):
+    rows: int
+    channels: int
 
 
-def measure(folder: Path, shape: tuple[int, int], model: str) -> dict[str, Cost]:
-    (earlier, later), fitted, output = plant_files(folder, *shape), folder / "fitted.mfb", folder / "out.csv"
-    repeats = 3 if shape[0] <= 1_000_000 else 1
-    if model == "boosting":
-        return {
-            "train": process(*PEER, "train", earlier, fitted, repeats=1),
-            "evaluate": process(*PEER, "evaluate", later, fitted, repeats=1),
-            "predict": process(*PEER, "predict", later, fitted, output, repeats=repeats),
-        }
+# In each series, an input is ten times as large as the one before it.
+SERIES = (
+    [Shape(1000, 3), Shape(10_000, 3), Shape(10_000, 30), Shape(10_000, 300)],
+    [Shape(10_000, 30), Shape(100_000, 30)],
+    [Shape(100_000, 6), Shape(1_000_000, 6), Shape(10_000_000, 6)],
+)
+OTHER_MODELS_SHAPE = Shape(100_000, 6)
+LARGE_ROWS = 100_000  # from which `train` should be twice as fast as the peer
+MOST_PEER_ROWS = 1_000_000  # beyond which the peer takes many minutes
+PEER = (sys.executable, Path(__file__).parent / "peers" / "trees.py")
+COMMANDS = ("train", "evaluate", "predict")
+Costs = dict[str, Cost]  # by command
+
+
+def our_costs(folder: Path, shape: Shape, *flags: str) -> Costs:
+    (earlier, later), bundle = plant_files(folder, *shape), folder / "site.mfb"
+    repeats = 3 if shape.rows <= MOST_PEER_ROWS else 1
     return {
-        "train": motefuse("train", earlier, "--label", "event", "--model", model, "-o", fitted, repeats=1),
-        "evaluate": motefuse("evaluate", fitted, later, "--label", "event", repeats=1),
-        "predict": motefuse("predict", fitted, later, "-o", output, repeats=repeats),
+        "train": motefuse("train", earlier, "--label", "event", *flags, "-o", bundle, repeats=repeats),
+        "evaluate": motefuse("evaluate", bundle, later, "--label", "event", repeats=repeats),
+        "predict": motefuse("predict", bundle, later, "-o", folder / "out.csv", repeats=repeats),
     }
 
 
-def main() -> None:
-    ours = MODELS
-    with tempfile.TemporaryDirectory() as name:
-        for model in ours:
-            measure(Path(name), (1000, 3), model)  # so that the kernels are cached
-        costs = {
-            (shape, model): measure(Path(name), shape, model)
-            for pair in PAIRS
-            for shape in pair
-            for model in ("boosting", *ours)
-        }
-    rows = []
-    for (shape, model), own in costs.items():
-        row = {"rows": shape[0], "channels": shape[1], "model": model}
-        for command, cost in own.items():
-            row |= {f"{command} s": cost.seconds, f"{command} MB": cost.megabytes}
-            row[f"{command} speed"] = costs[shape, "boosting"][command].seconds / cost.seconds
-        rows.append(row)
-    growths = [
-        [
-            large / small
-            for small, large in zip(costs[first, model][command], costs[second, model][command], strict=True)
-        ]
-        for pair in PAIRS
-        for first, second in pairwise(pair)
-        for model in ours
-        for command in ("train", "evaluate", "predict")
+def peer_costs(folder: Path, shape: Shape) -> Costs:
+    (earlier, later), model = plant_files(folder, *shape), folder / "trees.pickle"
+    repeats = 3 if shape.rows * shape.channels < 1_000_000 else 1
+    return {
+        "train": process(*PEER, "train", earlier, model, repeats=repeats),
+        "evaluate": process(*PEER, "evaluate", later, model, repeats=repeats),
+        "predict": process(*PEER, "predict", later, model, folder / "out.csv", repeats=repeats),
+    }
+
+
+def row(shape: Shape, model: str, ours: Costs, peer: Costs | None) -> dict[str, object]:
+    cells: dict[str, object] = {"rows": shape.rows, "channels": shape.channels, "model": model}
+    for command, cost in ours.items():
+        cells[f"{command} s"] = cost.seconds
+        cells[f"{command} speed"] = peer[command].seconds / cost.seconds if peer else ""
+    return cells | {
+        "train MB": ours["train"].megabytes,
+        "the peer's": peer["train"].megabytes if peer else "",
+    }
+
+
+def figures(ours: dict[Shape, Costs], peer: dict[Shape, Costs]) -> list[dict[str, object]]:
+    def least_speed(command: str, where: str, shapes: Iterable[Shape], least: float) -> dict[str, object]:
+        speed, shape = min((peer[one][command].seconds / ours[one][command].seconds, one) for one in shapes)
+        seconds = f"{ours[shape][command].seconds:.3g} s against {peer[shape][command].seconds:.3g} s"
+        beside = f"{seconds} for extra trees, on {shape.rows:,} rows of {shape.channels} channels"
+        return figure(f"`{command}`'s least speed {where}", speed, least, beside=beside, main=True)
+
+    steps = [
+        (ours[small][command], ours[large][command])
+        for series in SERIES
+        for small, large in pairwise(series)
+        for command in COMMANDS
     ]
-    million = [row for row in rows if row["rows"] == 1_000_000 and row["model"] in ours]
+    time = max(large.seconds / small.seconds for small, large in steps)
+    memory = max(large.megabytes / small.megabytes for small, large in steps)
+    return [
+        least_speed("train", f"from {LARGE_ROWS:,} rows", (one for one in peer if one.rows >= LARGE_ROWS), 2),
+        least_speed("train", "on smaller logs", (one for one in peer if one.rows < LARGE_ROWS), 1),
+        least_speed("evaluate", "at any size", peer, 2),
+        least_speed("predict", "at any size", peer, 2),
+        figure("most growth in time for ten times the input", time, most=10),
+        figure("most growth in memory", memory, most=10),
+    ]
+
+
+def main() -> None:
+    ours, peer = {}, {}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for shape in sorted({shape for series in SERIES for shape in series}):
+            ours[shape] = our_costs(folder, shape)
+            if shape.rows <= MOST_PEER_ROWS:
+                peer[shape] = peer_costs(folder, shape)
+        others = {model: our_costs(folder, OTHER_MODELS_SHAPE, "--model", model) for model in MODELS[1:]}
+    show(figures(ours, peer))
     show(
-        [
-            figure(
-                "`predict`'s speed on a million rows, slowest model",
-                min(row["predict speed"] for row in million),
-                least=2,
-            ),
-            figure(
-                "`train`'s speed on a million rows, with the default model",
-                million[0]["train speed"],
-                least=2,
-            ),
-            figure("most growth in time for ten times the input", max(time for time, _ in growths), most=10),
-            figure("most growth in memory", max(memory for _, memory in growths), most=10),
-        ]
+        [row(shape, "default", costs, peer.get(shape)) for shape, costs in ours.items()]
+        + [row(OTHER_MODELS_SHAPE, model, costs, peer[OTHER_MODELS_SHAPE]) for model, costs in others.items()]
     )
-    show(rows)
 
 
 if __name__ == "__main__":

@@ -297,13 +297,15 @@ def main() -> None:
     show(
         [
             figure("idle, % of a core", idle, most=1),
-            figure("MB for 1,000 clusters of 10 nodes", megabytes, most=250),
+            figure("MB for a head of 1,000 clusters of 10 nodes", megabytes, most=250, main=True),
             figure("µs a message in a burst", ours_us),
             figure("times the daemon's messages a CPU-second", peer_us / ours_us, least=2),
             figure(
-                "times less CPU for the same readings, from the start",
+                "times less CPU in the head for the same readings, from the start",
                 peer_paced.from_start / ours_paced.from_start,
                 least=20,
+                beside=f"{ours_paced.from_start:.3g} s against {peer_paced.from_start:.3g} s for the daemon",
+                main=True,
             ),
             figure(
                 "the same from the first reading",

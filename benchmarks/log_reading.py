@@ -7,6 +7,7 @@ from measuring import figure, python, show
 from motefuse_trainer.logs.writing import write_csv
 from motefuse_trainer.scenarios.water import water
 
+LENGTHS = (1_000_000, 10_000_000)
 OURS = """
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs
@@ -17,23 +18,20 @@ PANDAS_DATES = "import pandas; pandas.read_csv({path!r}, parse_dates=['time'])"
 
 
 def main() -> None:
-    rows: list[dict[str, object]] = []
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
-        for length in (1_000_000, 10_000_000):
+        for length in LENGTHS:
             write_csv(water(rows=length, seed=length), path)
             ours, plain, dates = (
                 python(code.format(path=str(path))) for code in (OURS, PANDAS, PANDAS_DATES)
             )
-            rows.append(
-                {"rows": length, "motefuse s": ours.seconds, "pandas s": plain.seconds}
-                | {
-                    "pandas with dates s": dates.seconds,
-                    "motefuse MB": ours.megabytes,
-                    "pandas MB": plain.megabytes,
-                }
+            beside = (
+                f"{ours.seconds:.3g} s and {ours.megabytes:,.0f} MB, against {plain.seconds:.3g} s and "
+                f"{plain.megabytes:,.0f} MB, or {dates.seconds:.3g} s with dates"
             )
-    show([figure("times as long as plain pandas, on ten million rows", ours.seconds / plain.seconds, most=1)])
+            name, most = f"times as long as pandas on {length:,} rows", 1 if length == LENGTHS[-1] else None
+            rows.append(figure(name, ours.seconds / plain.seconds, most=most, beside=beside))
     show(rows)
 
 

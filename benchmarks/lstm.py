@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.quantization import quantize_dynamic
 
 import motefuse_trainer as trainer
-from measuring import best_seconds, figure, process, shared, show, use_one_core
+from measuring import best_seconds, figure, motefuse, process, shared, show, use_one_core
 from motefuse.arrays import Ints
 from motefuse.engine import Engine
 from motefuse.network import Network
@@ -21,6 +21,8 @@ from motefuse_trainer.replay.gates import scale_gates
 from motefuse_trainer.replay.network import Nodes
 
 STREAMED_TICKS = 20_000
+PAPERS_UNITS, DEFAULT_UNITS = 128, 32
+TORCH_PEER = Path(__file__).parent / "peers" / "torch_lstm.py"
 
 
 def peer_sessions(channels: int, hidden: int, folder: Path) -> list[onnxruntime.InferenceSession]:
@@ -77,68 +79,64 @@ def held_words(network: Network, log: str) -> Ints:
     return Engine(network).advance(reports[:, None]).held
 
 
+def measure(hidden: int, earlier: str, later: str, folder: Path) -> list[dict[str, object]]:
+    flags = ("--label", "event", "--model", "slstm", "--hidden", hidden, "--no-report")
+    ours = motefuse("train", earlier, *flags, "-o", folder / "site.mfb", repeats=1).seconds
+    theirs = process(sys.executable, TORCH_PEER, earlier, later, hidden, folder / "f1", repeats=1).seconds
+    bundle = trainer.Bundle.load(folder / "site.mfb")
+    f1, their_f1 = trainer.evaluate(bundle, later, "event").f1, float((folder / "f1").read_text())
+
+    network, ungated = bundle.network, scale_gates(bundle.network, 0, 0)
+    words = held_words(network, later)
+    call, whole = kernel_microseconds(network, words)
+    sessions = peer_sessions(words.shape[2], hidden, folder)
+    peer_call, peer_whole = np.min([peer_microseconds(one, words, hidden) for one in sessions], axis=0)
+    dense = kernel_microseconds(ungated, held_words(ungated, later))[1]
+
+    is_papers = hidden == PAPERS_UNITS
+    name = f"times faster at {hidden} LSTM units"
+    return [
+        figure(
+            f"{name}: one call",
+            peer_call / call,
+            10,
+            beside=f"{call:.3g} µs against {peer_call:.3g} for onnxruntime",
+            main=is_papers,
+        ),
+        figure(
+            f"{name}: a whole log",
+            peer_whole / whole,
+            5,
+            beside=f"{whole:.3g} µs a tick against {peer_whole:.3g} for onnxruntime",
+            main=is_papers,
+        ),
+        figure(
+            f"{name}: the gates alone",
+            dense / whole,
+            5,
+            beside=f"{dense:.3g} µs a tick for the kernel ungated",
+        ),
+        figure(
+            f"{name}: training",
+            theirs / ours,
+            5 if is_papers else None,
+            beside=f"{ours:.3g} s and F1 {f1:.2f}, against {theirs:.3g} s and {their_f1:.2f} for PyTorch",
+        ),
+    ]
+
+
 def main(earlier: str, later: str) -> None:
-    steps, trainings = [], []
-    for hidden in (128, 32):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            flags = (
-                "--label",
-                "event",
-                "--model",
-                "slstm",
-                "--hidden",
-                hidden,
-                "--no-report",
-                "-o",
-                folder / "site.mfb",
-            )
-            ours = process(sys.executable, "-m", "motefuse_deploy", "train", earlier, *flags, repeats=2)
-            peer = Path(__file__).parent / "peers" / "torch_lstm.py"
-            theirs = process(sys.executable, peer, earlier, later, hidden, folder / "f1", repeats=1)
-            bundle = trainer.Bundle.load(folder / "site.mfb")
-            trainings.append(
-                {
-                    "units": hidden,
-                    "motefuse s": ours.seconds,
-                    "F1": trainer.evaluate(bundle, later, "event").f1,
-                }
-                | {"PyTorch s": theirs.seconds, "its F1": float((folder / "f1").read_text())}
-                | {"times faster": theirs.seconds / ours.seconds}
-            )
-            network, ungated = bundle.network, scale_gates(bundle.network, 0, 0)
-            words = held_words(network, later)
-            sessions = peer_sessions(words.shape[2], hidden, folder)
-        call, whole = kernel_microseconds(network, words)
-        peer_call, peer_whole = np.min(
-            [peer_microseconds(session, words, hidden) for session in sessions], axis=0
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        flags = ("--label", "event", "--model", "slstm", "--no-report", "-o", folder / "site.mfb")
+        motefuse("train", earlier, *flags, repeats=1)  # so that the kernels are cached
+        show(
+            [
+                row
+                for hidden in (PAPERS_UNITS, DEFAULT_UNITS)
+                for row in measure(hidden, earlier, later, folder)
+            ]
         )
-        dense = kernel_microseconds(ungated, held_words(ungated, later))[1]
-        steps += [
-            {
-                "units": hidden,
-                "what": what,
-                "kernel µs": own,
-                "beside": peer,
-                "its µs": other,
-                "times faster": other / own,
-            }
-            for what, own, peer, other in (
-                ("one call", call, "onnxruntime", peer_call),
-                ("whole log", whole, "onnxruntime", peer_whole),
-                ("whole log", whole, "kernel ungated", dense),
-            )
-        ]
-    leads = [row["times faster"] for row in (*steps[:3], trainings[0])]
-    names = ("one call", "a whole log", "a whole log, beside the ungated kernel", "training")
-    show(
-        [
-            figure(f"times faster at 128 units: {name}", lead, least)
-            for name, lead, least in zip(names, leads, (8, 2, 5, 5), strict=True)
-        ]
-    )
-    show(steps)
-    show(trainings)
 
 
 if __name__ == "__main__":

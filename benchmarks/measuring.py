@@ -1,12 +1,17 @@
 """Timing processes and functions, and printing the figures."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from statistics import median
+from typing import NamedTuple, NoReturn
+
+from motefuse_deploy.local.processes import Child
 
 # A child inherits its parent's peak memory, so a small process starts the one that is measured.
 _LAUNCHER = """
@@ -26,7 +31,7 @@ class Cost(NamedTuple):
 
 
 def process(*arguments: object, repeats: int = 3, status: int | tuple[int, ...] = 0) -> Cost:
-    """Run a command several times, and return the cost of the quickest run. Each must exit with `status`."""
+    """Run a command several times, and return its median cost. Each must exit with `status`."""
     costs = []
     for _ in range(repeats):
         run = subprocess.run(
@@ -36,19 +41,36 @@ def process(*arguments: object, repeats: int = 3, status: int | tuple[int, ...] 
         if found not in (status if isinstance(status, tuple) else (status,)):
             sys.exit(f"{arguments} ended with status {found:g}:\n{run.stderr}")
         costs.append(Cost(*cost))
-    return min(costs)
+    return Cost(*map(median, zip(*costs, strict=True)))
 
 
 def motefuse(*arguments: object, repeats: int = 3) -> Cost:
     return process(*MOTEFUSE, *arguments, repeats=repeats)
 
 
+def wait_until_connected(head: Child) -> None:
+    while "is connected" not in head.log.read_text():
+        if head.process.poll() is not None:
+            raise head.failure()
+        time.sleep(0.005)
+
+
+def skip(reason: str) -> NoReturn:
+    """End the benchmark so that it keeps its old tables, and does not count as failed."""
+    print(f"Skipped: {reason}.", file=sys.stderr)
+    sys.exit(SKIPPED)
+
+
 def shared(name: str) -> Path:
-    """Return the path of a shared file. If it is absent, skip the benchmark and keep its old tables."""
+    """Return the path of a shared file, or skip the benchmark if it is absent."""
     if not (path := Path(__file__).resolve().parents[2] / "shared" / name).exists():
-        print(f"Skipped: there is no {path}.", file=sys.stderr)
-        sys.exit(SKIPPED)
+        skip(f"there is no {path}")
     return path
+
+
+def require_programs(*names: str) -> None:
+    if missing := [name for name in names if not shutil.which(name)]:
+        skip(f"it needs {', '.join(missing)}")
 
 
 def use_one_core() -> None:
@@ -60,30 +82,43 @@ def python(code: str, repeats: int = 3) -> Cost:
 
 
 def best_seconds(work: Callable[[], object], repeats: int = 5) -> float:
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return min(times)
+    return min(timeit.repeat(work, number=1, repeat=repeats))
+
+
+def median_seconds(work: Callable[[], object]) -> float:
+    return median(timeit.repeat(work, number=1, repeat=3))
 
 
 def figure(
-    name: str, value: float, least: float | None = None, most: float | None = None
+    name: str,
+    value: float,
+    least: float | None = None,
+    most: float | None = None,
+    *,
+    beside: str = "",
+    main: bool = False,
 ) -> dict[str, object]:
-    """A row for `show`, with its target if it has one."""
+    """A row for `show`, with its target and its peer if it has them. The page leads with the `main` ones."""
     target = f"at least {least:g}" if least is not None else f"at most {most:g}" if most is not None else ""
     met = (least is None or value >= least) and (most is None or value <= most)
-    return {"figure": name, "value": float(value), "target": target + ("" if met else ": **missed**")}
+    return {
+        "figure": f"**{name}**" if main else name,
+        "value": float(value),
+        "beside": beside,
+        "target": target + ("" if met else ": **missed**"),
+    }
+
+
+def table(rows: Sequence[Mapping[str, object]]) -> str:
+    """The rows as a Markdown table."""
+    heading, *lines = (
+        f"| {' | '.join(map(_text, cells))} |\n" for cells in (rows[0], *(row.values() for row in rows))
+    )
+    return "".join([heading, "|" + "---|" * len(rows[0]) + "\n", *lines])
 
 
 def show(rows: Sequence[Mapping[str, object]]) -> None:
-    """Print the rows as a Markdown table."""
-    print("| " + " | ".join(rows[0]) + " |")
-    print("|" + "---|" * len(rows[0]))
-    for row in rows:
-        print("| " + " | ".join(map(_text, row.values())) + " |")
-    print()
+    print(table(rows))
 
 
 def _text(value: object) -> str:

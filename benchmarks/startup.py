@@ -3,13 +3,17 @@
 import os
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from unittest import mock
 
-from measuring import MODELS, MOTEFUSE, figure, motefuse, process, python, show
+from measuring import MOTEFUSE, figure, motefuse, process, python, show, wait_until_connected
 from motefuse_deploy.local.mosquitto import Broker, loopback_broker
 from motefuse_deploy.local.processes import running
 from simulated_plant import plant_files
+
+MODELS = {"default": (), "slstm": ("--model", "slstm")}  # the latter has the most to compile
 
 
 def ready_seconds(bundle: Path, broker: Broker) -> float:
@@ -20,49 +24,62 @@ def ready_seconds(bundle: Path, broker: Broker) -> float:
             [*MOTEFUSE, "run", bundle, "--broker", broker.url, "--state-dir", folder],
             Path(folder, "log"),
         ) as head:
-            while "is connected" not in head.log.read_text():
-                if head.process.poll() is not None:
-                    raise head.failure()
-                time.sleep(0.005)
+            wait_until_connected(head)
             return time.perf_counter() - started
 
 
+def cold_and_warm(timing: Callable[[], float], cold_runs: int = 1) -> tuple[float, float]:
+    """Each cold run has an empty cache of kernels. It is outside the install, as the systemd unit's is."""
+    with tempfile.TemporaryDirectory() as caches, mock.patch.dict(os.environ):
+        cold = []
+        for run in range(cold_runs):
+            os.environ["NUMBA_CACHE_DIR"] = f"{caches}/{run}"
+            cold.append(timing())
+        return median(cold), median(timing() for _ in range(3))
+
+
+def measure(model: str, folder: Path, broker: Broker) -> dict[str, tuple[float, float]]:
+    (earlier, later), bundle = plant_files(folder, 1000, 3), folder / "site.mfb"
+    train = ("train", earlier, "--label", "event", *MODELS[model], "-o", bundle)
+    predict = ("predict", bundle, later, "-o", folder / "out.csv")
+    return {
+        "train": cold_and_warm(lambda: motefuse(*train, repeats=1).seconds, 3 if model == "default" else 1),
+        "predict": cold_and_warm(lambda: motefuse(*predict, repeats=1).seconds),
+        "run": cold_and_warm(lambda: ready_seconds(bundle, broker)),
+    }
+
+
 def main() -> None:
-    numpy, numba, rows = python("import numpy", 9).seconds, python("import numba", 9).seconds, []
-    with tempfile.TemporaryDirectory() as name, loopback_broker() as broker:
-        earlier, later = plant_files(folder := Path(name), 1000, 3)
-        for model in MODELS:
-            bundle, row = folder / f"{model}.mfb", {"model": model}
-            timings = {
-                "train": lambda model=model, bundle=bundle: (
-                    motefuse(
-                        "train", earlier, "--label", "event", "--model", model, "-o", bundle, repeats=1
-                    ).seconds
-                ),
-                "predict": lambda bundle=bundle: (
-                    motefuse("predict", bundle, later, "-o", folder / "out.csv", repeats=1).seconds
-                ),
-                "run": lambda bundle=bundle: ready_seconds(bundle, broker),
-            }
-            for command, timing in timings.items():
-                # Keep the compiled kernels in a cache outside the install, as the systemd unit does.
-                with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / f"{model}-{command}")):
-                    row |= {f"{command} cold s": timing(), f"{command} warm s": min(timing(), timing())}
-            rows.append(row)
+    numpy, numba = python("import numpy", 9).seconds, python("import numba", 9).seconds
+    with tempfile.TemporaryDirectory() as folder, loopback_broker() as broker:
+        times = {model: measure(model, Path(folder), broker) for model in MODELS}
+    cold, warm = times["default"]["train"]
+    head = max(own["run"][1] for own in times.values())
+    help_seconds = motefuse("--help", repeats=9).seconds
     mistake = process(*MOTEFUSE, "train", "--lable", repeats=9, status=2).seconds
     show(
         [
-            figure("s for `import numpy`", numpy),
-            figure("times that for `--help`", motefuse("--help", repeats=9).seconds / numpy, most=3),
-            figure("times that for a mistyped flag", mistake / numpy, most=3),
-            figure("s for `import numba`", numba),
+            figure("s that the first `train` adds for compiling", cold - warm, most=5, main=True),
             figure(
-                "times that for a warm head, slowest model",
-                max(row["run warm s"] for row in rows) / numba,
-                most=4,
+                "ms for `--help`",
+                1000 * help_seconds,
+                most=round(3000 * numpy),
+                beside=f"{1000 * numpy:.0f} to import numpy",
+            ),
+            figure("ms for a mistyped flag", 1000 * mistake, most=round(3000 * numpy)),
+            figure(
+                "ms for a warm head",
+                1000 * head,
+                most=round(4000 * numba),
+                beside=f"{1000 * numba:.0f} to import numba",
             ),
         ]
     )
+    rows = []
+    for model, own in times.items():
+        rows.append({"model": model})
+        for command, (cold, warm) in own.items():
+            rows[-1] |= {f"{command} cold s": cold, f"{command} warm s": warm}
     show(rows)
 
 

@@ -60,16 +60,17 @@ def main() -> None:
         perfect, *lossy = pool.map(lambda link: rehearse(bundle, test, *link), links)
     show(
         [
-            figure("ticks", perfect["ticks"]),
-            figure("mismatches", perfect["mismatches"], most=0),
+            figure("mismatches", perfect["mismatches"], most=0, beside=f"{perfect['ticks']:,} ticks"),
             figure(
                 "rules of the network broken",
                 sum(len(one["violations"]) for one in (perfect, *lossy)),
                 most=0,
             ),
-            figure("airtime, s a day", perfect["airtime_seconds_a_day"], most=30),
             figure(
-                "airtime of sending every reading, s a day", perfect["every_reading_airtime_seconds_a_day"]
+                "airtime, s a day",
+                perfect["airtime_seconds_a_day"],
+                most=30,
+                beside=f"{perfect['every_reading_airtime_seconds_a_day']:.0f} to send every reading",
             ),
             figure("downlinks a day", perfect["downlinks_a_day"], most=10),
         ]

@@ -1,7 +1,7 @@
-"""Check how often the MCC on each task's later part lies within the range that `train` quotes.
+"""Check how often the MCC on each task's later part lies within the range that `train` quotes."""
 
-PYTHONPATH=benchmarks python benchmarks/scores/quoted_range.py
-"""
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 
@@ -11,38 +11,28 @@ from motefuse_trainer.progress import discard
 from tasks import Task, load_tasks
 
 
-def measure(task: Task) -> tuple[float, float, float, float]:
-    """Return the held-out MCC, the two ends of its range, and the later MCC."""
+def measure(task: Task) -> tuple[float, float, float]:
+    """Return the two ends of the quoted range, and the later MCC."""
     training = trainer.train(task.train, "event", ignore=task.ignore, on_note=discard)
     later = trainer.evaluate(training.bundle, task.test, "event", on_note=discard)
     held_out = training.held_out
     assert held_out is not None
-    return held_out.mcc, held_out.mcc_low, held_out.mcc_high, later.mcc
-
-
-def coverage_and_width(results: list[tuple[float, float, float, float]]) -> tuple[int, float]:
-    _, low, high, later = np.transpose(results)
-    return int(((low <= later) & (later <= high)).sum()), float((high - low).mean())
+    return held_out.mcc_low, held_out.mcc_high, later.mcc
 
 
 def main() -> None:
-    tasks = load_tasks()
-    results = [measure(task) for task in tasks.values()]
+    tasks = list(load_tasks().values())
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        results = list(pool.map(measure, [*tasks, *(task.reversed() for task in tasks)]))
+    # Each is [2, tasks]: the splits as they are, and reversed.
+    low, high, later = np.transpose(results).reshape(3, 2, -1)
+    within, above = ((low <= later) & (later <= high)).sum(axis=1), (later > high).sum(axis=1)
+    width = (high - low).mean(axis=1)
     show(
         [
-            {"task": name, "held-out MCC": held_out, "from": low, "to": high, "later MCC": later}
-            | {"within": "yes" if low <= later <= high else "no"}
-            for name, (held_out, low, high, later) in zip(tasks, results, strict=True)
-        ]
-    )
-    within, width = coverage_and_width(results)
-    within_reversed, width_reversed = coverage_and_width([measure(one.reversed()) for one in tasks.values()])
-    show(
-        [
-            figure("tasks within the range", within, least=13),
-            figure("mean width", width, most=0.45),
-            figure("tasks within the range, splits reversed", within_reversed),
-            figure("mean width, splits reversed", width_reversed),
+            figure("tasks within the range", within[0], least=13, beside=f"{within[1]} reversed"),
+            figure("tasks above it", above[0], beside=f"{above[1]} reversed"),
+            figure("its mean width", width[0], most=0.45, beside=f"{width[1]:.3g} reversed"),
         ]
     )
 

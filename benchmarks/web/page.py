@@ -15,7 +15,7 @@ from selenium.webdriver import Chrome
 from browser import chromium
 from hand_network import hand_network
 from head import Driver, cpu_seconds
-from measuring import MOTEFUSE, figure, show
+from measuring import MOTEFUSE, figure, require_programs, show, wait_until_connected
 from motefuse.bundle import Bundle
 from motefuse.head.refresh import REFRESH_SECONDS
 from motefuse.mqtt import topics
@@ -49,10 +49,7 @@ def clear_site(broker: Broker, folder: Path) -> Iterator[int]:
     write_past(folder / "state", bundle, CLUSTERS[:CHARTED_CLUSTERS])
     command = [*MOTEFUSE, "run", folder / "site.mfb", "--broker", broker.url, "--state-dir", folder / "state"]
     with running("the head", command + [f"--cluster={one}" for one in CLUSTERS], folder / "head.log") as head:
-        while "is connected" not in head.log.read_text():
-            if head.process.poll() is not None:
-                raise head.failure()
-            time.sleep(0.05)
+        wait_until_connected(head)
         driver = Driver(broker, topics.status("+"))
         for cluster in CLUSTERS:
             for channel in CHANNELS:
@@ -122,6 +119,7 @@ def core_percent(pid: int) -> float:
 
 
 def main() -> None:
+    require_programs("chromedriver")
     with (
         tempfile.TemporaryDirectory() as folder,
         loopback_broker() as broker,

@@ -14,6 +14,8 @@ from motefuse_deploy.local.mosquitto import HOST
 
 NODE = "tank"
 LIGHT_SECONDS, DEEP_SECONDS = 10, 300  # periods at which an ESP32 sleeps in each way
+# In a quiet period with a DS18B20. Each is a quarter of what release 0.1.0 takes.
+MOST_AWAKE_MS = {LIGHT_SECONDS: 1614, DEEP_SECONDS: 558}
 DS18B20 = f'{{ driver = "ds18b20", pin = {DS18B20_PIN} }}'
 SHT4X = f'{{ driver = "sht4x", sda = {SDA_PIN}, scl = {SCL_PIN}, quantity = "temperature" }}'
 ADC = f'{{ driver = "adc", pin = {ADC_PIN}, calibration = [[0, 0], [3.3, 43]] }}'  # reads 21.5 too

@@ -12,9 +12,6 @@ from emulated.sleeping import ADC, DEEP_SECONDS, DS18B20, LIGHT_SECONDS, NODE, S
 from motefuse.site.schema import load_site
 from motefuse_trainer.report import battery
 
-# The first release's milliseconds awake in a quiet period with a DS18B20, from docs/measurements.md.
-FIRST_RELEASE_MS = {LIGHT_SECONDS: 6458, DEEP_SECONDS: 2232}
-
 
 @pytest.fixture(scope="module")
 def bundles(tmp_path_factory):
@@ -56,7 +53,7 @@ def test_it_sleeps_with_its_radio_off_keeps_its_period_and_reports_an_event(slee
     board = sleeper([DS18B20], period, files)
     board.set(at=(event_at := 15 * period - 2), celsius=30)
     awake_ms = sleeping.quiet_awake_ms(board, period)
-    assert awake_ms <= FIRST_RELEASE_MS[period] / 4
+    assert awake_ms <= sleeping.MOST_AWAKE_MS[period]
     check_estimate(awake_ms, period)
     assert len(board.seen("boot", cause="deep_sleep")) >= 13 if files else len(board.seen("boot")) == 1
 
