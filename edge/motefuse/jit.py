@@ -21,7 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _RULE_MODULES = (counts, evidence, fields, guard, kinds, limits, step, sums, warm_up, word)
 # Any kernel may have code or constants from these files compiled into it.
 _SHARED_FILES = {__file__, *map(inspect.getfile, (*_RULE_MODULES, recorder, codes))}
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _inlined_functions: set[Callable[..., Any]] = set()
 
 
@@ -29,34 +29,31 @@ def kernel(function: Function) -> Function:
     """Compile a function on first use, and cache it on disk.
 
     It may use its own module, `codes`, the firmware's rule, and `inlined` functions that its module imports
-    by name. numba's cache checks only the kernel's own file, so a digest of the others goes in its name.
+    by name. Give it its arrays and write plain loops, as each numpy function in it is slow to compile.
     """
-    imported = _inlined_functions.intersection(filter(inspect.isfunction, function.__globals__.values()))
-    files = sorted(_SHARED_FILES.union(map(inspect.getfile, imported)))
-    digest = hashlib.sha256(b"".join(Path(file).read_bytes() for file in files))
-    function.__qualname__ += f"_{digest.hexdigest()[:12]}"
-    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    function.__qualname__ = _name_in_cache(function)
+    return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
-    """Let kernels call a plain Python function, which is compiled once and then copied into each of them.
+    """Let kernels call a plain Python function, which is compiled and cached once, and copied into each.
 
     It must not return or keep an array that it is given, because it only borrows those. Its integer
     arguments arrive as 64 bits, and its `min` and `max` take only integers.
     """
+    name = _name_in_cache(function)  # now, because an upgrade may replace the files before its first use
 
     def make_typer(context: Any) -> Any:
         @wraps(function)
         def typer(*types: Any) -> Any:
-            return context.resolve_function_type(
-                numba.typeof(_compiled(function)), tuple(map(_widen, types)), {}
-            )
+            compiled = numba.typeof(_compiled(function, name))
+            return context.resolve_function_type(compiled, tuple(map(_widen, types)), {})
 
         return typer
 
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         borrowed = [_borrow(context, builder, *pair) for pair in zip(signature.args, arguments, strict=True)]
-        return context.get_function(numba.typeof(_compiled(function)), signature)(builder, borrowed)
+        return context.get_function(numba.typeof(_compiled(function, name)), signature)(builder, borrowed)
 
     type_callable(function)(make_typer)
     lower_builtin(function, numba.types.VarArg(numba.types.Any))(call)
@@ -64,11 +61,25 @@ def inlined(function: Function) -> Function:
     return function
 
 
+def _name_in_cache(function: Callable[..., Any]) -> str:
+    """numba's cache checks only the function's own file, so its name has a digest of all that it may use."""
+    imported = _inlined_functions.intersection(filter(inspect.isfunction, function.__globals__.values()))
+    files = sorted(_SHARED_FILES.union(one.__code__.co_filename for one in (function, *imported)))
+    digest = hashlib.sha256(b"".join(map(_file_digest, files)))
+    return f"{function.__qualname__}_{digest.hexdigest()[:12]}"
+
+
 @cache
-def _compiled(function: FunctionType) -> Any:
+def _file_digest(file: str) -> bytes:
+    return hashlib.sha256(Path(file).read_bytes()).digest()
+
+
+@cache
+def _compiled(function: FunctionType, name: str) -> Any:
     """numba compiles `min` and `max` anew for each mix of types, so the function gets simpler ones."""
     names = function.__globals__ | {"min": _integer_extreme("<"), "max": _integer_extreme(">")}
     copy = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+    copy.__qualname__ = name
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(copy)
 
 
