@@ -107,14 +107,13 @@ def fill_sums(site: Site, counts: Ints) -> None:
         terms = np.array(sum_terms(names[position], site.channels, range(len(inputs))), np.int32)
         rules = rule_table([given_checks(channels[at], site.period_seconds) for at in inputs])
         _fill_sum(terms, rules, np.ascontiguousarray(counts[inputs].T), counts[position])
+        counts[position, (counts[inputs] == ABSENT).any(axis=0)] = ABSENT
 
 
 @kernel
 def _fill_sum(terms: Ints, rules: Ints, inputs: Ints, counts: Ints) -> None:
     for tick in range(len(counts)):
-        if inputs[tick].min() == ABSENT:
-            counts[tick] = ABSENT
-        elif inputs[tick, 0] == OFF:  # a sum runs when the node of its first input does
+        if inputs[tick, 0] == OFF:  # a sum runs when the node of its first input does
             counts[tick] = OFF
         else:
             counts[tick] = weighted_sum(terms, rules, inputs[tick])  # type: ignore[arg-type]

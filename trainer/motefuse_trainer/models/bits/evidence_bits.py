@@ -125,18 +125,18 @@ def with_bit(rule: Rule, nats: float, hold_ticks: int = 0) -> Rule:
 
 def run_bits(dataset: Dataset, words: Ints, rules: Sequence[Rule]) -> tuple[Flags, int]:
     """Return each channel's bits under its rule, and the messages that they take on a node each."""
-    bits = np.zeros(words.shape, np.bool_)
-    return bits, _run_bits(rule_table(rules), words, dataset.site.heartbeat_ticks, bits)
+    bits, states = np.zeros(words.shape, np.bool_), np.zeros((len(words), STATE_SIZE), np.int32)
+    return bits, _run_bits(rule_table(rules), states, words, dataset.site.heartbeat_ticks, bits)
 
 
 @kernel
-def _run_bits(rules: Ints, words: Ints, heartbeat_ticks: int, bits: Flags) -> int:
+def _run_bits(rules: Ints, states: Ints, words: Ints, heartbeat_ticks: int, bits: Flags) -> int:
     messages = 0
     for channel in range(len(words)):
-        rule, state, quiet_ticks = rules[channel], np.zeros(STATE_SIZE, np.int32), 0
+        rule, state, quiet_ticks = rules[channel], states[channel], 0
         for tick, word in enumerate(words[channel]):
             if word & KNOWN:
-                bits[channel, tick] = bit_is_set(rule, state, word >> FLAG_BITS)  # type: ignore[arg-type]
+                bits[channel, tick] = bit_is_set(rule, state, word >> FLAG_BITS)
                 quiet_ticks += 1
                 if bits[channel, tick] != (state[WORD] == BIT) or quiet_ticks >= heartbeat_ticks:
                     messages, quiet_ticks = messages + 1, 0
