@@ -59,7 +59,8 @@ docs: .venv/installed
 # Fuzzes each parser for a minute, and saves the inputs that break one in build/fuzz.
 fuzz: .venv/installed
 	$(BIN)/pip install -q atheris
-	for parser in site log lines bundle members backup backup_records node modem update head uplink web; do \
+	for parser in site log lines bundle members backup backup_records node modem update session head web \
+		report uplink packets downlink pieces; do \
 		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/fuzz/kernels \
 		$(BIN)/python tests/fuzz.py $$parser build/fuzz -max_total_time=60 || exit 1; \
 	done

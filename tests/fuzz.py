@@ -14,6 +14,11 @@ WATCHED = [
     "motefuse_node.mqtt.client",
     "motefuse_node.mqtt.packets",
     "motefuse_node.mqtt.transport",
+    "motefuse_node.lorawan.node",
+    "motefuse_node.lorawan.packets",
+    "motefuse_node.lorawan.rules_receiver",
+    "motefuse_node.lorawan.schedule",
+    "motefuse_node.lorawan.sender",
     "motefuse_node.lorawan.rui3",
     "motefuse_node.lorawan.rui3_lines",
     "motefuse_node.ruleset",
@@ -33,6 +38,11 @@ WATCHED += [
     "motefuse.network",
     "motefuse.limits_bundle",
     "motefuse.description",
+    "motefuse.lorawan.node_link",
+    "motefuse.lorawan.packets",
+    "motefuse.lorawan.rules_sender",
+    "motefuse.lorawan.status",
+    "motefuse.lorawan.streams",
 ]
 WATCHED += [
     f"motefuse.head.{name}"
@@ -44,12 +54,18 @@ WATCHED += [
         "lorawan.servers",
         "lorawan.arrivals",
         "lorawan.devices",
+        "lorawan.nodes",
         "lorawan.sensors",
         "request_handlers",
         "backup.archive",
         "backup.restore",
         "detection.detector",
         "detection.cluster",
+        "detection.history",
+        "detection.late_alarms",
+        "detection.report",
+        "values.latest",
+        "charts.charts",
         "control.pause",
         "decisions.alarm_history",
     )
@@ -58,7 +74,6 @@ WATCHED += ["motefuse_deploy.feeding.parse_lines", "motefuse_deploy.web.bodies",
 
 
 def main(name, folder, *flags):
-
     logging.disable()
     for module in [
         one for key, one in sys.modules.items() if key in WATCHED or key.startswith("motefuse_trainer.logs.")
@@ -67,7 +82,7 @@ def main(name, folder, *flags):
         for function in (one for owner in owners for one in vars(owner).values() if inspect.isfunction(one)):
             if function.__module__ == module.__name__:
                 atheris.instrument_func(function)
-    corpus, parser = Path(folder, name), getattr(parsers, name)
+    corpus, parser = Path(folder, name), {one.__name__: one for one in parsers.PARSERS}[name]
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(parsers.seeds(parser)):
         (corpus / f"seed-{number}").write_bytes(seed)

@@ -17,6 +17,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+import radio_parsers
 from guide import Guide
 from hand_network import hand_network, report
 from modem.bench import Bench as ModemBench
@@ -30,13 +31,10 @@ from motefuse.head.storage.state_db import StateDb
 from motefuse.limits_bundle import limits_bundle
 from motefuse.mqtt.session import RefusedError, Session
 from motefuse.rules import node_rules
-from motefuse.site.lorawan import Lorawan, Modem
-from motefuse.site.schema import Channel, Site, load_site
-from motefuse.site.schema import Node as SiteNode
-from motefuse.site.sources import LorawanSensor, Zigbee2Mqtt
+from motefuse.site.schema import load_site
+from motefuse.site.sources import Zigbee2Mqtt
 from motefuse_deploy.feeding.parse_lines import read_lines
 from motefuse_deploy.rehearsal.fake_modem import FakeModem
-from motefuse_deploy.rehearsal.fake_network_server import FakeNetworkServer
 from motefuse_deploy.web import bodies
 from motefuse_deploy.web.errors import RequestError
 from motefuse_node.config import Config
@@ -58,8 +56,9 @@ _TOPICS = [
 _TOPICS += ["zigbee2mqtt/den", "zigbee2mqtt/den/availability"]
 _TOPICS += [
     f"motefuse/main/request/{verb}"
-    for verb in ("pause", "resume", "label", "fetch", "push", "rollback", "collect")
+    for verb in ("pause", "resume", "label", "fetch", "push", "rollback", "collect", "pull", "backup")
 ]
+_TOPICS += ["motefuse/main/node/tank/status"]
 
 
 @contextlib.contextmanager
@@ -230,44 +229,18 @@ def head(content):
     _head().broker.log.clear()
 
 
-@cache
-def _uplink_ways():
-    """A head, a topic and an uplink, for a node and for a sensor at each kind of network server."""
-    node_eui, sensor_eui, ways = "a" * 16, "b" * 16, []
-    channels = {
-        "ph": Channel(node="tank", alarm_above=9),
-        "air": Channel(source=LorawanSensor(sensor_eui, "a.b"), alarm_above=9),
-    }
-    nodes = {"tank": SiteNode(lorawan=Modem(dev_eui=node_eui, tx=0, rx=1))}
-    for server in ("chirpstack", "things_stack"):
-        network = Lorawan(server=server, application="app", region="EU868")
-        running = VirtualHead(
-            limits_bundle(Site(period_seconds=60, channels=channels, nodes=nodes, lorawan=network))
-        )
-        for dev_eui in (node_eui, sensor_eui):
-            heard = FakeNetworkServer(network).uplink(
-                dev_eui, 1, bytes(14), 9, running.clock.time(), {"a": {"b": 1}}
-            )
-            ways.append((running, heard.topic, heard.message))
-    return ways
-
-
-def uplink(content):
-    """A LoRaWAN network server's message to the head. The first byte picks the server and the device."""
-    running, topic, _ = _uplink_ways()[sum(content[:1]) % len(_uplink_ways())]
-    running.send(topic, content[1:])
-    running.tick()
-    running.broker.log.clear()
-
-
 def web(content):
-    """What a browser posts. The first byte picks a login or a verb. A request must be fit to pass on."""
+    """What a browser posts. The first byte picks a login or a verb. The head must answer a request."""
     verb = (*bodies.VERBS, "login")[sum(content[:1]) % (len(bodies.VERBS) + 1)]
     with contextlib.suppress(RequestError):
         if verb == "login":
             Session("web", msgspec.structs.astuple(bodies.parse_login(content[1:])), None, True, 200)
         else:
-            msgspec.json.encode(bodies.parse_request(verb, content[1:]))
+            request = bodies.parse_request(verb, content[1:])
+            _head().send(f"motefuse/main/request/{verb}", msgspec.json.encode(request))
+            assert _head().published("motefuse/main/answer")[-1]["id"] == request.id
+            _head().tick()
+            _head().broker.log.clear()
 
 
 def _publish(topic, payload):
@@ -275,6 +248,11 @@ def _publish(topic, payload):
 
 
 def seeds(parser):
+    return _seeds().get(parser) or radio_parsers.seeds()[parser]
+
+
+@cache
+def _seeds():
     bundles = sorted(STORED.glob("*/*.mfb"))
     rules = msgspec.json.encode(node_rules(NETWORK.site, NETWORK.rules)["tank"])
     span = {"review": "missed", "start": "2026-01-01T00:00:00Z", "end": "2026-01-02T00:00:00Z"}
@@ -296,6 +274,9 @@ def seeds(parser):
         b'{"digest": "a", "size": 3, "offset": 0, "part": "YWJj"}',
         b'{"bundle": "a"}',
         b'{"seconds": 5}',
+        b'{"offset": 3}',
+        b'{"token": "a", "offset": 0}',
+        b'{"state": "online", "rules": 1, "ran_until": [1, 5], "battery_volts": 3, "faults": {"ph": "EIO"}}',
     ]
     return {
         site: [
@@ -347,7 +328,6 @@ def seeds(parser):
             + b"\xe0\x01\x8e",
         ],
         head: [bytes([place]) + message for place, message in enumerate(messages)],
-        uplink: [bytes([place]) + way[2] for place, way in enumerate(_uplink_ways())],
         web: [
             bytes([(*bodies.VERBS, "login").index(verb)]) + json.dumps(body).encode()
             for verb, body in {
@@ -355,10 +335,12 @@ def seeds(parser):
                 "history": {"start": span["start"], "end": span["end"], "channels": ["ph"], "points": 300},
                 "label": span | {"alarms": [1]},
                 "pause": {"channel": "ph", "seconds": 5},
+                "accept": {"channel": "ph"},
+                "alarms": {"last": 5},
                 "rollback": {"bundle": "a", "force": True},
             }.items()
         ],
-    }[parser]
+    }
 
 
 PARSERS = (
@@ -374,6 +356,6 @@ PARSERS = (
     update,
     session,
     head,
-    uplink,
     web,
+    *radio_parsers.PARSERS,
 )
