@@ -33,6 +33,24 @@ def test_a_power_cut_soon_after_a_push_does_not_raise_an_old_alarm_again(tmp_pat
     assert run_seed(6558, tmp_path).breaches == []
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(2437, id="a bare reading's old alarm is not raised again after a power cut"),
+        pytest.param(3505, id="a node's uploads are kept while its channel moves to another"),
+        pytest.param(6408, id="and while a sleeping node holds that move up"),
+        pytest.param(7519, id="and while the broker restarts during it"),
+        pytest.param(4968, id="a node's tick slips behind the head's during an event"),
+        pytest.param(5191, id="a switch does not raise an alarm again that has just ended"),
+        pytest.param(7589, id="an event is not lengthened by a switch that renames its channel"),
+        pytest.param(8082, id="nor by a switch that adds a channel"),
+        pytest.param(7778, id="an event's ticks under old and new rules are counted together"),
+    ],
+)
+def test_a_seed_that_meets_a_rare_moment_keeps_every_promise(seed, tmp_path):
+    assert run_seed(seed, tmp_path).breaches == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("first", range(0, 10_000, SEEDS_A_TEST))
 def test_ten_thousand_seeds_keep_every_promise(first, tmp_path):

@@ -21,6 +21,9 @@ Nodes tick out of phase, so an event on two nodes is owed an alarm only if it wo
 a tick earlier. It is owed none if one of them lost power before the head had its part, which erases its
 timing.
 
+A node's clock drifts against the head's. Where its tick slips behind the head's during an event, the head
+sees the event for one more tick than the node did, and may alarm just before the report that ends it.
+
 A twin's first reports look like those of a board that has restarted. So it may cause a `clear` for a
 heartbeat, or for as long as a fault keeps the other board from the head.
 """
@@ -44,6 +47,7 @@ from simulation.world import QUIET_TICKS
 
 DEAD_HEAD_SECONDS = 180
 _ROUNDING_SECONDS = 0.001  # a decision's time is published to the microsecond
+_SLIP_SECONDS = 0.02  # a board's clock loses no more while an alarm is being confirmed
 _SLACK_SECONDS = 2 * PERIOD_SECONDS  # a node's tick, and then the head's
 
 
@@ -131,10 +135,15 @@ def false_alarms(history):
         if not any(
             event.start <= raised + _ROUNDING_SECONDS
             and since <= event.end + (world.design.hold_ticks + 1) * PERIOD_SECONDS + _SLACK_SECONDS
-            and (since < raised or truth.could_alarm(world, event))
+            and (since < raised or truth.could_alarm(world, event, _has_slipped(history, event, raised)))
             for event in world.scenario.events
         ):
             yield f"false alarm: at {raised:.0f} s"
+
+
+def _has_slipped(history, event, raised):
+    reports = (topics.report(CLUSTER, node) for node in truth.nodes_of(history.world, event))
+    return any(0 <= time - raised <= _SLIP_SECONDS for one in reports for time, _, _ in history.arrivals(one))
 
 
 def lost_decisions(history):

@@ -44,8 +44,8 @@ def without(spans, start, end):
     return [(low, high) for low, high in cut if low < high]
 
 
-def could_alarm(world, event):
-    return np.any(_replays(world, event, *window(world, event)))
+def could_alarm(world, event, one_tick_longer=False):
+    return np.any(_replays(world, event, *window(world, event), one_tick_longer))
 
 
 def window(world, event):
@@ -67,12 +67,15 @@ def counts_taken(world, event, start, end):
     return counts[:, : min(lengths)]
 
 
-def _replays(world, event, start, end):
+def _replays(world, event, start, end, one_tick_longer=False):
     """Whether each tick is an alarm, for each way in which the ticks of two nodes can line up."""
     names, nodes = list(world.site.channels), nodes_of(world, event)
     counts = counts_taken(world, event, start, end)
     if not counts.any():
         return [[False]]
+    if one_tick_longer:
+        last = np.flatnonzero(counts.any(axis=0))[-1]
+        counts = np.insert(counts, last, counts[:, last], axis=1)
     variants = [counts]
     if len(nodes) > 1:
         row = names.index(event.channels[1])

@@ -19,6 +19,7 @@ from motefuse.head.detection.late_alarms import PastEvent, Replayer
 from motefuse.head.detection.power_cuts import PowerCuts
 from motefuse.head.detection.report import Report, decode_report, decode_words
 from motefuse.head.detection.staging import Staging
+from motefuse.head.detection.switch_replay import replay_history
 from motefuse.head.detection.verdict import Verdict
 from motefuse.head.storage.history_state import HistoryState
 from motefuse.head.storage.state_db import ROUTINE_SAVE_SECONDS, ClusterState, Lookout
@@ -90,9 +91,9 @@ class Cluster:
         before = same_channels(self.earlier[0].bundle.network.site, site) if self.earlier else {}
         return (site.renames() | before).get(name, name)
 
-    def has_had(self, node: str, name: str) -> bool:
-        """Whether one of the bundles that ran before had this channel on this node."""
-        sites = (replayer.bundle.network.site for replayer in self.earlier)
+    def may_upload(self, node: str, name: str) -> bool:
+        """Whether the running bundle, a staged one or one that ran before has this channel on this node."""
+        sites = [one.site for one in self.detectors] + [one.bundle.network.site for one in self.earlier]
         return any(name in site.channels and site.channels[name].node == node for site in sites)
 
     def has_channels_on(self, node: str) -> bool:
@@ -201,15 +202,17 @@ class Cluster:
         state, last_tick = self.history.state, self.now - 1
         if (since := state.unjudged) is None:
             return None
-        state.unjudged = None
+        since = min(since, last_tick)
+        events, is_open = replay_history(state, self.running.batch.replayer, self.earlier, since, last_tick)
+        state.unjudged = since if is_open else None
         missed: PastEvent | None = None
-        for event in self._past_events(min(since, last_tick), last_tick):
+        for event in events:
             if not self.history.has_alarmed(event.span):
                 self.history.add_alarm(event.span)
                 missed = event
         if missed is None:
             return None
-        verdict = self.running.raise_alarm(missed.because, late=missed.over)
+        verdict = self.running.raise_alarm(list(map(self.present_name, missed.because)), late=missed.over)
         if missed.over:
             self.history.follow_late_alarm(self.now)
         else:
@@ -287,26 +290,6 @@ class Cluster:
             and self.now - stream.heard <= self._timeout_ticks(node)
             for stream in self.history.state.streams.get(node, ())
         )
-
-    def _past_events(self, since: int, now: int) -> list[PastEvent]:
-        """Each time is judged by the bundle that ran then, and a node that was away by its own rules."""
-        state, running = self.history.state, self.running.batch.replayer
-        events = running.events(state, max(since, state.switched), now)
-        if since < state.switched and self.earlier:
-            before = self.earlier[0].events(state, since, now)
-            events += [event for event in before if event.span.start < state.switched]
-        behind = {
-            (node, stream.rule_id): stream.known_until
-            for node, streams in state.streams.items()
-            for stream in streams
-            if stream.known_until >= since and not running.reads(node, stream.rule_id)
-        }
-        for replayer in self.earlier:
-            if own := [behind.pop(key) for key in list(behind) if replayer.reads(*key)]:
-                # A node's last words under old rules do not hold on, as it has gone over to the new ones.
-                last = max(own) + replayer.bundle.network.policy.confirm_ticks
-                events += [one for one in replayer.events(state, since, now) if one.span.start <= last]
-        return events
 
     def _retire(self, detector: Detector) -> None:
         self._retired_rule_ids = {layout.rule_id for layout in detector.batch.replayer.layouts.values()}

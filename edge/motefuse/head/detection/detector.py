@@ -168,6 +168,10 @@ class Detector:
         """Whether too few channels are known for a `clear`."""
         return self._engine.is_blind(self._slot)
 
+    def sees_event(self) -> bool:
+        """Whether the last tick counted towards an alarm, and not towards clearing one."""
+        return bool(self.batch.probability[0, self._slot] > self.bundle.network.policy.low)
+
     def tripped(self) -> set[str]:
         """The channels that are past a hard limit or a guard, and are not paused."""
         paused = {self.batch.names[at] for at in np.flatnonzero(self.batch.paused[self._slot])}

@@ -183,6 +183,8 @@ class History:
         if others:
             # Only the board's last words were cut short. Those under earlier rules have been judged.
             self._mark_unjudged(max(other.confirmed + other.offset for other in others))
+        if not report.late and any(one.boot == report.boot for one in streams):
+            self._mark_unjudged(now)  # an event may have begun under the node's earlier rules
         stream.ended = report.late
         streams.insert(0 if report.late else len(streams), stream)
         if len(streams) > _MOST_STREAMS:
@@ -196,12 +198,16 @@ class History:
         """
         state = self.state
         over = [span.end for span in (*state.alarms, *state.pauses) if span.end < now]
-        settled = min(
-            max(over, default=-FOR_EVER) + 1 + _PHASE_TICKS, now if state.unjudged is None else state.unjudged
-        )
+        excused = min(max(over, default=-FOR_EVER) + 1 + _PHASE_TICKS, now)
+        settled = excused if state.unjudged is None else min(excused, state.unjudged)
+        for span in state.alarms:
+            if span.start <= settled <= span.end < now:  # nothing in an alarm's own time calls for another
+                settled = min(span.end + 1 + _PHASE_TICKS, now)
         for stream in self._every_stream():
             while len(stream.changes) > 1 and stream.changes[1][0] + round(stream.offset) <= settled:
                 del stream.changes[0]
+        while len(state.bare_words) > 1 and state.bare_words[1][0] <= excused:
+            del state.bare_words[0]  # the live engine saw these in their own ticks
         for streams in state.streams.values():
             for superseded in streams[:-1]:
                 if superseded.known_until < settled:

@@ -1,6 +1,6 @@
 """Replaying a cluster's history on a scratch engine, to find the events that the live engine missed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -17,6 +17,8 @@ from motefuse.rules import node_rules
 
 _RESPONSE_TICKS = 8  # for a model with memory to respond
 _MOST_POLICY_TICKS = 10_000
+
+StreamKey = tuple[str, int, int]  # the node, its boot and the rule id
 
 
 class ReportLayout(NamedTuple):
@@ -68,16 +70,28 @@ class Replayer:
         outcome = self._engine.fresh().advance(np.tile(words, (self._settling_ticks, 1, 1)))
         return self._engine.causes(words) if (outcome.decisions == ALARM).any() else None
 
-    def events(self, history: HistoryState, since: int, now: int) -> list[PastEvent]:
-        """Each time from `since` to `now` in which the history's words call for an alarm."""
+    def events(
+        self, history: HistoryState, since: int, now: int, stops: Mapping[StreamKey, int]
+    ) -> list[PastEvent]:
+        """Each time from `since` to `now` in which the history's words call for an alarm.
+
+        `stops` has the tick from which a stream's words no longer hold, where that is known.
+        """
         first, events = since - self._settling_ticks, []
         # Where a node's boots seem to overlap, neither may hide what the other saw, so each gets a turn.
         rebooted = any(len({one.boot for one in streams}) > 1 for streams in history.streams.values())
         for newest_counts in (False, True) if rebooted else (False,):
-            every = self._stretches(history, first, now, newest_counts)
+            every = self._stretches(history, first, now, newest_counts, stops)
             if stretches := [one for one in every if one.stop > first and one.start <= now]:
                 events += self._events_in(stretches, since, now)
         return events
+
+    def first_calm_tick(self, history: HistoryState, start: int, now: int) -> int:
+        """The first tick from `start` that does not count towards an alarm, or the one after `now`."""
+        stretches = [_Stretch(start, now + 1, [], []), *self._stretches(history, start, now, True, {})]
+        ticks, words = self._lay_out(stretches, start, now + 1)
+        probability = self._engine.fresh().advance(words[:, None]).probability[:, 0]
+        return int(ticks[np.append(probability <= self.bundle.network.policy.low, True).argmax()])
 
     def _events_in(self, stretches: list[_Stretch], since: int, now: int) -> list[PastEvent]:
         first = since - self._settling_ticks
@@ -99,25 +113,27 @@ class Replayer:
         return Engine(self.bundle.network)
 
     def _stretches(
-        self, history: HistoryState, first: int, now: int, newest_counts: bool
+        self, history: HistoryState, first: int, now: int, newest_counts: bool, stops: Mapping[StreamKey, int]
     ) -> Iterator[_Stretch]:
         """Where two overlap, the later one counts."""
-        stops = [*(tick for tick, _ in history.bare_words[1:]), now + 1]
-        for (start, by_name), stop in zip(history.bare_words, stops, strict=False):
+        bare_stops = [*(tick for tick, _ in history.bare_words[1:]), now + 1]
+        for (start, by_name), stop in zip(history.bare_words, bare_stops, strict=False):
             names = [name for name in by_name if name in self.positions]
             yield _Stretch(
                 start, stop, [self.positions[name] for name in names], [by_name[name] for name in names]
             )
         for node, streams in history.streams.items():
             for place in sorted(range(len(streams)), reverse=not newest_counts):
-                if self.reads(node, streams[place].rule_id):
-                    yield from self._stream_stretches(node, streams[place], streams[place + 1 :], first, now)
+                if self.reads(node, (stream := streams[place]).rule_id):
+                    known_stop = stops.get((node, stream.boot, stream.rule_id))
+                    later = streams[place + 1 :]
+                    yield from self._stream_stretches(node, stream, later, first, now, known_stop)
         for pause in history.pauses:
             channels = [at for name, at in self.positions.items() if pause.channel in ("", name)]
             yield _Stretch(pause.start, pause.end + 1, channels, [0] * len(channels))
 
     def _stream_stretches(
-        self, node: str, stream: Stream, later: list[Stream], first: int, now: int
+        self, node: str, stream: Stream, later: list[Stream], first: int, now: int, known_stop: int | None
     ) -> Iterator[_Stretch]:
         site, layout, offset = self.bundle.network.site, self.layouts[node], round(stream.offset)
         changes, stop = stream.changes, stream.confirmed + offset + 1
@@ -130,6 +146,8 @@ class Replayer:
                 stop = max(stream.confirmed + offset + 1, min(stop, next_start))
         elif stream.current:
             stop = min(stop + site.node_timeout_ticks(node), now + 1)
+        if known_stop is not None:
+            stop = min(stop, known_stop)
         stops = [*(tick + offset for tick, _ in changes[1:]), stop]
         for (tick, packed), until in zip(changes, stops, strict=False):
             if until <= first:

@@ -120,10 +120,12 @@ class Staging:
         return awaited
 
     def objection(self) -> str | None:
-        """What a switch would lose, even with every node ready."""
+        """What a switch would get wrong, even with every node ready."""
         old, new = self.running.decision, self.detector.decision
         if self.forced or old == new:
             return None
+        if new == ALARM and not self.detector.sees_event():
+            return "the new bundle has yet to clear its alarm for an event that is over"
         missing = self.detector.missing()
         if self.detector.bundle.origin.is_change_of(self.running.bundle.id):
             # `apply` has said that a new limit keeps the cluster from `clear` until its channel reports.

@@ -255,11 +255,7 @@ class Router:
             events.append(ReceiptDue(cluster, node, receipt, for_upload=True))
             if self._last_uploads.get((cluster, node)) == receipt:
                 return events
-        own = [
-            (name in self._channels[cluster] and self._channels[cluster][name].node == node)
-            or cluster.has_had(node, name)  # it was recorded before a change of the site
-            for name in names
-        ]
+        own = [cluster.may_upload(node, name) for name in names]
         if not all(own):
             self._count(
                 "ignored: an upload has a channel that is not its node's", topics.upload(cluster.name, node)
