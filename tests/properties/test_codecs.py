@@ -1,12 +1,14 @@
 from itertools import pairwise
+from math import isnan
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from motefuse.head.detection.report import decode_report, decode_words
+from motefuse.head.detection.report import decode_readings, decode_report, decode_words
 from motefuse_node import frame
 from motefuse_node.mqtt import packets
-from motefuse_node.rule.counts import FEATURE_LIMIT
+from motefuse_node.rule.counts import COUNT_LIMIT, FEATURE_LIMIT
+from motefuse_node.rule.fields import pad_rule
 from motefuse_node.rule.word import FLAG_BITS
 
 channels = st.lists(
@@ -32,6 +34,20 @@ def test_a_frame_gives_back_what_was_put_in_whatever_its_buffer_held(channels, h
     earlier = [(tick, bytes(packed[::-1])) for tick in range(stale & frame.EARLIER_MASK)]
     report = decode_report(frame.encode(0, header, 0, bytes(packed), earlier))
     assert (report[1:5], decode_words(report.words, rules), report.earlier) == (header, words, earlier)
+
+
+@given(
+    st.lists(st.none() | st.integers(1 - COUNT_LIMIT, COUNT_LIMIT - 1), min_size=1, max_size=40),
+    st.sampled_from([0.25, 1, 8]),
+    st.integers(0, 2**31),
+)
+def test_a_report_gives_back_its_readings_and_their_age(counts, resolution, waited_seconds):
+    readings = [None if one is None else one * resolution for one in counts]
+    packed = frame.encode_readings([(pad_rule([]), resolution, one) for one in readings], waited_seconds)
+    report = decode_report(frame.encode(0, (1, 2, 3, 4), 0, b"\x11", [(3, b"\x13")], packed))
+    waited, decoded = decode_readings(report.readings, [resolution] * len(counts))
+    assert (waited, [None if isnan(one) else one for one in decoded]) == (waited_seconds, readings)
+    assert (report.words, report.earlier) == (b"\x11", [(3, b"\x13")])
 
 
 @given(
