@@ -12,9 +12,10 @@ from motefuse.errors import MotefuseError
 from motefuse.head.integrations.home_assistant_sensors import reading_sensors
 from motefuse.limits_bundle import limits_bundle
 from motefuse.mqtt import topics
-from motefuse.rules import Rule
+from motefuse.rules import Rule, node_rules
 from motefuse.site.schema import Channel, Site
 from motefuse.site.sensors import Adc
+from motefuse_node import frame
 from motefuse_node.rule.word import KNOWN
 from simulation.head import VirtualHead
 
@@ -171,3 +172,13 @@ def test_a_renamed_channel_keeps_its_entity_in_home_assistant():
     assert [{key: one["name"] for key, one in each.items()} for each in later] == [
         dict.fromkeys(first, name) for name in ("acid", "x")
     ]
+
+
+def test_a_late_alarm_under_old_rules_names_its_channel_as_it_is_now():
+    head, old = VirtualHead(network()), network()
+    push(head, network("acidity", renamed_from="ph"), 7)
+    rule_id = node_rules(old.site, old.rules)["tank"].id
+    missed = frame.encode(frame.LATE, (rule_id, 1, 2, 9), frame.COMPLETE, b"\x01", [(7, b"\x03")])
+    head.send(topics.report("main", "tank"), missed)
+    head.tick()
+    assert [one["because"] for one in head.decisions() if one["late"]] == [["acidity"]]
