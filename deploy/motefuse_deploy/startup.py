@@ -1,10 +1,11 @@
-"""Starting sooner in a short command that only replays a bundle."""
+"""Starting sooner in the short commands that train or replay a bundle."""
 
 import functools
 import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 # numba imports these if it finds them, which takes a sixth of such a command's time. A head is installed
@@ -21,14 +22,35 @@ def only_replays(command: Callable[..., None]) -> Callable[..., None]:
         # A report may use any library. In a program that has loaded numpy, it is too late to save much.
         if arguments.get("report") or "numpy" in sys.modules:
             return command(**arguments)
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin as numpy loads
-        hidden = [name for name in _OPTIONAL_FOR_NUMBA if name not in sys.modules]
-        sys.modules.update(dict.fromkeys(hidden, cast(Any, None)))  # Python takes None for a missing module
-        try:
+        with _less_to_load():
             return command(**arguments)
-        finally:
-            for name in hidden:
-                del sys.modules[name]
 
     return with_less_to_load
+
+
+def loads_scipy_if_needed(command: Callable[..., None]) -> Callable[..., None]:
+    """Hide those libraries only while numba loads, because some models are fitted with scipy."""
+
+    @functools.wraps(command)
+    def with_less_to_load(**arguments: Any) -> None:
+        if "numpy" not in sys.modules:
+            with _less_to_load():
+                from motefuse.jit import load_compiler
+
+                load_compiler()
+        command(**arguments)
+
+    return with_less_to_load
+
+
+@contextmanager
+def _less_to_load() -> Iterator[None]:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin as numpy loads
+    hidden = [name for name in _OPTIONAL_FOR_NUMBA if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden, cast(Any, None)))  # Python takes None for a missing module
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]

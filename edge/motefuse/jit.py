@@ -120,6 +120,11 @@ def _integer_extreme(comparison: str) -> Any:
     return intrinsic(extreme)
 
 
+@kernel
+def load_compiler() -> None:
+    """numba imports half of itself when the first kernel runs. Call this to choose that moment."""
+
+
 for _module in _RULE_MODULES:
     for _, _function in inspect.getmembers(_module, inspect.isfunction):
         if _function not in _inlined_functions:

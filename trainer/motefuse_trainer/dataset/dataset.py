@@ -179,7 +179,7 @@ class Dataset:
         starts = np.cumsum(lengths[kept]) - lengths[kept]
         return replace(
             self,
-            counts=self.counts[:, ticks],
+            counts=self.counts.compress(ticks, axis=1),
             labels=self.labels[ticks],
             starts=starts,
             recording_weights=weights[kept],

@@ -70,6 +70,8 @@ def _is_total(before: Floats, after: Floats, named: bool, hours: float) -> bool:
     rises, falls = after > before, after < before
     if rises.sum() < (_LEAST_NAMED_RISES if named else _LEAST_RISES) or before.min() < 0:
         return False
+    if 2 * falls.sum() > rises.sum():  # noise does this, and no resets could explain it
+        return False
     usual_rise = np.quantile(after[rises] - before[rises], 0.9, overwrite_input=True)
     fell_from, fell_to = before[falls], after[falls]
     resets = ((fell_to <= 0.01 * fell_from) | (fell_to <= 2 * usual_rise)) & (fell_to <= fell_from / 2)

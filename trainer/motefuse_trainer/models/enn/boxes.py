@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from scipy.special import log_softmax
 
 from motefuse.arrays import Floats, Ints, Longs
 from motefuse.jit import kernel
@@ -160,7 +159,7 @@ def _first_boxes(
 def _temperature(distances: Floats, labels: Ints) -> float:
     """Return the softmax temperature with the least log loss. Losses are capped to limit outliers."""
     rows = np.arange(0, len(labels), len(labels) // 1000 + 1)
-    logs = log_softmax(-np.minimum(distances[rows], 1e6) / _TEMPERATURES[:, None, None], axis=2)
+    logs = scipy.special.log_softmax(-np.minimum(distances[rows], 1e6) / _TEMPERATURES[:, None, None], axis=2)
     return float(
         _TEMPERATURES[np.maximum(logs[:, np.arange(len(rows)), labels[rows]], -7).sum(axis=1).argmax()]
     )
