@@ -4,6 +4,8 @@ import dataclasses
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from motefuse.codes import ALARM
@@ -42,12 +44,17 @@ def test_the_regression_finds_what_scikit_learn_finds(monkeypatch):
     assert regression.scores(tables, known) + bias == pytest.approx(peer.decision_function(above), abs=0.05)
 
 
-def test_the_minimiser_solves_a_badly_scaled_quadratic():
+@pytest.mark.parametrize("scale", [0.01, 1, 30])
+def test_the_minimiser_takes_the_steps_that_scipy_takes(scale):
     random = np.random.default_rng(0)
-    factor = random.normal(size=(40, 20)) * np.geomspace(1, 30, 20)
-    matrix, target = factor.T @ factor, random.normal(size=20)
-    found = minimise(lambda x: (x @ matrix @ x / 2 - target @ x, matrix @ x - target), np.zeros(20), 500, 0)
-    assert found == pytest.approx(np.linalg.solve(matrix, target), abs=1e-5)
+    rows = scale * random.normal(0.2, 1, (200, 20))
+
+    def loss(point):
+        value = np.logaddexp(0, rows @ point).sum() + scale**2 * point @ point
+        return value, expit(rows @ point) @ rows + 2 * scale**2 * point
+
+    peer = minimize(loss, np.zeros(20), jac=True, method="L-BFGS-B", options={"maxiter": 6, "ftol": 0})
+    assert minimise(loss, np.zeros(20), 6, 0) == pytest.approx(peer.x, rel=1e-6)
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 1000])
