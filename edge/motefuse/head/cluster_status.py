@@ -1,13 +1,14 @@
 """A cluster's status, as the head publishes it and as it answers a request."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from msgspec import UNSET
+from msgspec.structs import asdict
 
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.parts import Parts
-from motefuse.head.requests import ClusterStatus, Downlinks, Health, OutputStatus, Pushing
+from motefuse.head.requests import ClusterStatus, Downlinks, Health, OutputStatus, Pushing, ReadStatus
 from motefuse.lorawan.rules_transfer import piece_seconds
 
 
@@ -35,6 +36,18 @@ def cluster_status(parts: Parts, cluster: Cluster) -> ClusterStatus:
         outputs=outputs,
         lorawan=_downlinks(parts, cluster) or UNSET,
     )
+
+
+def read_status(parts: Parts, cluster: Cluster) -> ReadStatus:
+    """A node that is awake answers with its last tick. Of any other channel, the head has the latest."""
+    site, now = cluster.running.site, _moment(parts.resources.clock.time())
+    awaited = {name: now if one.stale else one.time for name, one in parts.values.latest(cluster).items()}
+    last_tick = now - timedelta(seconds=site.period_seconds)
+    unasked = {name for name, node in site.nodes.items() if node.sleep or node.lorawan}
+    for name, channel in site.measured_channels().items():
+        if not channel.is_foreign and channel.node not in unasked:
+            awaited[name] = max(awaited.get(name, last_tick), last_tick)
+    return ReadStatus(**asdict(cluster_status(parts, cluster)), awaited=awaited)
 
 
 def _downlinks(parts: Parts, cluster: Cluster) -> dict[str, Downlinks]:

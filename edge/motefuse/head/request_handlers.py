@@ -12,7 +12,7 @@ import msgspec
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError, suggest
 from motefuse.head import requests
-from motefuse.head.cluster_status import cluster_status
+from motefuse.head.cluster_status import cluster_status, read_status
 from motefuse.head.control.rollout import MOST_PUSHES
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.events import Event, ReadingsWanted, Requested
@@ -65,7 +65,7 @@ class RequestHandler:
             case requests.Accept():
                 return None, self._accept(cluster, request)
             case requests.Read():
-                return None, [ReadingsWanted(cluster)]
+                return read_status(parts, cluster), [ReadingsWanted(cluster)]
             case requests.Collect():
                 return None, self._collect(cluster, request)
             case requests.Push() | requests.Pull() | requests.Rollback():

@@ -245,5 +245,12 @@ class ClusterStatus(Struct, frozen=True):
         return {} if self.lorawan is UNSET else self.lorawan
 
 
+class ReadStatus(ClusterStatus, frozen=True):
+    """The result of a `Read`."""
+
+    # By channel, the earliest time of a value after which nothing newer is to be expected.
+    awaited: dict[str, Moment] | None = None
+
+
 def verb(kind: type[Request]) -> str:
     return kind.__name__.lower()

@@ -261,6 +261,20 @@ def test_read_calls_the_nodes_at_a_bounded_rate_and_their_answer_is_published_at
     assert head.broker.retained("motefuse/main/record") == b"off"
 
 
+def test_a_read_awaits_the_last_tick_of_a_node_that_is_awake(tmp_path):
+    def is_up_to_date():
+        return datetime.fromisoformat(retained(head)["ph"]["time"]) >= datetime.fromisoformat(awaited["ph"])
+
+    head = VirtualHead(NETWORK, tmp_path)
+    head.send(REPORT, report(NETWORK, "tank", KNOWN, tick=0, sequence=0, readings=[1]))
+    head.tick(10)
+    awaited = head.ask("read")["awaited"]
+    assert retained(head)["ph"]["value"] == 1 and not is_up_to_date()
+    head.send(REPORT, report(NETWORK, "tank", KNOWN, tick=10, sequence=1, readings=[2]))
+    head.tick()
+    assert retained(head)["ph"]["value"] == 2 and is_up_to_date()
+
+
 def test_a_nodes_last_will_makes_its_readings_stale():
     head = VirtualHead(NETWORK)
     head.send(REPORT, report(NETWORK, "tank", KNOWN, tick=1, readings=[7.0]))
