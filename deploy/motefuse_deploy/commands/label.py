@@ -90,7 +90,7 @@ def _moment(text: str, is_end: bool) -> datetime:
 def _list_alarms(address: "Address", cluster: str, last: int, as_json: bool) -> None:
     from motefuse.durations import duration
     from motefuse.head.requests import Alarms
-    from motefuse.head.storage.state_db import Alarm
+    from motefuse.head.storage.alarm import Alarm
     from motefuse_deploy.operating.cluster_state import local_time
     from motefuse_deploy.operating.connection import Operator
 

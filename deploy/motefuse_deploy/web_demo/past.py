@@ -12,8 +12,9 @@ import numpy as np
 
 from motefuse.bundle import Bundle
 from motefuse.head.clock import SYSTEM_CLOCK
+from motefuse.head.storage.alarm import Alarm
 from motefuse.head.storage.recordings_db import RecordingsDb
-from motefuse.head.storage.state_db import Alarm, StateDb
+from motefuse.head.storage.state_db import StateDb
 from motefuse.recordings import Batch, Entry, Mark, Pause, Setting, Upload
 from motefuse_deploy.local.offline_head import offline_head
 from motefuse_deploy.web_demo import cold_room

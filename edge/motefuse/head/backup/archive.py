@@ -15,6 +15,7 @@ from motefuse.bundle import MAX_MEMBER_BYTES, Bundle
 from motefuse.errors import MotefuseError
 from motefuse.head.requests import Count
 from motefuse.head.storage import state_db
+from motefuse.head.storage.alarm import Alarm
 from motefuse.head.storage.radio_state import RadioState
 from motefuse.site.channel import TOPIC_NAME
 
@@ -23,7 +24,7 @@ STATE, RECORDINGS, _MANIFEST = "state", "recordings", "backup.json"
 # The tables of `state.db` that have one kind of record for each cluster, or for each LoRaWAN node.
 STATE_TABLES: dict[str, type[Struct]] = {
     "clusters": state_db.ClusterState,
-    "alarms": state_db.Alarm,
+    "alarms": Alarm,
     "pauses": state_db.Pauses,
     "collections": state_db.Collection,
     "deployments": state_db.Deployment,

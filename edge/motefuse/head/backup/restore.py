@@ -17,7 +17,8 @@ from motefuse.errors import MotefuseError
 from motefuse.files.sqlite import prepare
 from motefuse.head.backup.archive import Archive, EntryRow, bundle_member
 from motefuse.head.storage import state_db, state_folder, summary_table
-from motefuse.head.storage.state_db import Alarm, ClusterState, Deployment, Lookout, Pauses, Told, Warnings
+from motefuse.head.storage.alarm import Alarm
+from motefuse.head.storage.state_db import ClusterState, Deployment, Lookout, Pauses, Told, Warnings
 
 
 def restore(backup: Archive, folder: Path, now: float, replace_state: bool = False) -> Path | None:

@@ -11,8 +11,9 @@ from motefuse.head.clock import Clock
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.detection.verdict import Verdict
 from motefuse.head.requests import Ending
+from motefuse.head.storage.alarm import Alarm
 from motefuse.head.storage.batch_writer import BatchWriter
-from motefuse.head.storage.state_db import KEPT_ALARMS, Alarm, StateDb
+from motefuse.head.storage.state_db import KEPT_ALARMS, StateDb
 from motefuse.recordings import Mark
 from motefuse.reviews import Review
 

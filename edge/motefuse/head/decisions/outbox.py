@@ -13,7 +13,8 @@ from motefuse.head.decisions.payload import write_decision
 from motefuse.head.detection.cluster import Cluster
 from motefuse.head.detection.cluster_group import ClusterGroup
 from motefuse.head.events import Decided
-from motefuse.head.storage.state_db import Alarm, Change, ClusterState, StateDb
+from motefuse.head.storage.alarm import Alarm
+from motefuse.head.storage.state_db import Change, ClusterState, StateDb
 
 MOST_UNDELIVERED = 100_000  # after that, the oldest are dropped
 _RESERVED_SEQS = 1000  # at each save, so that heartbeats need no write

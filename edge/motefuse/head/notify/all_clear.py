@@ -16,7 +16,8 @@ from motefuse.head.detection.cluster_group import ClusterGroup
 from motefuse.head.notify import wording
 from motefuse.head.notify.config import Notifications
 from motefuse.head.notify.sender import NoticeSender
-from motefuse.head.storage.state_db import Alarm, StateDb, Told
+from motefuse.head.storage.alarm import Alarm
+from motefuse.head.storage.state_db import StateDb, Told
 
 _LONGEST_CALM_SECONDS = 900.0
 _FLAPPING_RETURNS = 2

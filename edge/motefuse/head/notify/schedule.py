@@ -15,7 +15,8 @@ from motefuse.head.notify.config import Notifications
 from motefuse.head.notify.sender import NoticeQueue, NoticeSender
 from motefuse.head.notify.warning_notices import WarningNotices
 from motefuse.head.notify.wording import alarm_text, outage_text
-from motefuse.head.storage.state_db import Alarm, StateDb
+from motefuse.head.storage.alarm import Alarm
+from motefuse.head.storage.state_db import StateDb
 from motefuse.models.class_probabilities import alarm_probability
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from motefuse.durations import duration
 from motefuse.head.notify.config import Summary
 from motefuse.head.requests import NodeWarning
-from motefuse.head.storage.state_db import Alarm
+from motefuse.head.storage.alarm import Alarm
 from motefuse.head.values.value import Values, describe_value
 
 MOST_NAMES = 10

@@ -14,10 +14,10 @@ from motefuse.bundle import Bundle
 from motefuse.files.sqlite import Database, Statement
 from motefuse.head.requests import Ending
 from motefuse.head.storage import state_folder
+from motefuse.head.storage.alarm import Alarm
 from motefuse.head.storage.history_state import HistoryState
 from motefuse.head.storage.radio_state import RadioState
 from motefuse.recordings import Pause
-from motefuse.reviews import Review
 from motefuse.rules import NodeRules, node_rules
 from motefuse.site.schema import Site
 
@@ -89,21 +89,6 @@ class Change(Struct, frozen=True):
     cluster: str
     seq: int
     payload: bytes
-
-
-class Alarm(Struct, frozen=True):
-    number: int
-    start: float
-    because: list[str]
-    unacknowledged: bool
-    end: float | None = None
-    review: Review | None = None
-    ending: Ending | None = None
-    former: list[str] = []  # the channels that were its cause, and no longer are
-    late: bool = False  # the event was over before it was reported
-    notice_owed: bool = False  # until its notice is in the webhooks' queues
-    accepted: bool = False  # the level of one of its causes was
-    bundle: str = ""  # the id of the latest one that found its cause
 
 
 class Told(Struct, frozen=True):
