@@ -26,7 +26,8 @@ from motefuse_trainer.models.job import Job
 def one_fit_seconds(frames: list[pd.DataFrame]) -> float:
     """Time one fit without the validation that `train` adds, because the MLP is timed without any."""
     logs = read_logs(frames, trainer.LogOptions(label="stage"))
-    job = Job(Dataset.of(logs, infer_site(logs), find_classes(logs, ["2"])), TrainingOptions())
+    site = infer_site(logs).with_default_times()
+    job = Job(Dataset.of(logs, site, find_classes(logs, ["2"])), TrainingOptions())
     started = time.perf_counter()
     recipes(job)[0].fit(job)
     return time.perf_counter() - started

@@ -26,6 +26,7 @@ from simulated_plant import plant
 CHANNELS, DRIVER_BYTES = 4, 3000
 FED_ROWS, RECORDED_BATCHES = 250, 400  # of each channel, so the readings grow with the channels
 BATCH_ROWS, PERIOD_SECONDS = 600, 0.1
+WIFI_PASSWORD = "wifi secret"  # which the fake hardware accepts
 PUBLISHER = """
 import json, sys
 from paho.mqtt import client as mqtt
@@ -52,7 +53,7 @@ class Receiver(BaseHTTPRequestHandler):
 @contextmanager
 def head(broker: Broker) -> Iterator[None]:
     """Run a head on site.toml, and wait until it is connected."""
-    os.environ |= {"MOTEFUSE_BROKER": broker.url, "MOTEFUSE_WIFI_PASSWORD": "password"}
+    os.environ |= {"MOTEFUSE_BROKER": broker.url, "MOTEFUSE_WIFI_PASSWORD": WIFI_PASSWORD}
     command = [*MOTEFUSE, "run", "--site", "site.toml", "--state-dir", "state"]
     with running("head", command, Path("head.log")) as child:
         wait_until_connected(child)
