@@ -40,7 +40,7 @@ def cluster_status(parts: Parts, cluster: Cluster) -> ClusterStatus:
 
 def read_status(parts: Parts, cluster: Cluster) -> ReadStatus:
     """A node that is awake answers with its last tick. Of any other channel, the head has the latest."""
-    site, now = cluster.running.site, _moment(parts.resources.clock.time())
+    site, now = cluster.running.site, datetime.fromtimestamp(parts.resources.clock.time(), UTC)
     awaited = {name: now if one.stale else one.time for name, one in parts.values.latest(cluster).items()}
     last_tick = now - timedelta(seconds=site.period_seconds)
     unasked = {name for name, node in site.nodes.items() if node.sleep or node.lorawan}

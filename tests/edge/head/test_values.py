@@ -268,7 +268,10 @@ def test_a_read_awaits_the_last_tick_of_a_node_that_is_awake(tmp_path):
     head = VirtualHead(NETWORK, tmp_path)
     head.send(REPORT, report(NETWORK, "tank", KNOWN, tick=0, sequence=0, readings=[1]))
     head.tick(10)
+    head.clock.now += 0.25
     awaited = head.ask("read")["awaited"]
+    last_tick = head.clock.time() - NETWORK.site.period_seconds
+    assert datetime.fromisoformat(awaited["ph"]) == datetime.fromtimestamp(last_tick, UTC)
     assert retained(head)["ph"]["value"] == 1 and not is_up_to_date()
     head.send(REPORT, report(NETWORK, "tank", KNOWN, tick=10, sequence=1, readings=[2]))
     head.tick()
