@@ -1,4 +1,4 @@
-"""Starting sooner in the short commands that train or replay a bundle."""
+"""Starting sooner in the commands that train, replay or run a bundle."""
 
 import functools
 import gc
@@ -34,13 +34,32 @@ def loads_scipy_if_needed(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_less_to_load(**arguments: Any) -> None:
         if "numpy" not in sys.modules:
-            with _less_to_load():
-                from motefuse.jit import load_compiler
-
-                load_compiler()
+            _load_numba()
         command(**arguments)
 
     return with_less_to_load
+
+
+def runs_for_long(command: Callable[..., None]) -> Callable[..., None]:
+    """Load numba in the same way, and then collect garbage as often as before."""
+
+    @functools.wraps(command)
+    def with_less_to_load(**arguments: Any) -> None:
+        if "numpy" not in sys.modules:
+            usual = gc.get_threshold()
+            _load_numba()
+            gc.freeze()  # or a collection would hold the command up while it scans all of numba
+            gc.set_threshold(*usual)
+        command(**arguments)
+
+    return with_less_to_load
+
+
+def _load_numba() -> None:
+    with _less_to_load():
+        from motefuse.jit import load_compiler
+
+        load_compiler()
 
 
 @contextmanager
