@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 
 from command import motefuse, refusal
-from motefuse.bundle import Bundle
 from motefuse_trainer.scenarios.water import water
 from trained import water_bundle
 
@@ -74,20 +73,6 @@ def test_a_mistake_gets_one_message_and_writes_nothing(tmp_path, command, messag
 def test_help_loads_nothing_heavy():
     code = "import sys, motefuse_deploy.cli; print({'numpy', 'polars', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("model", "loaded"), [("evidence", "set()"), ("logistic", "{'scipy.special'}")])
-def test_a_fresh_process_trains_the_same_and_loads_only_what_the_model_needs(model, loaded):
-    arguments = ["train", "log.csv", "--label", "event", "--model", model, "-o"]
-    motefuse(*arguments, "here.mfb")
-    program = (
-        "import atexit, sys; from motefuse_deploy.cli import main; "
-        "atexit.register(lambda: print(sys.modules.keys() & {'scipy.special', 'onnx'})); main()"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", program, *arguments, "fresh.mfb"], text=True)
-    assert printed.splitlines()[-1] == loaded
-    assert Bundle.load("fresh.mfb").id == Bundle.load("here.mfb").id
 
 
 def test_a_fresh_process_predicts_the_same_without_loading_scipy(tmp_path):

@@ -3,7 +3,6 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import binomtest
 
 import motefuse_trainer as trainer
 from command import attempt, motefuse, refusal
@@ -21,7 +20,6 @@ from motefuse_trainer.replay.metrics import (
 from motefuse_trainer.research import simulate
 from motefuse_trainer.selection.candidates import Candidate
 from motefuse_trainer.selection.cross_validation import Trials
-from motefuse_trainer.selection.held_out import caught_range
 from motefuse_trainer.selection.select import choose, held_out_tallies
 from shared_data import water_earlier_and_later
 
@@ -112,9 +110,3 @@ def test_one_event_trains_and_says_that_there_is_no_score():
     training = trainer.train(simulate("water", rows=2000), "event")
     assert "no held-out score" in training.caution
     assert trainer.evaluate(training.bundle, simulate("water", rows=4400, seed=1), "event").caught == 3
-
-
-@pytest.mark.parametrize(("caught", "events"), [(0, 1), (1, 1), (3, 7), (12, 12), (4100, 5000)])
-def test_the_range_of_caught_events_is_the_exact_binomial_one(caught, events):
-    exact = binomtest(caught, events).proportion_ci(0.95, "exact")
-    assert caught_range(caught, events) == pytest.approx((exact.low, exact.high), abs=1e-6)

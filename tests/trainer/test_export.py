@@ -24,7 +24,6 @@ def test_a_model_exports_and_predicts_alike_under_onnxruntime(tmp_path, monkeypa
     motefuse("export", "site.mfb", "out")
     graph = onnx.load("out/model.onnx")
     onnx.checker.check_model(graph, full_check=True)
-    assert graph.SerializeToString() == Path("out/model.onnx").read_bytes()
     assert (graph.ir_version, [(each.domain, each.version) for each in graph.opset_import]) == (8, [("", 17)])
     tables = json.loads(Path("out/tables.json").read_text())
     assert tables["tables"] == {

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 import polars as pl
+from scipy.special import betaincinv
 
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
@@ -16,7 +17,7 @@ from motefuse_trainer.replay.metrics import Score
 from motefuse_trainer.replay.simple_threshold import SimpleScore
 from motefuse_trainer.replay.verdicts import fault, outcome, score_warnings
 from motefuse_trainer.report.traces import Decided
-from motefuse_trainer.selection.held_out import HeldOut, caught_range
+from motefuse_trainer.selection.held_out import HeldOut
 
 _FEW_EVENTS = 10
 
@@ -139,7 +140,9 @@ class Training:
         if self.held_out is None:
             return "There is no held-out score: that takes a log with at least two labelled events."
         caught, events = self.held_out.caught, self.held_out.events
-        low, high = caught_range(caught, events)
+        # Clopper and Pearson's interval.
+        low = betaincinv(caught, events - caught + 1, 0.025) if caught else 0
+        high = betaincinv(caught + 1, events - caught, 0.975) if caught < events else 1
         interval = f"With 95% confidence, {low:.0%} to {high:.0%} of events like these are caught"
         likely = (
             f"On later data like this, expect an MCC from {self.held_out.mcc_low:.2f} to "

@@ -7,7 +7,7 @@ import click
 
 from motefuse_deploy import flags
 from motefuse_deploy.printing import print_evaluation, print_json, say
-from motefuse_deploy.startup import only_replays
+from motefuse_deploy.startup import starts_quickly
 
 if TYPE_CHECKING:
     from motefuse_trainer.logs.options import LogOptions
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @flags.logs_argument
 @click.option("--report", type=flags.OUTPUT, help="Also write a report with charts to this HTML file.")
 @flags.json_flag
-@only_replays
+@starts_quickly
 @flags.log_flags
 def evaluate(
     bundle: Path, logs: tuple[Path, ...], report: Path | None, as_json: bool, options: "LogOptions"

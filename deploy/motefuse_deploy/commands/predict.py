@@ -7,7 +7,7 @@ import click
 
 from motefuse_deploy import flags
 from motefuse_deploy.printing import say
-from motefuse_deploy.startup import only_replays
+from motefuse_deploy.startup import starts_quickly
 
 if TYPE_CHECKING:
     from motefuse_trainer.logs.options import LogOptions
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @flags.logs_argument
 @click.option("-o", "--output", type=flags.OUTPUT, required=True, help="The CSV file to write.")
 @flags.runtime_flag
-@only_replays
+@starts_quickly
 @flags.log_flags
 def predict(
     bundle: Path,

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from motefuse_deploy import flags
 from motefuse_deploy.printing import say
-from motefuse_deploy.startup import runs_for_long
+from motefuse_deploy.startup import starts_quickly
 
 # The device classes of Home Assistant's binary sensors for which `on` can mean an alarm.
 DEVICE_CLASSES = [
@@ -111,7 +111,7 @@ DEVICE_CLASSES = [
     help="Serve Prometheus metrics on this port of 127.0.0.1.",
 )
 @flags.runtime_flag
-@runs_for_long
+@starts_quickly
 def run(
     bundle: Path | None,
     site: Path | None,

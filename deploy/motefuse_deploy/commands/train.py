@@ -12,7 +12,7 @@ from motefuse.errors import shell_word
 from motefuse.models.training_options import TrainingOptions
 from motefuse_deploy import flags
 from motefuse_deploy.printing import print_json, print_rows, print_verdict, say, showing_progress
-from motefuse_deploy.startup import loads_scipy_if_needed
+from motefuse_deploy.startup import starts_quickly
 
 if TYPE_CHECKING:
     import polars as pl
@@ -43,7 +43,7 @@ def _training_flags(command: flags.Command) -> flags.Command:
 @click.option("--report", type=flags.OUTPUT, help="The HTML page to write.  [default: NAME.report.html]")
 @click.option("--no-report", is_flag=True, help="Write no page.")
 @flags.json_flag
-@loads_scipy_if_needed
+@starts_quickly
 @flags.log_flags
 def train(
     logs: tuple[Path, ...],

@@ -4,8 +4,6 @@ import dataclasses
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize
-from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from motefuse.codes import ALARM
@@ -20,7 +18,6 @@ from motefuse_node.rule.warm_up import start_afresh
 from motefuse_node.rule.word import FLAG_BITS
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.models.evidence import constants, fit
-from motefuse_trainer.models.evidence.lbfgs import minimise
 from motefuse_trainer.models.evidence.pruning import prune
 from motefuse_trainer.models.evidence.regression import Regression, bin_features
 from motefuse_trainer.models.job import Job
@@ -42,19 +39,6 @@ def test_the_regression_finds_what_scikit_learn_finds(monkeypatch):
     )
     peer = LogisticRegression(C=1 / constants.PENALTY).fit(above, event, weights)
     assert regression.scores(tables, known) + bias == pytest.approx(peer.decision_function(above), abs=0.05)
-
-
-@pytest.mark.parametrize("scale", [0.01, 1, 30])
-def test_the_minimiser_takes_the_steps_that_scipy_takes(scale):
-    random = np.random.default_rng(0)
-    rows = scale * random.normal(0.2, 1, (200, 20))
-
-    def loss(point):
-        value = np.logaddexp(0, rows @ point).sum() + scale**2 * point @ point
-        return value, expit(rows @ point) @ rows + 2 * scale**2 * point
-
-    peer = minimize(loss, np.zeros(20), jac=True, method="L-BFGS-B", options={"maxiter": 6, "ftol": 0})
-    assert minimise(loss, np.zeros(20), 6, 0) == pytest.approx(peer.x, rel=1e-6)
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 1000])

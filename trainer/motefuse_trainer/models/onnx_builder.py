@@ -3,13 +3,16 @@
 from typing import Any
 
 import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
 
 from motefuse.arrays import Ints
 from motefuse.codes import CERTAIN
 from motefuse.models.onnx_graph import NEXT, STATE
 from motefuse_node.rule.word import BIT, FLAG_BITS, KNOWN
-from motefuse_trainer.models import onnx_encoding
-from motefuse_trainer.models.onnx_encoding import INT32, INT64, node, tensor, value_info
+
+# Older runtimes refuse anything newer.
+IR_VERSION, OPSET = 8, 17
 
 Operand = str | int | np.ndarray
 
@@ -23,16 +26,15 @@ class Graph:
 
     def __init__(self, channels: int) -> None:
         self.channels = channels
-        self._nodes: list[bytes] = []
-        self._constants: list[bytes] = []
-        self._constant_names: dict[tuple[Any, ...], str] = {}
-        self._inputs = [value_info("words", channels)]
-        self._outputs: list[bytes] = []
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: dict[tuple[Any, ...], TensorProto] = {}
+        self._inputs = [_described("words", channels)]
+        self._outputs: list[onnx.ValueInfoProto] = []
         self.known = self.op("Mod", "words", 2 * KNOWN)
 
-    def op(self, kind: str, *operands: Operand, **attributes: int | list[int]) -> str:
+    def op(self, kind: str, *operands: Operand, **attributes: Any) -> str:
         name = f"{kind.lower()}_{len(self._nodes)}"
-        self._nodes.append(node(kind, list(map(self._named, operands)), name, attributes))
+        self._nodes.append(helper.make_node(kind, list(map(self._named, operands)), [name], **attributes))
         return name
 
     def shift(self, value: str, bits: int) -> str:
@@ -41,12 +43,12 @@ class Graph:
 
     def whole(self, value: str) -> str:
         """Cast to int32."""
-        return self.op("Cast", value, to=INT32)
+        return self.op("Cast", value, to=TensorProto.INT32)
 
     def scaled(self, value: str, gains: Ints, bits: int, limit: int) -> str:
         """`value * gains >> bits`, within `limit` of 0. The product needs 64 bits."""
         one = np.array(1 << bits, np.int64)
-        product = self.op("Mul", self.op("Cast", value, to=INT64), gains.astype(np.int64))
+        product = self.op("Mul", self.op("Cast", value, to=TensorProto.INT64), gains.astype(np.int64))
         return self.capped(self.op("Div", self.op("Sub", product, self.op("Mod", product, one)), one), limit)
 
     def capped(self, long: str, limit: int) -> str:
@@ -88,7 +90,7 @@ class Graph:
         return self.op("Div", self.op("Mul", weights, CERTAIN), total)
 
     def state(self, name: str, size: int) -> str:
-        self._inputs.append(value_info(STATE + name, size))
+        self._inputs.append(_described(STATE + name, size))
         return STATE + name
 
     def next_state(self, name: str, value: str, size: int) -> None:
@@ -96,18 +98,29 @@ class Graph:
 
     def finish(self, probabilities: str, classes: int) -> bytes:
         self._output("probabilities", probabilities, classes)
-        return onnx_encoding.model(self._nodes, self._constants, self._inputs, self._outputs[::-1])
+        graph = helper.make_graph(
+            self._nodes, "motefuse", self._inputs, self._outputs[::-1], list(self._constants.values())
+        )
+        opsets = [helper.make_opsetid("", OPSET)]
+        model = helper.make_model(
+            graph, ir_version=IR_VERSION, opset_imports=opsets, producer_name="motefuse"
+        )
+        onnx.checker.check_model(model, full_check=True)
+        return bytes(model.SerializeToString())
 
     def _output(self, name: str, value: str, size: int) -> None:
-        self._nodes.append(node("Identity", [value], name, {}))
-        self._outputs.append(value_info(name, size))
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        self._outputs.append(_described(name, size))
 
     def _named(self, operand: Operand) -> str:
         if isinstance(operand, str):
             return operand
         array = operand if isinstance(operand, np.ndarray) else np.array(operand, np.int32)
         key = (array.dtype, array.shape, array.tobytes())
-        if key not in self._constant_names:
-            self._constant_names[key] = f"constant_{len(self._constants)}"
-            self._constants.append(tensor(self._constant_names[key], array))
-        return self._constant_names[key]
+        if key not in self._constants:
+            self._constants[key] = numpy_helper.from_array(array, f"constant_{len(self._constants)}")
+        return str(self._constants[key].name)
+
+
+def _described(name: str, size: int) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.INT32, ["clusters", size])

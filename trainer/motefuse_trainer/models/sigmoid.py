@@ -1,16 +1,12 @@
 """The tables that turn a sum of log-odds into a probability."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from scipy.special import expit
 
-from motefuse.arrays import Floats, Tables
+from motefuse.arrays import Tables
 from motefuse.codes import CERTAIN
 
 _REACH_NATS = 10  # beyond this the probability rounds to 0 or 1
-
-
-def sigmoid(log_odds: ArrayLike) -> Floats:
-    return np.asarray((1 + np.tanh(np.divide(log_odds, 2))) / 2)
 
 
 def sigmoid_tables(bias: float, scores_per_nat: int, shift: int) -> Tables:
@@ -19,5 +15,5 @@ def sigmoid_tables(bias: float, scores_per_nat: int, shift: int) -> Tables:
     middles = np.arange(-reach, reach, entry) + entry / 2
     return {
         "bias": np.array([round(bias * scores_per_nat) + reach], np.int32),
-        "sigmoid": np.round(CERTAIN * sigmoid(middles / scores_per_nat)).astype(np.int32),
+        "sigmoid": np.round(CERTAIN * expit(middles / scores_per_nat)).astype(np.int32),
     }

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import scipy
 from msgspec.structs import replace
+from scipy.special import expit
 
 from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.jit import kernel
@@ -105,7 +105,7 @@ def fit_bits(dataset: Dataset, found: ChannelEvidence, log_odds: float, count: i
         for channel in np.flatnonzero(shares < _SILENT_SHARE):
             rules[channel], votes[channel] = with_bit(rules[channel], enough), needed
     bits, _ = run_bits(dataset, words, rules)
-    return EvidenceBits(tuple(rules), votes, needed, bits, scipy.special.expit(total + found.bias), alarm)
+    return EvidenceBits(tuple(rules), votes, needed, bits, expit(total + found.bias), alarm)
 
 
 def agreement_above(cuts: Floats | Longs, scores: Floats | Longs, alarm: Flags, weights: Floats) -> Floats:

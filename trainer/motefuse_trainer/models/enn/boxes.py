@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy
+from scipy.cluster.vq import kmeans2
+from scipy.special import log_softmax
 
 from motefuse.arrays import Floats, Ints, Longs
 from motefuse.jit import kernel
@@ -146,7 +147,7 @@ def _first_boxes(
             scaled = np.nan_to_num((own - middle) / spread).clip(-_CLIP, _CLIP)
             # An empty cluster warns, and keeps the class's box.
             with warnings.catch_warnings(action="ignore"):
-                modes = scipy.cluster.vq.kmeans2(scaled, count, minit="++", rng=random)[1]
+                modes = kmeans2(scaled, count, minit="++", rng=random)[1]
             for mode in np.flatnonzero(np.bincount(modes) >= _LEAST_BOX_SAMPLES):
                 part = _quantiles(own[modes == mode])
                 edges[label, mode] = np.where(np.isnan(part), edges[label, mode], part)
@@ -159,7 +160,7 @@ def _first_boxes(
 def _temperature(distances: Floats, labels: Ints) -> float:
     """Return the softmax temperature with the least log loss. Losses are capped to limit outliers."""
     rows = np.arange(0, len(labels), len(labels) // 1000 + 1)
-    logs = scipy.special.log_softmax(-np.minimum(distances[rows], 1e6) / _TEMPERATURES[:, None, None], axis=2)
+    logs = log_softmax(-np.minimum(distances[rows], 1e6) / _TEMPERATURES[:, None, None], axis=2)
     return float(
         _TEMPERATURES[np.maximum(logs[:, np.arange(len(rows)), labels[rows]], -7).sum(axis=1).argmax()]
     )

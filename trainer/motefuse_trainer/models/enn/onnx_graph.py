@@ -1,11 +1,11 @@
 """The extension network as an ONNX graph."""
 
 import numpy as np
+from onnx import TensorProto
 
 from motefuse.arrays import Tables
 from motefuse.models import enn
 from motefuse_trainer.models.onnx_builder import Graph
-from motefuse_trainer.models.onnx_encoding import INT64
 
 
 def build(graph: Graph, tables: Tables) -> str:
@@ -14,7 +14,7 @@ def build(graph: Graph, tables: Tables) -> str:
     away = op(
         "Abs", op("Sub", graph.reshaped(position, 1, channels), tables["centres"].reshape(-1, channels))
     )
-    scaled = op("Mul", op("Cast", away, to=INT64), np.array(1 << enn.DISTANCE_BITS, np.int64))
+    scaled = op("Mul", op("Cast", away, to=TensorProto.INT64), np.array(1 << enn.DISTANCE_BITS, np.int64))
     terms = graph.capped(
         op("Div", scaled, tables["half_widths"].reshape(-1, channels).astype(np.int64)), enn.FARTHEST
     )

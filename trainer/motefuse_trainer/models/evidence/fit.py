@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.special import expit
 
 from motefuse.alarm_policy import ESSENTIAL, Policy
 from motefuse.arrays import Ints
@@ -26,7 +27,7 @@ from motefuse_trainer.models.evidence.false_alarms import (
 )
 from motefuse_trainer.models.evidence.steps import with_steps
 from motefuse_trainer.models.job import Fit, Job, Recipe
-from motefuse_trainer.models.sigmoid import sigmoid, sigmoid_tables
+from motefuse_trainer.models.sigmoid import sigmoid_tables
 from motefuse_trainer.progress import OnMessage
 
 _CONFIRM_STEPS = 16  # within the hysteresis, after which that is an alarm too
@@ -91,8 +92,8 @@ def _network(dataset: Dataset, rules: tuple[Rule, ...], bias: float, threshold: 
 def evidence_policy(dataset: Dataset, rules: tuple[Rule, ...], threshold: float) -> Policy:
     """Alarm at the log-odds `threshold`, with some hysteresis."""
     slack = constants.HYSTERESIS_NATS if dataset.persistent else 0.0
-    high = int(np.clip(round(float(sigmoid(threshold + slack)) * CERTAIN), 1, CERTAIN))
-    low = min(high - 1, round(float(sigmoid(threshold - slack)) * CERTAIN))
+    high = int(np.clip(round(expit(threshold + slack) * CERTAIN), 1, CERTAIN))
+    low = min(high - 1, round(expit(threshold - slack) * CERTAIN))
     confirm_ticks = _CONFIRM_STEPS * (rules[0].evidence or Evidence()).stride if slack else 1
     # Any channel's novelty can raise an alarm by itself, so a `clear` needs every channel.
     return Policy(high=high, low=low, confirm_ticks=confirm_ticks, reliance=[ESSENTIAL] * len(rules))

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import minimize
 
 from motefuse.arrays import Flags, Floats, Ints, Longs
 from motefuse.jit import kernel
 from motefuse_trainer.models.evidence import constants
-from motefuse_trainer.models.evidence.lbfgs import minimise
 from motefuse_trainer.quantiles import quantiles
 
 NORMAL_QUANTILES = (0.002, 0.02, 0.1, 0.35, 0.65, 0.9, 0.98, 0.998)
@@ -99,7 +99,8 @@ class Regression:
             return total, np.append(slopes.sum() * _BIAS_SCALE, gradient)
 
         start = np.zeros(1 + self._size + self._shared_count)
-        return self._tables(minimise(loss, start, _MOST_ITERATIONS, _TOLERANCE))
+        options = {"maxiter": _MOST_ITERATIONS, "ftol": _TOLERANCE}
+        return self._tables(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
 
     def scores(self, tables: Floats, rows: Flags) -> Floats:
         return self._scores(self._pairs.compress(rows, axis=1), tables)

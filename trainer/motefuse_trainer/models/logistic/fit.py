@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-import scipy
+from scipy.special import expit, logit
 
 from motefuse.alarm_policy import Policy
 from motefuse.arrays import Floats, Tables
@@ -76,9 +76,7 @@ def _fit_to_evidence(job: Job, found: EvidenceBits) -> Fit:
     cut = float(cuts[agreement_above(cuts, scores[members], found.alarm, masses).argmax()])
     # A channel that alarms alone in the vote does so here.
     weights = np.where(found.votes >= found.needed, np.maximum(weights, cut + _LEAST_WEIGHT), weights)
-    return Fit(
-        _network(job, found.rules, np.outer(weights, [0, 1]), bias, float(scipy.special.expit(bias + cut)))
-    )
+    return Fit(_network(job, found.rules, np.outer(weights, [0, 1]), bias, float(expit(bias + cut))))
 
 
 def _fit_channels(job: Job, sweeps: int, penalty: Penalty) -> Fit:
@@ -108,7 +106,7 @@ def _searched_network(job: Job, samples: Samples, cuts: list[Cut], fusion: Logis
 
 
 def _network(job: Job, rules: tuple[Rule, ...], weights: Floats, bias: float, threshold: float) -> Network:
-    site, margin = job.dataset.site, scipy.special.logit(threshold) - bias - weights[:, 0].sum()
+    site, margin = job.dataset.site, logit(threshold) - bias - weights[:, 0].sum()
     high = int(np.clip(round(threshold * CERTAIN), 1, CERTAIN))
     policy = Policy(high=high, low=high - 1, reliance=reliance(site, np.abs(np.diff(weights)[:, 0]), margin))
     return Network(site, rules, "logistic", tables(weights, bias), policy, job.dataset.classes)

@@ -4,7 +4,8 @@ from functools import reduce
 from typing import Literal
 
 import numpy as np
-import scipy
+from scipy.optimize import minimize
+from scipy.special import entr, expit
 
 from motefuse.arrays import Flags, Floats, Longs
 from motefuse_trainer.models.bits.samples import Samples
@@ -23,9 +24,7 @@ class LogisticFusion:
         self._normal, self._event, self._known = samples.normal, samples.event, samples.known
         self._penalty = penalty
         # In proportion to the label's entropy, so that rare events are not penalised away.
-        self._strength = strength * float(
-            scipy.special.entr(self._event.sum()) + scipy.special.entr(self._normal.sum())
-        )
+        self._strength = strength * float(entr(self._event.sum()) + entr(self._normal.sum()))
         mass = self._normal + self._event
         self._mass, self._known_mass = mass, np.array([max(mass @ known, 1e-300) for known in self._known])
 
@@ -97,7 +96,7 @@ def solve(
     def objective(parameters: Floats) -> tuple[float, Floats]:
         influences = parameters[:-1]
         scores = influences @ inputs + parameters[-1]
-        gradients = (normal + event) * scipy.special.expit(scores) - event
+        gradients = (normal + event) * expit(scores) - event
         size, penalty_gradient = (
             (influences.sum(), 1) if penalty == "L1" else (influences @ influences / 2, influences)
         )
@@ -108,7 +107,7 @@ def solve(
 
     start = np.append(np.zeros(len(inputs)), np.log(event.sum() / normal.sum()))
     bounds = [(0, None)] * len(inputs) + [(None, None)]
-    found = scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     return found[:-1], float(found[-1])
 
 

@@ -1,7 +1,7 @@
 """From trained weights to the head's integer tables."""
 
 import numpy as np
-import scipy
+from scipy.special import expit
 
 from motefuse.arrays import Floats, Ints, Tables
 from motefuse.models import slstm
@@ -46,7 +46,7 @@ def quantised(matrix: Floats, bias: Floats, values: ValueFeatures, threshold: in
         ).astype(np.int32),
         "weights": _fixed(matrix, slstm.WEIGHT_BITS),
         "bias": _fixed(bias, slstm.VALUE_BITS + slstm.WEIGHT_BITS),
-        "sigmoid": _fixed(scipy.special.expit(positions), slstm.GATE_BITS),
+        "sigmoid": _fixed(expit(positions), slstm.GATE_BITS),
         "tanh": _fixed(np.tanh(positions), slstm.GATE_BITS),
         "exp": exp_table(slstm.TABLE_BITS),
     }
