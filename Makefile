@@ -85,7 +85,7 @@ lock: .venv/installed
 	echo micropython-esp32-stubs | $(BIN)/uv pip compile -q - --no-header --no-annotate -o firmware/stubs.lock
 	for system in x86_64-pc-windows-msvc aarch64-apple-darwin; do \
 		MACOSX_DEPLOYMENT_TARGET=14.0 $(BIN)/uv pip install -q --dry-run -p .venv --python-platform $$system \
-		--only-binary :all: --no-binary esptool --target build/unused -r requirements.lock || exit 1; \
+		--only-binary :all: --no-binary esptool,chirpstack-api --target build/unused -r requirements.lock || exit 1; \
 	done
 
 .venv/installed: pyproject.toml requirements.lock

@@ -25,6 +25,8 @@ from motefuse_node.rule.counts import FRACTION_BITS
 from motefuse_node.rule.evidence import NAT, READING
 from motefuse_node.rule.fields import EVIDENCE
 from motefuse_node.sleep.snapshot import decode, encode
+from motefuse_trainer.replay.network import Nodes
+from motefuse_trainer.replay.traffic import node_traffic
 
 
 def radio_network(kind="bits", period_seconds=60, names="ab", high=100, **network_settings):
@@ -139,3 +141,9 @@ class Bench:
         if downlink := self.link.next_downlink(now):
             self.queued = downlink
             self.downlink_ticks.append(self.ticks)
+
+
+def site_traffic(site, rules, counts, loss=0.0, seed=0):
+    """Each LoRaWAN node's traffic, as the trainer counts it."""
+    reports = np.concatenate([block for _, block, _ in Nodes(site, rules).run(counts)])
+    return {node: node_traffic(site, rules, node, counts, reports, loss, seed) for node in site.modems()}

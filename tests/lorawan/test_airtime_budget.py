@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import motefuse_trainer as trainer
+from lorawan.link_bench import site_traffic
 from motefuse.errors import MotefuseError
 from motefuse.site.schema import Site
 from motefuse_deploy.commands.tune import tune
@@ -17,7 +18,6 @@ from motefuse_trainer.fitting.adjustments import adjusted
 from motefuse_trainer.fitting.airtime_budget import has_room
 from motefuse_trainer.models.bits.links import Links
 from motefuse_trainer.replay.airtime import every_reading_seconds_a_day
-from motefuse_trainer.replay.traffic import site_traffic
 from motefuse_trainer.report import battery
 from motefuse_trainer.research import simulate
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from command import attempt, motefuse, refusal
 from hand_network import hand_network
+from lorawan.link_bench import site_traffic
 from motefuse.bundle import Bundle
 from motefuse.codes import ALARM, CLEAR, OFF, UNKNOWN
 from motefuse.site.lorawan import Lorawan, Modem
@@ -18,7 +19,6 @@ from motefuse_deploy.rehearsal import rehearse
 from motefuse_deploy.rehearsal.losses import Outcomes, compare_links
 from motefuse_node.rule.counts import FAILED
 from motefuse_trainer.dataset.timeline import Timeline
-from motefuse_trainer.replay.traffic import site_traffic
 from shared_data import shared
 
 

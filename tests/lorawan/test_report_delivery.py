@@ -2,7 +2,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from lorawan.link_bench import Bench, radio_network
+from lorawan.link_bench import Bench, radio_network, site_traffic
 from motefuse.codes import ALARM, CLEAR, UNKNOWN
 from motefuse.lorawan.node_link import LinkState, NodeLink
 from motefuse.lorawan.packets import decode_report_packet
@@ -11,7 +11,6 @@ from motefuse.rules import node_rules
 from motefuse_node.flash_files import RULES
 from motefuse_node.lorawan.packets import REPORT_PORT
 from motefuse_trainer.replay.network import replay
-from motefuse_trainer.replay.traffic import site_traffic
 
 KINDS = ["bits", "evidence", "limits"]
 

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 from motefuse.lorawan.regions import REGIONS, airtime_seconds
 from motefuse.site.lorawan import Lorawan, Modem
+from motefuse.site.node_clock import CLOCK_ERROR
 from motefuse_node.frame import VALUE_BYTES
 from motefuse_node.lorawan.packets import most_report_bytes
 from motefuse_node.lorawan.rules_progress import PROGRESS_BYTES
 from motefuse_node.lorawan.status import LEAST_ROOM
 
-CLOCK_ERROR = 0.03  # of a sleeping board's clock
 _WINDOWS_SECONDS = 8.0  # from the end of an uplink to the end of The Things Stack's second receive window
 _LEAST_SPARE_SECONDS = 2.0  # for a sleeping modem to wake
 _MOST_SPARE_SECONDS = 86_400

@@ -4,8 +4,8 @@ import math
 
 from msgspec import Struct
 
-from motefuse.lorawan.link_settings import CLOCK_ERROR
 from motefuse.lorawan.packets import ReportPacket
+from motefuse.site.node_clock import CLOCK_ERROR
 from motefuse_node import frame
 from motefuse_node.lorawan.packets import ASKS, OLD
 

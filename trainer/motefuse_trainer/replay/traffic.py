@@ -23,7 +23,6 @@ from motefuse_node.lorawan.rules_progress import CHECKSUM_BYTES
 from motefuse_node.lorawan.schedule import Schedule
 from motefuse_node.lorawan.status import pack_status
 from motefuse_node.rule.counts import FAILED
-from motefuse_trainer.replay.network import Nodes
 
 _DAY_SECONDS = 86_400
 
@@ -50,14 +49,6 @@ class Traffic:
     @property
     def downlinks_a_day(self) -> float:
         return self.downlinks / self.days
-
-
-def site_traffic(
-    site: Site, rules: Sequence[Rule], counts: Ints, loss: float = 0.0, seed: int = 0
-) -> dict[str, Traffic]:
-    """Run the rule over `counts`, and give each LoRaWAN node's traffic."""
-    reports = np.concatenate([block for _, block, _ in Nodes(site, rules).run(counts)])
-    return {node: node_traffic(site, rules, node, counts, reports, loss, seed) for node in site.modems()}
 
 
 def node_traffic(

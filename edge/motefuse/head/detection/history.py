@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from motefuse.head.detection.report import Report
 from motefuse.head.storage.history_state import HistoryState, Span, Stream
+from motefuse.site.node_clock import CLOCK_ERROR
 from motefuse_node.frame import COMPLETE, COUNTER_MASK, WANTS_RECEIPT
 
 UNKNOWN_WORDS = b""  # in place of a change's words, for a time of which nothing is known
@@ -17,7 +18,6 @@ FOR_EVER = 1 << 62
 
 _PHASE_TICKS = 1  # nodes and the head do not tick at the same moments
 _MOST_CHANGES, _MOST_STREAMS, _MOST_SPANS = 48, 6, 16
-CLOCK_ERROR = 0.03  # how fast a node's clock may drift from the head's; a sleeping ESP32 has only an RC clock
 _SEQUENCE_WINDOW = 64  # a format 1 report that is further behind is from a new boot that drew the same number
 
 

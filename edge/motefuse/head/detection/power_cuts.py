@@ -3,8 +3,8 @@
 Every doubt shortens the answer, because a node that forgets its baselines too soon could hide an event.
 """
 
-from motefuse.head.detection.history import CLOCK_ERROR
 from motefuse.head.storage.history_state import HistoryState
+from motefuse.site.node_clock import CLOCK_ERROR
 
 
 class PowerCuts:
