@@ -117,12 +117,6 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return min(abs(self.low), abs(self.high)) <= FEATURE_LIMIT
 
 
-# Where the firmware keeps each of a rule's fields.
-_FIRMWARE_PLACES = np.array(
-    [getattr(firmware, field.upper()) for field in Rule.__struct_fields__[: firmware.RULE_SIZE]]
-)
-
-
 def to_manifest(rule: Rule) -> dict[str, Any]:
     """A rule as a bundle stores it. Unused new fields are left out, so that they change no bundle id."""
     stored: dict[str, Any] = {}
@@ -199,7 +193,8 @@ def rule_table(rules: Sequence[Rule]) -> Ints:
     evidence = [rule.evidence.numbers() if rule.evidence else [] for rule in rules]
     table = np.zeros((len(rules), firmware.RULE_SIZE + max(map(len, evidence), default=0)), np.int32)
     if rules:
-        table[:, _FIRMWARE_PLACES] = [msgspec.structs.astuple(rule)[: firmware.RULE_SIZE] for rule in rules]
+        places = [getattr(firmware, field.upper()) for field in Rule.__struct_fields__[: firmware.RULE_SIZE]]
+        table[:, places] = [msgspec.structs.astuple(rule)[: firmware.RULE_SIZE] for rule in rules]
     for row, numbers in zip(table[:, firmware.RULE_SIZE :], evidence, strict=True):
         row[: len(numbers)] = numbers
     return table
