@@ -4,6 +4,7 @@ import csv
 import re
 
 import polars as pl
+from bs4 import UnicodeDammit
 
 from motefuse.errors import MotefuseError
 from motefuse_trainer.logs.formats.header import HEAD_ROWS, find_header
@@ -20,10 +21,6 @@ _SPARE = "spare"  # an extra column, which catches the cells of any row that is 
 
 def to_utf_8(name: str, content: bytes) -> bytes:
     """Decode as the byte order mark says, or else as UTF-8, or else as Windows-1252, and encode as UTF-8."""
-    if content.isascii() and b"\0" not in content[:1000]:
-        return content
-    from bs4 import UnicodeDammit
-
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
     text = decoded.unicode_markup or ""
     is_binary = decoded.contains_replacement_characters or "\0" in text[:1000]
