@@ -81,3 +81,13 @@ def test_the_correlation_of_classes_is_scikit_learns(classes):
     found = np.where(random.random(500) < 0.6, labels, guesses)
     assert class_correlation(labels, found) == pytest.approx(matthews_corrcoef(labels, found))
     assert class_correlation(labels, np.ones_like(labels)) == 0
+
+
+def test_the_lstms_gate_skips_most_rows_and_costs_little_on_a_later_log():
+    gating = trainer.evaluate(bundle_of("slstm"), noisy_log(1), "event").gating
+    ungated, own = (
+        next(one for one in gating if (one.step_factor, one.threshold_factor) == (1, factor))
+        for factor in (0, 1)
+    )
+    assert 1 - own.rows_skipped < (1 - ungated.rows_skipped) / 4
+    assert own.f1 > ungated.f1 - 0.02

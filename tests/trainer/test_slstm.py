@@ -9,11 +9,16 @@ from command import motefuse
 from dense_lstm import dense_probabilities
 from motefuse.engine import Engine
 from motefuse.models.base import Model
+from motefuse.rules import Rule
 from motefuse_node.rule.counts import FEATURE_LIMIT
 from motefuse_node.rule.evidence import NAT
+from motefuse_node.rule.word import FLAG_BITS, KNOWN
 from motefuse_trainer.api import read_recording
 from motefuse_trainer.evaluation import LabelledLog, score
 from motefuse_trainer.exporting.bundling import make_bundle, random_words
+from motefuse_trainer.models.slstm.cell import new_train_state
+from motefuse_trainer.models.slstm.trials import Trial
+from motefuse_trainer.models.value_features import ValueFeatures
 from motefuse_trainer.replay.gates import scale_gates
 from motefuse_trainer.research import simulate
 from shared_data import water_earlier_and_later
@@ -136,3 +141,16 @@ def test_gates_on_the_nodes_leave_the_most_energy(tmp_path):
     assert joules == sorted(set(joules))
     assert joules[-1] < 50
     assert (tmp_path / "e.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_gate_that_would_hide_the_events_is_not_chosen():
+    """One hidden unit carries the events, and moves by between 8 and 32 of its steps."""
+    labels = (np.arange(400) % 100 >= 70).astype(np.int32)
+    values = ValueFeatures([Rule(sends_value=True)], np.zeros(1, np.int32), np.full(1, 1000.0), np.zeros(1))
+    matrix, bias = np.zeros((4, 5)), np.array([-8, 8, 0, 0, -0.1])
+    matrix[0, 2], matrix[3, 4] = 1, 1.5
+    trial = Trial((150 * labels[:, None] << FLAG_BITS) | KNOWN, labels, values, 2)
+    weights = new_train_state(matrix, bias)
+    assert [trial.mcc(weights, threshold) for threshold in (32, 8, 0)] == pytest.approx([0, 1, 1])
+    assert trial.largest_threshold(weights, (32, 8, 4)) == 8
+    assert trial.largest_threshold(weights, (64, 32)) == 0

@@ -15,7 +15,7 @@ from motefuse_trainer.models.evidence.constants import THRESHOLD_SHARE
 from motefuse_trainer.models.sent_evidence import SentEvidence
 from motefuse_trainer.models.slstm import cell
 from motefuse_trainer.models.slstm.batches import BATCH_SIZE, STRETCH_TICKS, Examples, draw_batch
-from motefuse_trainer.models.slstm.tables import quantised
+from motefuse_trainer.models.slstm.trials import Trial, tables_of
 from motefuse_trainer.models.value_features import ValueFeatures
 
 _UNIT = 4 * NAT  # an input is about proportional to the evidence up to this, and grows slowly beyond
@@ -25,7 +25,7 @@ _FIRST_WEIGHT = 1.5  # of each channel, for an event and against normal
 _RATE_AN_EVENT, _HIGHEST_RATE = 0.002, 0.2
 _EPOCHS, _BATCHES_AN_EPOCH = 4, 6
 _DECAY = 0.8  # of the rate, each epoch
-_THRESHOLD = 4  # the head's gate
+_THRESHOLDS = (32, 16, 8, 4)  # of the head's gate; training meets them all, so that any can be chosen
 _OFFSET = 0.5  # of the spread of a channel's evidence in normal time
 _NOVEL_SHARE = 0.15  # the time in synthetic events, beside that of the rarer class
 _NOVEL_MARGINS = (1.5, 4.0)  # the least and the most evidence in one
@@ -44,10 +44,13 @@ def learn(dataset: Dataset, sent: SentEvidence, options: TrainingOptions) -> Tab
         examples = _augmented(dataset, sent, random)
         for _ in range(_BATCHES_AN_EPOCH):
             batch = draw_batch(examples, dataset.events, values, random)
-            train_state, state = cell.learn(train_state, state, batch, _THRESHOLD / 2**slstm.VALUE_BITS, rate)
+            threshold = float(random.choice(_THRESHOLDS)) / 2**slstm.VALUE_BITS
+            train_state, state = cell.learn(train_state, state, batch, threshold, rate)
         rate *= _DECAY
-    matrix, bias = (np.asarray(part, float) for part in train_state.averaged)
-    return quantised(matrix, bias, values, _THRESHOLD)
+    # A fresh copy has borderline events, which a large threshold would hide.
+    copy = _augmented(dataset, sent, random)
+    threshold = Trial(copy.words, copy.labels, values, 2).largest_threshold(train_state, _THRESHOLDS)
+    return tables_of(train_state, values, threshold)
 
 
 def _plain_sum(

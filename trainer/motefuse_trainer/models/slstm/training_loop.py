@@ -4,26 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motefuse.arrays import Ints, Tables
+from motefuse.arrays import Tables
 from motefuse.codes import CERTAIN
 from motefuse.models import slstm
 from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.logs.log import UNLABELLED
-from motefuse_trainer.models.class_correlation import class_correlation
 from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.slstm import cell
 from motefuse_trainer.models.slstm.augmentation import augmented
 from motefuse_trainer.models.slstm.batches import BATCH_SIZE, Examples, draw_batch, held_out_ticks
-from motefuse_trainer.models.slstm.tables import quantised
+from motefuse_trainer.models.slstm.trials import Trial, tables_of
 from motefuse_trainer.models.value_features import STEP_SHARES, ValueFeatures, all_words
 
 # Each epoch has its own send step, so that the network works with whichever is chosen.
 _TRAINED_SHARES = (0.3, 0.4, 0.15, 0.5)
 _THRESHOLDS = (8, 4, 2)  # larger ones hide borderline events, which the validation set rarely has
 _TRAINED_THRESHOLDS, _USUAL_THRESHOLD = (0, 32, 24, 16, 8, 4), 16
-# The MCC that each gate may cost. The head's gate saves only computation, so it is allowed less than the
-# nodes' gate, which saves messages.
-_STEP_TOLERANCE, _THRESHOLD_TOLERANCE = 0.015, 0.003
+# The MCC that the nodes' gate may cost. It saves messages, so it is allowed more than the head's gate.
+_STEP_TOLERANCE = 0.015
 _LEARNING_RATE = 0.2  # divided by the square root of the number of hidden units
 _DECAY = 0.8  # of the rate, each epoch
 _WARM_START_EPOCHS = 3  # a warm start begins at the learning rate of this epoch
@@ -77,7 +75,7 @@ def learn(job: Job, earlier: TrainedLstm | None) -> TrainedLstm:
         if waited >= _PATIENCE:
             break
     step_share, threshold = validation.cheapest_gates(best)
-    return TrainedLstm(best, values, step_share, _tables(best, values, threshold))
+    return TrainedLstm(best, values, step_share, tables_of(best, values, threshold))
 
 
 def _initial_state(job: Job, random: np.random.Generator) -> cell.TrainState:
@@ -85,11 +83,6 @@ def _initial_state(job: Job, random: np.random.Generator) -> cell.TrainState:
         len(job.dataset.counts), job.options.hidden, len(job.dataset.classes.names), random
     )
     return cell.new_train_state(matrix, np.zeros(matrix.shape[1]))
-
-
-def _tables(train_state: cell.TrainState, values: ValueFeatures, threshold: int) -> Tables:
-    matrix, bias = (np.asarray(part, float) for part in train_state.averaged)
-    return quantised(matrix, bias, values, threshold)
 
 
 class _ValidationSet:
@@ -100,32 +93,20 @@ class _ValidationSet:
         held = held_out_ticks(self._dataset)
         self._ticks = np.flatnonzero(held | (not self._dataset.event[held].any()))
         self._ticks = self._ticks[self._dataset.labels[self._ticks] != UNLABELLED][-_MAX_VALIDATION_TICKS:]
-        self._words = self._sent(_TRAINED_SHARES[0])
+        self._usual = self._sent(_TRAINED_SHARES[0])
 
     def loss(self, train_state: cell.TrainState) -> float:
-        probabilities = self._run(train_state, self._words, _USUAL_THRESHOLD)
-        right = probabilities[np.arange(len(self._ticks)), self._dataset.labels[self._ticks]]
+        probabilities = self._usual.probabilities(train_state, _USUAL_THRESHOLD)
+        right = probabilities[np.arange(len(self._ticks)), self._usual.labels]
         return float(-np.log((right + 1) / CERTAIN).mean())
 
     def cheapest_gates(self, train_state: cell.TrainState) -> tuple[float, int]:
         """Return the largest send step, and then the largest threshold, that cost almost no MCC."""
-        needed = self._mcc(train_state, self._sent(0), 0) - _STEP_TOLERANCE
-        share = next(
-            (s for s in STEP_SHARES if self._mcc(train_state, self._sent(s), 0) >= needed), STEP_SHARES[-1]
-        )
-        words = self._sent(share)
-        needed = self._mcc(train_state, words, 0) - _THRESHOLD_TOLERANCE
-        return share, next((t for t in _THRESHOLDS if self._mcc(train_state, words, t) >= needed), 0)
+        needed = self._sent(0).mcc(train_state, 0) - _STEP_TOLERANCE
+        share = next((s for s in STEP_SHARES if self._sent(s).mcc(train_state, 0) >= needed), STEP_SHARES[-1])
+        return share, self._sent(share).largest_threshold(train_state, _THRESHOLDS)
 
-    def _sent(self, share: float) -> Ints:
-        return all_words(self._dataset, self._values.stepped(share))[self._ticks]
-
-    def _mcc(self, train_state: cell.TrainState, words: Ints, threshold: int) -> float:
-        found = self._run(train_state, words, threshold).argmax(axis=1)
-        return class_correlation(self._dataset.labels[self._ticks], found)
-
-    def _run(self, train_state: cell.TrainState, words: Ints, threshold: int) -> Ints:
-        model = slstm.SparseLstm(
-            _tables(train_state, self._values, threshold), words.shape[1], len(self._dataset.classes.names)
-        )
-        return model.infer(words[:, None], model.new_state(1))[:, 0]
+    def _sent(self, share: float) -> Trial:
+        dataset, ticks = self._dataset, self._ticks
+        words = all_words(dataset, self._values.stepped(share))[ticks]
+        return Trial(words, dataset.labels[ticks], self._values, len(dataset.classes.names))
