@@ -4,7 +4,8 @@
 1/NAT of a nat.
 """
 
-from typing import Annotated, Any
+from itertools import chain
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
@@ -42,11 +43,5 @@ class Evidence(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def numbers(self) -> list[int]:
         """The settings and the thresholds, as they follow a rule in the firmware's array."""
         *settings, thresholds = msgspec.structs.astuple(self)
-        return _flattened((*settings, len(thresholds), thresholds))
-
-
-def _flattened(nested: tuple[Any, ...]) -> list[int]:
-    flat: list[int] = []
-    for item in nested:
-        flat += _flattened(item) if isinstance(item, tuple) else [item]
-    return flat
+        groups = (one if isinstance(one, tuple) else (one,) for one in settings)
+        return list(chain(*groups, [len(thresholds)], *thresholds))

@@ -17,7 +17,7 @@ from motefuse.models.training_options import TrainingOptions
 from motefuse.recordings import is_recording
 from motefuse.site.schema import Channel, Site, load_site
 from motefuse_trainer.dataset.infer_site import infer_site
-from motefuse_trainer.evaluation import Evaluation, LabelledLog, evaluate_on_logs
+from motefuse_trainer.evaluation import Evaluation, LabelledLog, evaluate_replays, explained_replays
 from motefuse_trainer.inspection import LogSummary, summarise
 from motefuse_trainer.logs.excerpts import split_excerpts
 from motefuse_trainer.logs.label_leaks import drop_label_columns, leak_notes
@@ -174,14 +174,19 @@ def evaluate(
     read = split_excerpts(_read_to_replay(logs, options, loaded, on_note))
     read = [log for log in read if log.labels] or read
     _check_period(read, loaded.network.site, on_note)
+    if any(log.labels is None for log in read):
+        raise MotefuseError("There is nothing to score against. Mark the events with --label or --events.")
     labelled = [LabelledLog.of(log, loaded.network) for log in read]
-    evaluation = evaluate_on_logs(
-        loaded.network, labelled, was_trained_on(loaded.origin, _listed(logs), read)
-    )
+    results = explained_replays(loaded.network, labelled, for_report=report is not None)
+    trained_on = was_trained_on(loaded.origin, _listed(logs), read)
+    evaluation = evaluate_replays(loaded.network, labelled, results, trained_on)
     if report is not None:
         from motefuse_trainer.report.page import write_report
+        from motefuse_trainer.report.traces import Decided
 
-        write_report(Path(report), loaded, labelled, evaluation, notes)
+        decided = list(map(Decided.of, results))
+        del results  # which take three times the memory
+        write_report(Path(report), loaded, labelled, decided, evaluation, notes)
     return evaluation
 
 

@@ -25,6 +25,7 @@ from motefuse_trainer.replay.incidents import Incident, list_incidents
 from motefuse_trainer.replay.matching import EPISODE_GAP_TICKS
 from motefuse_trainer.replay.metrics import MESSAGES, Score, mcc, tally
 from motefuse_trainer.replay.network import Replay, replay
+from motefuse_trainer.replay.recorded_nodes import RecordedNodes
 from motefuse_trainer.replay.simple_threshold import SimpleScore, best_threshold
 
 _MOST_TRIAL_CELLS = 3_000_000  # ticks times channels
@@ -105,12 +106,18 @@ def trial_share(labelled: Sequence[LabelledLog]) -> float:
     return min(1, _MOST_TRIAL_CELLS / sum(one.timeline.counts.size for one in labelled))
 
 
-def evaluate_on_logs(
-    network: Network, labelled: Sequence[LabelledLog], trained_on: bool = False
+def explained_replays(network: Network, labelled: Sequence[LabelledLog], for_report: bool) -> list[Replay]:
+    """If a report will try its alternative settings on the whole of the logs, keep what the nodes sent."""
+    keeps = for_report and trial_share(labelled) == 1
+    return [
+        replay(network, counts, explain=True, nodes=RecordedNodes.of(network, counts) if keeps else None)
+        for counts in (one.timeline.counts for one in labelled)
+    ]
+
+
+def evaluate_replays(
+    network: Network, labelled: Sequence[LabelledLog], results: Sequence[Replay], trained_on: bool
 ) -> Evaluation:
-    if any(one.log.labels is None for one in labelled):
-        raise MotefuseError("There is nothing to score against. Mark the events with --label or --events.")
-    results = [replay(network, one.timeline.counts, explain=True) for one in labelled]
     evaluation = explain_results(network, labelled, results, trained_on)
     if not evaluation.days:
         raise MotefuseError("No row has a label, so there is nothing to score.")

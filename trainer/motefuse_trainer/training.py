@@ -23,7 +23,7 @@ from motefuse_trainer.dataset.dataset import Dataset
 from motefuse_trainer.dataset.infer_site import infer_site, infer_site_without_logs
 from motefuse_trainer.dataset.new_channels import needed_ticks, too_new_channels, without_channels
 from motefuse_trainer.dataset.relations import with_relations
-from motefuse_trainer.evaluation import LabelledLog, explain_results
+from motefuse_trainer.evaluation import LabelledLog, explain_results, explained_replays
 from motefuse_trainer.exporting.bundling import make_bundle
 from motefuse_trainer.fitting.airtime_budget import check_packets, has_room, with_airtime_heartbeats
 from motefuse_trainer.fitting.drift_profile import fit_drift_profile
@@ -38,7 +38,6 @@ from motefuse_trainer.models.job import Job
 from motefuse_trainer.models.registry import DEFAULT_MODEL, TRAINERS
 from motefuse_trainer.progress import VALIDATION_SHARE, OnMessage, Step
 from motefuse_trainer.replay.metrics import Score
-from motefuse_trainer.replay.network import replay
 from motefuse_trainer.report.traces import Decided
 from motefuse_trainer.selection.candidates import apply_policy_and_budget
 from motefuse_trainer.selection.cross_validation import (
@@ -74,7 +73,7 @@ def train_on(
     origin = Origin(choices=asdict(options) | {"labelled": labelled})
     network = training.bundle.network
     laid_out = [LabelledLog.of(log, network) for log in logs]
-    results = [replay(network, one.timeline.counts, explain=True) for one in laid_out]
+    results = explained_replays(network, laid_out, for_report=True)
     in_sample = explain_results(network, laid_out, results)
     return replace(
         training,

@@ -63,7 +63,7 @@ class Training:
         if self.in_sample is None:
             raise MotefuseError("A report needs a log. Give one to `evaluate --report`.")
         labelled = [LabelledLog.of(log, self.bundle.network) for log in self.logs]
-        write_report(Path(path), self.bundle, labelled, self.in_sample, self.notes, self, self._decided)
+        write_report(Path(path), self.bundle, labelled, self._decided, self.in_sample, self.notes, self)
 
     @property
     def airtime_seconds_a_day(self) -> float | None:
@@ -144,9 +144,12 @@ class Training:
         low = betaincinv(caught, events - caught + 1, 0.025) if caught else 0
         high = betaincinv(caught + 1, events - caught, 0.975) if caught < events else 1
         interval = f"With 95% confidence, {low:.0%} to {high:.0%} of events like these are caught"
+        least, most = f"{self.held_out.mcc_low:.2f}", f"{self.held_out.mcc_high:.2f}"
         likely = (
-            f"On later data like this, expect an MCC from {self.held_out.mcc_low:.2f} to "
-            f"{self.held_out.mcc_high:.2f}; about one log in three falls outside such a range."
+            f"On later data like this, expect an MCC from {least} to {most}; about one log in three falls "
+            "outside such a range."
+            if least != most
+            else f"The held-out MCC is {most} throughout, so it cannot show how much later data will differ."
         )
         if events < _FEW_EVENTS:
             return (

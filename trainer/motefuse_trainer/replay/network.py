@@ -31,6 +31,15 @@ inlined(is_slot)
 inlined(step_slot)
 
 
+class Reporting(Protocol):
+    """What a replay needs of the nodes."""
+
+    @property
+    def messages(self) -> Longs: ...
+
+    def run(self, counts: Ints) -> Iterator[tuple[slice, Ints, Ints]]: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Replay:
     """What happened in each tick."""
@@ -41,15 +50,7 @@ class Replay:
     messages: Ints
     node_messages: Longs  # each node's total
     causes: Causes  # empty unless the replay was asked to explain
-
-
-class Reporting(Protocol):
-    """What a replay needs of the nodes."""
-
-    @property
-    def messages(self) -> Longs: ...
-
-    def run(self, counts: Ints) -> Iterator[tuple[slice, Ints, Ints]]: ...
+    nodes: Reporting
 
 
 def replay(
@@ -78,7 +79,8 @@ def replay(
         if explain:
             causes.add(engine, block.start, decisions[block] == ALARM, outcome.held[:, 0])
     uploads = count_uploads(network.site, counts, decisions, messages)
-    return Replay(decisions, probability, class_probabilities, messages, nodes.messages + uploads, causes)
+    totals = nodes.messages + uploads
+    return Replay(decisions, probability, class_probabilities, messages, totals, causes, nodes)
 
 
 class Nodes:

@@ -18,7 +18,6 @@ from motefuse.network import Network
 from motefuse_trainer import figures
 from motefuse_trainer.evaluation import Evaluation, LabelledLog, trial_share
 from motefuse_trainer.logs.log import time_text
-from motefuse_trainer.replay.network import replay
 from motefuse_trainer.report import battery, ramps
 from motefuse_trainer.report.incident_list import list_entry
 from motefuse_trainer.report.traces import Decided, log_name, traces
@@ -31,23 +30,22 @@ def write_report(
     path: Path,
     bundle: Bundle,
     labelled: Sequence[LabelledLog],
+    results: Sequence[Decided],
     evaluation: Evaluation,
     notes: Sequence[str],
     training: object = None,
-    results: Sequence[Decided] = (),
 ) -> None:
     """Write the report for a bundle's evaluation on some logs, with the notes that were made on the way.
 
     Give `training` if the bundle was fitted to these logs. The page then shows that result's verdict and
-    held-out figures, and warns that the other figures are in-sample. Give `results` if the logs have been
-    replayed already.
+    held-out figures, and warns that the other figures are in-sample.
     """
     network, site = bundle.network, bundle.network.site
-    results = results or [Decided.of(replay(network, one.timeline.counts)) for one in labelled]
     running_days = sum(one.timeline.running().sum() for one in labelled) * site.period_seconds / 86_400
     rates = np.sum([result.node_messages for result in results], axis=0) / running_days
     share = trial_share(labelled)
-    trade_offs = TradeOffs(network, [one.latest(share) for one in labelled])
+    sent = [result.sent for result in results if result.sent]
+    trade_offs = TradeOffs(network, [one.latest(share) for one in labelled], sent)
     can_trade = evaluation.events > 0 and network.is_trained
     sensitivity = trade_offs.by_sensitivity() if can_trade else []
     message_rate = trade_offs.by_message_rate() if can_trade else []

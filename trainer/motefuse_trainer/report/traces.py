@@ -22,6 +22,7 @@ from motefuse_trainer.evaluation import LabelledLog
 from motefuse_trainer.parallel import map_on_cores
 from motefuse_trainer.replay.incidents import Incident, tick_times
 from motefuse_trainer.replay.network import Replay
+from motefuse_trainer.replay.recorded_nodes import RecordedNodes
 from motefuse_trainer.report.packing import Arrays, Detail, SeriesPacker
 from motefuse_trainer.report.thresholds import LINE_PARTS, bit_thresholds, fixed_levels, workings
 
@@ -38,10 +39,12 @@ class Decided:
     decisions: Codes
     probability: NDArray[np.int16]
     node_messages: Longs
+    sent: RecordedNodes | None  # if the replay kept the nodes' reports
 
     @classmethod
     def of(cls, result: Replay) -> "Decided":
-        return cls(result.decisions, result.probability.astype(np.int16), result.node_messages)
+        sent = result.nodes if isinstance(result.nodes, RecordedNodes) else None
+        return cls(result.decisions, result.probability.astype(np.int16), result.node_messages, sent)
 
 
 def traces(

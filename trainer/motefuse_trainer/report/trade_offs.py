@@ -36,9 +36,12 @@ class Point:
 class TradeOffs:
     """Scores variations on some logs. Those that leave the nodes' rules alone share one run of the nodes."""
 
-    def __init__(self, network: Network, labelled: Sequence[LabelledLog]) -> None:
+    def __init__(
+        self, network: Network, labelled: Sequence[LabelledLog], sent: Sequence[RecordedNodes] = ()
+    ) -> None:
+        """Give `sent` if the nodes have been run on these logs already."""
         self._network, self._labelled = network, labelled
-        self._sent = [RecordedNodes.of(network, one.timeline.counts) for one in labelled]
+        self._sent = sent or [RecordedNodes.of(network, one.timeline.counts) for one in labelled]
 
     def by_sensitivity(self) -> list[Point]:
         """Score several alarm thresholds. For a model with no probability, move the sensors' thresholds."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
+import scipy
 from scipy.special import log_softmax
 
 from motefuse.arrays import Floats, Ints, Longs
@@ -147,7 +147,7 @@ def _first_boxes(
             scaled = np.nan_to_num((own - middle) / spread).clip(-_CLIP, _CLIP)
             # An empty cluster warns, and keeps the class's box.
             with warnings.catch_warnings(action="ignore"):
-                modes = kmeans2(scaled, count, minit="++", rng=random)[1]
+                modes = scipy.cluster.vq.kmeans2(scaled, count, minit="++", rng=random)[1]
             for mode in np.flatnonzero(np.bincount(modes) >= _LEAST_BOX_SAMPLES):
                 part = _quantiles(own[modes == mode])
                 edges[label, mode] = np.where(np.isnan(part), edges[label, mode], part)

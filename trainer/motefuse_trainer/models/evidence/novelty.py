@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from msgspec.structs import replace
-from scipy.ndimage import median_filter
 
 from motefuse.arrays import Flags, Ints
 from motefuse.codes import ABSENT
@@ -76,7 +76,7 @@ def fit_bounds(
     usable = known & ordinary if (known & ordinary).any() else known & dataset.normal
     if dataset.reviewed:
         # All of its normal time must be within the bounds. The median leaves out only lone outliers.
-        features = median_filter(features, (1, 2 * clips.stride + 1))
+        features = scipy.ndimage.median_filter(features, (1, 2 * clips.stride + 1))
     readings, levels, swings, distances, _ = (
         features[:, usable] if dataset.reviewed and usable.any() else sample(features, usable)
     )

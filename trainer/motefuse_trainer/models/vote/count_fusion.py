@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from motefuse.arrays import Flags, Floats, Longs
 from motefuse_trainer.models.bits.links import Links
@@ -55,7 +55,9 @@ class CountFusion:
     def _smoothed(self, by_count: Floats, width: float) -> Floats:
         if self._sensors <= 4:
             return by_count
-        return np.asarray(gaussian_filter1d(by_count, width * math.sqrt(self._sensors), mode="nearest"))
+        return np.asarray(
+            scipy.ndimage.gaussian_filter1d(by_count, width * math.sqrt(self._sensors), mode="nearest")
+        )
 
     def _fit(self, by_count: Floats) -> VoteRule:
         below = np.concatenate([[0], np.cumsum(self._smoothed(by_count, _FIT_SMOOTHING))])
