@@ -161,9 +161,11 @@ class Node:
                     readings[key] = self._readings.get(old_key) if one.sampled else readings.get(key)
         recorder, first = self.recorder, sets[0].ruleset
         settings = (first.measured, first.recorder_ticks, first.upload_ticks)
-        if recorder is None or recorder.settings != settings:
+        # The head takes an upload to be in the present units, so readings in other units are forgotten.
+        has_new_unit = rewiring and self.sets and rewiring.changes_a_unit(self.sets[0], sets[0])
+        if recorder is None or recorder.settings != settings or has_new_unit:
             recorder = Recorder(*settings)
-            recorder.unconfirmed = self.recorder.unconfirmed if self.recorder else None
+            recorder.unconfirmed = self.recorder.unconfirmed if self.recorder and not has_new_unit else None
             recorder.set_signal(self._record_signal or (self.recorder.signal if self.recorder else b""))
         if rewiring:
             rewiring.try_sensors()

@@ -12,6 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from motefuse_node.channels import Channels
     from motefuse_node.ruleset import Ruleset
 
 _PUSHED = " (pushed)"  # ends the key of a channel whose next sensor is not its present one
@@ -69,6 +70,10 @@ class Rewiring:
         return {
             name: _mark(sources.get(name) or (earlier + [name])[0]) for name, earlier, _ in _rewired(ruleset)
         }
+
+    def changes_a_unit(self, old: "Channels", new: "Channels") -> bool:
+        """Rules name no units, but a new one changes both a sensor's scale and the size of a count."""
+        return (old.marks or {}) != (new.marks or {}) and old.ruleset.resolutions != new.ruleset.resolutions
 
     def carry_state(self, ruleset: "Ruleset", saved: "dict[str, Any]") -> "dict[str, Any]":
         """Fit to these rules what `Channels.save` gave under others.

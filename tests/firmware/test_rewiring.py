@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from array import array
 from pathlib import Path
 
 import msgspec
@@ -121,6 +122,22 @@ def test_each_set_of_rules_has_its_own_wiring_through_a_power_cut_and_a_rollback
     assert bench.levels(new) == [3.5, 1.25]
     bench.run(bench.send(new, old), "tick(2)", bench.send(old), "tick()")
     assert (bench.levels(new), bench.levels(old)) == ([3.5, 1.25], [1])
+
+
+@pytest.mark.parametrize(
+    ("change", "uploaded"),
+    [
+        ({"sensor": Adc(pin=32, scale=100), "resolution": 1}, [100] * 2),
+        ({"sensor": Adc(pin=33)}, [1] * 5 + [2] * 2),
+        ({"resolution": 0.1}, [1] * 7),
+    ],
+)
+def test_a_recorder_forgets_its_readings_only_when_their_unit_changes(change, uploaded):
+    bench = Bench(old := replace(site_of(a=Adc(pin=32)), recorder_ticks=20))
+    new = with_wiring(replace(old, channels={"a": replace(old.channels["a"], **change)}), old)
+    upload = 'show("seen", binascii.hexlify(node.recorder.upload(0, 0)[1]).decode())'
+    bench.run("tick(3)", bench.send(old, new), "tick(2)", bench.send(new), "tick(2)", upload)
+    assert list(array("f", bytes.fromhex(*bench.shown["seen"]))) == pytest.approx(uploaded, rel=1e-3)
 
 
 def test_a_bundle_that_apply_has_not_changed_leaves_the_flashed_wiring():
