@@ -16,6 +16,8 @@ from command import attempt, motefuse, refusal
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
+from motefuse.limits_bundle import limits_bundle
+from motefuse.site.schema import load_site
 from motefuse_deploy.local import find_programs
 from motefuse_deploy.local.mosquitto import HOST, free_port
 from motefuse_deploy.operating.connection import Connection
@@ -149,6 +151,22 @@ def test_run_serves_the_operator_and_takes_up_new_and_revoked_nodes(port, start)
     assert head.process.wait() == 0 and not broker.is_running()
     assert Path("secure/state/state.db").exists() and Path("secure/broker/mosquitto.db").exists()
     assert "`motefuse run` starts this broker" in refusal("watch", "--once")
+
+
+def test_push_lets_the_head_read_a_new_source(port, start):
+    start("run")
+    source = '[channels.door]\nsource = { kind = "mqtt", topic = "hall/door" }\nalarm_above = 0.5\n'
+    Path("wider.toml").write_text(TANK + source)
+    limits_bundle(load_site(Path("wider.toml"))).save("wider.mfb")
+    motefuse("push", "wider.mfb", "--force")
+    with Connection(find_provisioned().address("sensors")) as door:
+
+        def raises_an_alarm():
+            door.link.publish("hall/door", b"1")
+            door.serve(0.1)
+            return motefuse("watch", "--once").startswith("alarm")
+
+        wait_until(raises_an_alarm)
 
 
 def test_a_changed_address_is_refused_until_it_is_provisioned(port, interfaces):

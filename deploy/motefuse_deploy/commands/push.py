@@ -39,10 +39,12 @@ def push(
     are ready. The exit status is 3 if the head has not switched when --wait runs out. For a LoRaWAN node
     it says how long the rules will take, and does not wait.
     """
+    from motefuse.bundle import Bundle
     from motefuse.head.requests import MOST_PUSH_BYTES
     from motefuse.mqtt import topics
     from motefuse_deploy.operating import pushing
     from motefuse_deploy.operating.connection import Operator
+    from motefuse_deploy.provisioning.admission import admit, provisioned_at
 
     if bool(bundle) == rollback:
         raise click.UsageError("Give a bundle, or --rollback.")
@@ -55,6 +57,8 @@ def push(
             f"{bundle} is empty, or over the limit of {MOST_PUSH_BYTES >> 20} MB for a push."
         )
     with Operator(address, clusters, [topics.node_status(cluster, "+") for cluster in clusters]) as operator:
+        if bundle and (provisioned := provisioned_at(address)):
+            admit(provisioned, Bundle.load(bundle).network.site)
         bundles = {}
         for cluster in clusters:
             bundles[cluster] = (
