@@ -185,13 +185,12 @@ def test_a_signal_leaves_no_process(number, tmp_path):
     if number == signal.SIGKILL and sys.platform != "linux":
         pytest.skip("only Linux ends a child with its parent")
     source = """
-import signal, time, numpy as np
+import time, numpy as np
 from command import attempt
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse_deploy.rehearsal import rehearse
 from motefuse_trainer.dataset.timeline import Timeline
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner in the background ignores it
 timeline = Timeline(np.zeros((3, 100), np.int32), np.arange(100))
 rehearse(Bundle.of(hand_network()), timeline, lambda *_: print(flush=True) or time.sleep(60))
 """
