@@ -13,9 +13,10 @@ from hypothesis import HealthCheck, settings
 from motefuse.bundle import Bundle
 from motefuse_deploy.local import find_programs
 from motefuse_deploy.local.find_programs import FIRMWARE
-from motefuse_deploy.local.mosquitto import HOST, Broker, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, Broker, loopback_broker
 from motefuse_deploy.local.processes import running
 from motefuse_deploy.provisioning.users import password_line
+from ports import reserved_port
 from subscriber import Subscriber, wait_until
 
 settings.register_profile(
@@ -41,7 +42,7 @@ def broker():
 @pytest.fixture
 def tls_brokers(tmp_path):
     """One broker's plain listener, and its listener with TLS for broker.test, signed by ca.pem."""
-    authority, port, pem = trustme.CA(), free_port(), tmp_path / "broker.pem"
+    authority, port, pem = trustme.CA(), reserved_port(), tmp_path / "broker.pem"
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     authority.issue_cert("broker.test").private_key_and_cert_chain_pem.write_to_path(pem)
     with loopback_broker(settings=f"listener {port} {HOST}\ncertfile {pem}\nkeyfile {pem}") as broker:

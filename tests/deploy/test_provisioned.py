@@ -19,10 +19,11 @@ from motefuse.errors import MotefuseError
 from motefuse.limits_bundle import limits_bundle
 from motefuse.site.schema import load_site
 from motefuse_deploy.local import find_programs
-from motefuse_deploy.local.mosquitto import HOST, free_port
+from motefuse_deploy.local.mosquitto import HOST
 from motefuse_deploy.operating.connection import Connection
 from motefuse_deploy.provisioning.login import find_login, find_provisioned
 from motefuse_deploy.provisioning.own_address import find_own_address
+from ports import reserved_port
 from subscriber import PATIENCE_SECONDS, wait_until
 
 TANK = """period_seconds = 0.1
@@ -57,7 +58,7 @@ def port(tmp_path, monkeypatch, interfaces):
     monkeypatch.setenv("MOTEFUSE_WIFI_PASSWORD", "wifi secret")
     interfaces(wlan0=HOST)
     Path("site.toml").write_text(TANK)
-    motefuse("provision", "site.toml", "--port", port := free_port())
+    motefuse("provision", "site.toml", "--port", port := reserved_port())
     return port
 
 
@@ -221,7 +222,7 @@ def test_each_mistake_names_the_next_step(port, monkeypatch, tmp_path):
 def test_update_sends_the_operators_password_to_no_broker_of_another_authority(port):
     flashed()
     trustme.CA().cert_pem.write_to_path("other.pem")
-    moving = ("update", "--new-broker", f"mqtts://{HOST}:{free_port()}", "--new-ca")
+    moving = ("update", "--new-broker", f"mqtts://{HOST}:{reserved_port()}", "--new-ca")
     assert "not sent your password" in refusal(*moving, "other.pem")
     assert "`motefuse run` starts this broker" in refusal(*moving, "secure/ca.pem")
 

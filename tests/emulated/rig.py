@@ -15,7 +15,8 @@ from littlefs import LittleFS
 
 from emulated.build_image import EMULATOR, built_image
 from motefuse_deploy.flashing.console import Console
-from motefuse_deploy.local.mosquitto import HOST, free_port
+from motefuse_deploy.local.mosquitto import HOST
+from ports import reserved_port
 
 ROUTER = "10.0.2.2"  # the board reaches the broker at this address, and under any name
 WIFI, WIFI_PASSWORD = "home", "wifi secret"
@@ -71,7 +72,7 @@ class Board:
     """
 
     def __init__(self, folder, broker_port=0, files=None, **world):
-        image, serial_port = built_image(), free_port()
+        image, serial_port = built_image(), reserved_port()
         self.port = f"socket://{HOST}:{serial_port}"
         self.events = []
         self.on_event = lambda event: None  # is called on another thread

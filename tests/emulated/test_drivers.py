@@ -10,7 +10,8 @@ import trustme
 from emulated.rig import CONTACT_PIN, LIKE_ESP32, ROUTER, SCL_PIN, SDA_PIN, SWITCH_PIN, WIFI, WIFI_PASSWORD
 from motefuse.site import sensors as wiring
 from motefuse_deploy.flashing.bytecode import compiled_firmware
-from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
+from ports import reserved_port
 
 START = """
 import json, machine, time
@@ -81,7 +82,7 @@ def test_a_contact_that_bounces_both_ways_is_counted_once(run, hard):
 def test_pulses_in_a_tls_handshake_are_all_counted_or_else_unknown(
     run, tmp_path, hard, debounce_ms, hertz, counted
 ):
-    port, pem = free_port(), tmp_path / "broker.pem"
+    port, pem = reserved_port(), tmp_path / "broker.pem"
     trustme.CA().issue_cert(ROUTER).private_key_and_cert_chain_pem.write_to_path(pem)
     with loopback_broker(settings=f"listener {port} {HOST}\ncertfile {pem}\nkeyfile {pem}"):
         meter = wiring.Pulse(pin=CONTACT_PIN, debounce_ms=debounce_ms)

@@ -10,7 +10,8 @@ from emulated.plain_node import FULL_RING, NAME, write_site
 from emulated.rig import DS18B20_PIN, WIFI, WIFI_PASSWORD
 from motefuse.rules import Rule, node_rules
 from motefuse.site.schema import Channel, Site
-from motefuse_deploy.local.mosquitto import Broker, free_port
+from motefuse_deploy.local.mosquitto import Broker
+from ports import reserved_port
 
 
 def first_of(board, kind, after=-1, **fields):
@@ -72,7 +73,7 @@ def test_each_reason_for_not_reaching_the_broker_is_told_apart(tls_brokers, powe
     board = power_on(secure, files, speed=50)
     first_of(board, "console", text="refused the broker's certificate")
     board.cut_power(off_seconds=1000)
-    elsewhere = Broker(free_port(), secure.pid)  # so the access point refuses the broker's port
+    elsewhere = Broker(reserved_port(), secure.pid)  # so the access point refuses the broker's port
     first_of(power_on(elsewhere, files, speed=50), "console", text="The broker refused the connection.")
 
 

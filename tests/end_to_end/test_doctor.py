@@ -8,8 +8,9 @@ from command import attempt, motefuse
 from hand_network import hand_network, report
 from motefuse.bundle import Bundle
 from motefuse.rules import node_rules
-from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
 from motefuse_node.rule.word import KNOWN
+from ports import reserved_port
 from subscriber import wait_until
 
 NETWORK = hand_network({"ph": "tank", "flow": "pipe"}, period_seconds=0.02, heartbeat_ticks=1_000_000)
@@ -30,7 +31,7 @@ def faults(tmp_path, monkeypatch):
 
 
 def test_no_broker(faults):
-    assert "No broker is listening" in faults(f"mqtt://{HOST}:{free_port()}")
+    assert "No broker is listening" in faults(f"mqtt://{HOST}:{reserved_port()}")
 
 
 def test_a_wrong_password_and_a_broker_that_wants_one(faults, password_settings, monkeypatch):
@@ -52,7 +53,7 @@ def test_a_forbidden_topic(access, named, faults, tmp_path):
 
 
 def test_an_untrusted_certificate_and_the_wrong_scheme(faults, tmp_path):
-    authority, port = trustme.CA(), free_port()
+    authority, port = trustme.CA(), reserved_port()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     authority.issue_cert(HOST).private_key_and_cert_chain_pem.write_to_path(tmp_path / "broker.pem")
     with loopback_broker(

@@ -18,9 +18,10 @@ import pytest
 from boards import Board
 from hand_network import hand_network
 from motefuse.bundle import Bundle
-from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
 from motefuse_deploy.local.processes import running
 from motefuse_node.mqtt import packets
+from ports import reserved_port
 from subscriber import wait_until
 
 NETWORK = hand_network({"ph": "tank"}, period_seconds=0.05, heartbeat_ticks=4, grace_ticks=4)
@@ -83,7 +84,7 @@ class Witness(threading.Thread):
 
 @pytest.mark.parametrize("faults", [12, pytest.param(200, marks=pytest.mark.slow)])
 def test_no_change_of_decision_is_lost_and_a_dead_node_is_never_clear(tmp_path, faults):
-    choices, port, logs, deaths = random.Random(1), free_port(), [], []
+    choices, port, logs, deaths = random.Random(1), reserved_port(), [], []
     Bundle.of(NETWORK).save(tmp_path / "site.mfb")
     board, witness = Board(tmp_path / "board", port, NETWORK), Witness(port)
     url = f"mqtt://{HOST}:{witness.server.getsockname()[1]}"

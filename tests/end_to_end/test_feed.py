@@ -12,7 +12,8 @@ from hand_network import hand_network
 from motefuse.errors import MotefuseError
 from motefuse.readings.reading_text import TextReader
 from motefuse_deploy.feeding.parse_lines import read_lines
-from motefuse_deploy.local.mosquitto import HOST, free_port
+from motefuse_deploy.local.mosquitto import HOST
+from ports import reserved_port
 from subscriber import wait_until
 
 METER = """
@@ -140,7 +141,7 @@ def test_only_whole_new_rows_of_a_growing_file_are_published(
 
 def test_the_modbus_recipe_drives_a_head(tmp_path, broker, head, subscribe):
     (tmp_path / "poll.py").write_text(Guide("operating.md").blocks("python")[0])
-    client, port = subscribe(broker, "motefuse/main/decision"), free_port()
+    client, port = subscribe(broker, "motefuse/main/decision"), reserved_port()
     head(
         broker, hand_network({"ph": "meter", "flow": "meter"}, period_seconds=0.05, heartbeat_ticks=1_000_000)
     )

@@ -17,8 +17,9 @@ from msgspec.structs import replace
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.network import Network
-from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
 from motefuse_deploy.local.processes import running
+from ports import reserved_port
 from subscriber import Subscriber, wait_until
 
 NETWORK = hand_network({"ph": "tank"}, period_seconds=0.05, heartbeat_ticks=10, grace_ticks=30)
@@ -59,7 +60,7 @@ def metrics(port):
 def test_a_cluster_can_have_its_own_bundle(tmp_path, head, broker, subscribe):
     keen, port = (
         Bundle.of(hand_network({"ph": "tank"}, high=50, period_seconds=0.03, heartbeat_ticks=100_000)),
-        free_port(),
+        reserved_port(),
     )
     keen.save(tmp_path / "keen.mfb")
     child = head(
@@ -111,7 +112,7 @@ def test_two_tiers_through_a_bridge_outage(head, subscribe):
         NETWORK.policy,
     )
     with ExitStack() as upstream:
-        upper = upstream.enter_context(loopback_broker())
+        upper = upstream.enter_context(loopback_broker(reserved_port()))
         with loopback_broker(settings=bridge.replace("UPSTREAM:PORT", f"{HOST}:{upper.port}")) as lower:
             head(lower, "low", lower_network, "--cluster", "east")
             head(upper, "high", upper_network)
@@ -141,7 +142,7 @@ def test_two_tiers_through_a_bridge_outage(head, subscribe):
 def test_a_hundred_thousand_malformed_messages_leave_memory_flat_and_other_clusters_served(
     head, broker, subscribe
 ):
-    port, choices = free_port(), random.Random(0)
+    port, choices = reserved_port(), random.Random(0)
     child = head(broker, "pi", STEADY, "--cluster", "main", "--cluster", "east", "--metrics-port", port)
     client, sizes = subscribe(broker, "motefuse/east/decision"), []
     for part in range(1, 11):

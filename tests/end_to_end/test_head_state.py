@@ -21,6 +21,7 @@ from motefuse.rules import Rule
 from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_deploy.local.processes import running
 from motefuse_node.rule.fields import DISTANCE
+from ports import reserved_port
 from subscriber import wait_until
 
 DECISION, READING = "motefuse/main/decision", "motefuse/main/reading/ph"
@@ -91,7 +92,7 @@ def test_a_change_made_while_the_broker_is_away_outlasts_a_kill_and_comes_first(
         with closing(sqlite3.connect(tmp_path / "state" / "state.db")) as database:
             return [json.loads(payload) for (payload,) in database.execute("SELECT payload FROM outbox")]
 
-    with loopback_broker() as broker, head(broker):
+    with loopback_broker(reserved_port()) as broker, head(broker):
         decide(subscribe(broker, DECISION), 7, "clear")
         wait_until(lambda: not undelivered())
         os.kill(broker.pid, signal.SIGKILL)

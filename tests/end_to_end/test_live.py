@@ -13,6 +13,7 @@ from motefuse.bundle import Bundle
 from motefuse.rules import node_rules
 from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_deploy.local.processes import running
+from ports import reserved_port
 
 # No heartbeat or timeout falls within a test, so only a change, a will or a new connection can pass one.
 NETWORK = hand_network({"ph": "tank"}, period_seconds=0.02, heartbeat_ticks=1_000_000)
@@ -78,7 +79,7 @@ def test_readings_become_decisions_and_the_dead_are_never_clear(site, broker, su
 
 
 def test_a_change_while_the_broker_is_away_arrives_when_it_is_back(site, subscribe):
-    with loopback_broker() as broker:
+    with loopback_broker(reserved_port()) as broker:
         site.start_node(broker)
         site.start_head(broker)
         subscribe(broker, DECISION).next_decision("clear")

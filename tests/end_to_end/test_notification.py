@@ -10,7 +10,8 @@ import pytest
 from command import motefuse, refusal
 from guide import Guide
 from hand_network import hand_network
-from motefuse_deploy.local.mosquitto import HOST, free_port
+from motefuse_deploy.local.mosquitto import HOST
+from ports import reserved_port
 from subscriber import wait_until
 
 NETWORK = hand_network({"ph": "tank"}, period_seconds=0.02, heartbeat_ticks=1_000_000)
@@ -49,7 +50,7 @@ def notices(taken, **wanted):
 
 @pytest.fixture
 def settings(tmp_path):
-    port = free_port()
+    port = reserved_port()
 
     def write(text=""):
         (tmp_path / "notify.toml").write_text(f'{text}\n[[webhooks]]\nurl = "http://{HOST}:{port}/secret"')
@@ -125,7 +126,7 @@ def test_notices_repeat_until_acknowledged_and_pings_show_a_live_head(settings, 
 
 
 def test_the_ntfy_example_can_be_tested_from_the_command_line(tmp_path):
-    port, path = free_port(), tmp_path / "notify.toml"
+    port, path = reserved_port(), tmp_path / "notify.toml"
     example = Guide("operating.md").blocks("toml")[0]
     path.write_text(
         example.replace("https://ntfy.sh", f"http://{HOST}:{port}").replace(

@@ -22,8 +22,9 @@ from deploy.web.visitor import Visitor
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse_deploy.local import find_programs
-from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
 from motefuse_deploy.local.processes import running
+from ports import reserved_port
 from subscriber import wait_until
 
 NODES = {"ph": "tank", "flow/in #1": "pipe"}
@@ -32,7 +33,7 @@ NODES = {"ph": "tank", "flow/in #1": "pipe"}
 @pytest.fixture
 def provision(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    port = free_port()
+    port = reserved_port()
 
     def run(*flags, nodes=NODES):
         Path("secure").mkdir(exist_ok=True)
@@ -264,7 +265,7 @@ def test_running_again_keeps_where_the_broker_listens(provision):
 
 
 def test_the_web_unit_serves_a_login_over_tls_with_no_password_and_no_compiler(provision, start, monkeypatch):
-    provision("--web-port", web_port := free_port())
+    provision("--web-port", web_port := reserved_port())
     unit = Path("secure/motefuse-web.service").read_text()
     assert "EnvironmentFile" not in unit and "head@" not in unit
     command = next(line for line in unit.splitlines() if line.startswith("ExecStart="))

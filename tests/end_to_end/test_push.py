@@ -22,9 +22,10 @@ from motefuse.errors import MotefuseError
 from motefuse.head import requests
 from motefuse.mqtt.address import parse_address
 from motefuse.rules import NEVER, Rule, node_rules
-from motefuse_deploy.local.mosquitto import free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_deploy.operating import pushing
 from motefuse_deploy.operating.connection import Operator
+from ports import reserved_port
 from simulation.head import VirtualHead
 from subscriber import Subscriber, wait_until
 
@@ -51,7 +52,7 @@ class Site(ExitStack):
 
     def __init__(self, folder, head, network):
         super().__init__()
-        self._head, self._network, self._port, self.parts = head, network, free_port(), {}
+        self._head, self._network, self._port, self.parts = head, network, reserved_port(), {}
         self.boards = {
             node: Board(folder / node, self._port, network, node=node, channel=name)
             for name, node in NODES.items()

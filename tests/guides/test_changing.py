@@ -15,7 +15,8 @@ import polars as pl
 from boards import SerialBoard
 from command import attempt, motefuse
 from guide import Guide
-from motefuse_deploy.local.mosquitto import HOST, free_port
+from motefuse_deploy.local.mosquitto import HOST
+from ports import reserved_port
 from subscriber import wait_until
 
 PERIOD_SECONDS = 0.025
@@ -139,7 +140,7 @@ def test_a_trained_event_is_caught_after_each_change(tmp_path, monkeypatch, star
         return said
 
     write_log()
-    motefuse("provision", "site.toml", "--host", HOST, "--bind", HOST, "--port", free_port())
+    motefuse("provision", "site.toml", "--host", HOST, "--bind", HOST, "--port", reserved_port())
     motefuse("flash", "tank", "--wifi", "home", "--output", "tank")
     motefuse("train", "log.csv", "--label", "event", "--site", "site.toml", "-o", "site.mfb")
     head = start("run")

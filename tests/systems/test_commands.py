@@ -21,9 +21,10 @@ from command import motefuse
 from deploy.web.visitor import Visitor
 from hand_network import hand_network
 from motefuse.bundle import Bundle
-from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
 from motefuse_deploy.local.processes import running
 from motefuse_trainer.scenarios.water import water
+from ports import reserved_port
 from subscriber import wait_until
 
 WINE = os.environ.get("WINE_FOLDER")
@@ -118,7 +119,7 @@ def test_an_operator_runs_a_head(broker, subscribe, monkeypatch):
 
 
 def test_provisioned_files_suit_a_pi_and_log_in_over_tls(monkeypatch):
-    port, folder = free_port(), Path("secure").absolute()
+    port, folder = reserved_port(), Path("secure").absolute()
     windows("provision", "site.toml", "--host", HOST, "-o", "secure")
     written = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
     assert b"\r" not in written and b"\\" not in written and b"/etc/motefuse/broker.pem" in written
@@ -151,7 +152,7 @@ def test_a_board_is_flashed_and_a_name_stays_as_typed(tmp_path):
             port, device = "COM33", Path(WINE, "prefix/dosdevices/com33")
             device.unlink(missing_ok=True)
             device.symlink_to(board.port)
-        access = ("--wifi", wifi, "--broker", f"mqtt://{HOST}:{free_port()}")
+        access = ("--wifi", wifi, "--broker", f"mqtt://{HOST}:{reserved_port()}")
         assert "first reading" in windows("flash", "tank", "--site", "site.toml", *access, "--port", port)
     assert json.loads((board.folder / "node.json").read_text())["wifi"] == wifi
     assert (board.folder / "motefuse_node/rule/step.mpy").is_file()

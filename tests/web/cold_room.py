@@ -10,9 +10,10 @@ from boards import Board
 from command import attempt, motefuse
 from motefuse.limits_bundle import limits_bundle
 from motefuse.site.schema import load_site
-from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
 from motefuse_deploy.local.processes import running
 from motefuse_deploy.provisioning.users import password_line, permissions
+from ports import reserved_port
 from subscriber import Subscriber, wait_until
 
 CLUSTER, PASSWORD = "cold-room", "right"
@@ -67,7 +68,7 @@ class ColdRoom:
     """Its parts are `broker`, `head`, `web`, `room` and `porch`. Each can be stopped and started again."""
 
     def __init__(self, folder):
-        self.folder, self._port, self._web_port = folder, free_port(), free_port()
+        self.folder, self._port, self._web_port = folder, reserved_port(), reserved_port()
         self._broker_url, self.url = f"mqtt://{HOST}:{self._port}", f"http://{HOST}:{self._web_port}/"
         self._flags = ("--broker", self._broker_url, "--cluster", CLUSTER)
         self._site = folder / "site.toml"

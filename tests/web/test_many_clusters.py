@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
+from ports import reserved_port
 from subscriber import Subscriber, wait_until
 from web.cold_room import command, wait_for_server
 from web.site_page import SitePage
@@ -23,7 +24,7 @@ ROOMS = [f"room-{number}" for number in range(1000)]
 @pytest.fixture(scope="session")
 def crowded(tmp_path_factory):
     """All are clear, but for room-700, which is in alarm, and room-80, which has had no reading."""
-    folder, port = tmp_path_factory.mktemp("crowded"), free_port()
+    folder, port = tmp_path_factory.mktemp("crowded"), reserved_port()
     (folder / "site.toml").write_text(SITE, "utf-8")
     head = ("run", "--site", folder / "site.toml", "--state-dir", folder / "state")
     with (

@@ -11,10 +11,11 @@ from deploy.web.visitor import Visitor, serving
 from hand_network import hand_network
 from motefuse.bundle import Bundle
 from motefuse.mqtt.address import Address
-from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
 from motefuse_deploy.local.processes import running
 from motefuse_deploy.provisioning.users import password_line, permissions
 from motefuse_deploy.web.settings import Settings
+from ports import reserved_port
 from subscriber import wait_until
 
 NETWORK = hand_network({"ph": "tank"}, period_seconds=0.05, heartbeat_ticks=1_000_000)
@@ -25,7 +26,7 @@ class Site:
     """A user's password is its name backwards. `neighbour` has only `east`, and `blind` reads no answer."""
 
     def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
+        self.folder, self.port = folder, reserved_port()
         self.brokers, self.heads = ExitStack(), ExitStack()
         self.allowed = permissions(NETWORK.site, CLUSTERS)
         self.allowed["neighbour"] = ["readwrite motefuse/east/#", "read motefuse/head/+/status"]

@@ -16,8 +16,9 @@ from motefuse.codes import CLEAR, UNKNOWN
 from motefuse.errors import MotefuseError
 from motefuse.head.decisions.publisher import MOST_WILLS
 from motefuse.head.service import run_head
-from motefuse_deploy.local.mosquitto import free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import loopback_broker
 from motefuse_node.rule.word import KNOWN, LIMIT
+from ports import reserved_port
 from subscriber import wait_until
 
 BUNDLE = Bundle.of(hand_network())
@@ -73,7 +74,7 @@ def test_with_many_clusters_decisions_expire_at_the_broker(broker, subscribe):
 
 def test_after_a_broker_restart_the_head_trusts_nothing_old_and_hears_again(subscribe):
     with ExitStack() as first_broker:
-        broker = first_broker.enter_context(loopback_broker())
+        broker = first_broker.enter_context(loopback_broker(reserved_port()))
 
         def drive(daemon):
             deliver(daemon, subscribe(broker, "nothing"), CALM)
@@ -94,7 +95,7 @@ def test_after_a_broker_restart_the_head_trusts_nothing_old_and_hears_again(subs
 
 def test_a_missing_broker_is_named(monkeypatch):
     monkeypatch.setattr("motefuse.head.service.START_SECONDS", 0.2)
-    port = free_port()
+    port = reserved_port()
     with pytest.raises(MotefuseError, match=f"127.0.0.1:{port}: Connection refused"):
         run_head(BUNDLE, f"mqtt://127.0.0.1:{port}", ["main"])
 
@@ -119,7 +120,7 @@ def test_the_password_comes_from_the_environment(password_settings, monkeypatch)
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_tls_needs_a_certificate_that_the_system_trusts(tmp_path, monkeypatch, subscribe):
-    key, certificate, port = tmp_path / "key", tmp_path / "certificate", free_port()
+    key, certificate, port = tmp_path / "key", tmp_path / "certificate", reserved_port()
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     with loopback_broker(

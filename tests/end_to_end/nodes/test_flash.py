@@ -16,8 +16,9 @@ from motefuse.bundle import Bundle
 from motefuse.errors import MotefuseError
 from motefuse_deploy.flashing import check_board, console, install_micropython
 from motefuse_deploy.local import find_programs
-from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
 from motefuse_node.rule.word import BIT, KNOWN
+from ports import reserved_port
 
 SITE = """
 period_seconds = 0.1
@@ -45,7 +46,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def secure_broker(tmp_path, password_settings):
     """With a second listener that needs TLS and a password. Yields the broker and that listener's URL."""
-    authority, port = trustme.CA(), free_port()
+    authority, port = trustme.CA(), reserved_port()
     authority.cert_pem.write_to_path("ca.pem")
     authority.issue_cert(HOST).private_key_and_cert_chain_pem.write_to_path("broker.pem")
     Path("secrets.toml").write_text('password = "right"')

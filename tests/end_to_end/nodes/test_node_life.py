@@ -21,6 +21,7 @@ from motefuse_deploy.local.processes import running
 from motefuse_node import VERSION
 from motefuse_node.rule.fields import DISTANCE
 from motefuse_node.rule.word import BIT, GUARD, KNOWN
+from ports import reserved_port
 from subscriber import Subscriber, wait_until
 
 NODE, DECISION = "motefuse/main/node/tank/", "motefuse/main/decision"
@@ -187,7 +188,7 @@ def timed(self, missed_ticks):
 Node.tick = timed
 """
     with ExitStack() as everything, ExitStack() as brokers:
-        broker = brokers.enter_context(loopback_broker())
+        broker = brokers.enter_context(loopback_broker(reserved_port()))
         board = Board(tmp_path / "board", broker.port, found)
         everything.enter_context(head(tmp_path, found, broker))
         subscribe(broker, "motefuse/head/+/status").next()

@@ -17,9 +17,10 @@ from motefuse.site.lorawan import Lorawan, Modem
 from motefuse.site.schema import Channel, Node, Site
 from motefuse.site.sources import LorawanSensor
 from motefuse_deploy.cli import motefuse
-from motefuse_deploy.local.mosquitto import HOST, free_port, loopback_broker
+from motefuse_deploy.local.mosquitto import HOST, loopback_broker
 from motefuse_deploy.provisioning.users import permissions
 from motefuse_deploy.rehearsal.fake_network_server import FakeNetworkServer
+from ports import reserved_port
 from subscriber import Subscriber, wait_until
 
 EUI = "70b3d57ed00000ab"
@@ -33,7 +34,7 @@ def test_a_head_outlasts_the_servers_broker(broker, password_settings, monkeypat
     monkeypatch.setenv("MOTEFUSE_PASSWORD", "the head's own")
     monkeypatch.setenv("MOTEFUSE_LORAWAN_PASSWORD", "right")
     monkeypatch.setattr("motefuse.head.daemon._UPKEEP_SECONDS", 0.02)
-    port = free_port()
+    port = reserved_port()
     network = Lorawan(server="things_stack", application="me", region="EU868", broker=f"mqtt://{HOST}:{port}")
     channels = {
         "t": Channel(source=LorawanSensor(EUI, "t"), resolution=0.1, alarm_above=30),

@@ -3,7 +3,7 @@
 import pytest
 
 from motefuse.errors import MotefuseError
-from written_logs import column, read, readings
+from trainer.logs.written_logs import column, read, readings
 
 
 @pytest.mark.parametrize(

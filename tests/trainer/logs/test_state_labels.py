@@ -9,7 +9,7 @@ from motefuse.network import Classes
 from motefuse.site.schema import load_site
 from motefuse_trainer.dataset.classes import find_classes, row_classes
 from motefuse_trainer.dataset.infer_site import infer_site
-from written_logs import column, read, write
+from trainer.logs.written_logs import column, read, write
 
 
 def labelled(folder, **rows):

@@ -14,7 +14,7 @@ from motefuse_trainer.dataset.infer_site import infer_site
 from motefuse_trainer.dataset.timeline import lay_out
 from motefuse_trainer.logs.options import LogOptions
 from motefuse_trainer.logs.reading import read_logs
-from written_logs import column, read, readings, write
+from trainer.logs.written_logs import column, read, readings, write
 
 
 def live(cells, unit=""):
