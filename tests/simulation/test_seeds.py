@@ -45,6 +45,7 @@ def test_a_power_cut_soon_after_a_push_does_not_raise_an_old_alarm_again(tmp_pat
         pytest.param(7589, id="an event is not lengthened by a switch that renames its channel"),
         pytest.param(8082, id="nor by a switch that adds a channel"),
         pytest.param(7778, id="an event's ticks under old and new rules are counted together"),
+        pytest.param(8784, id="rules that come back do not revive the event in which they were left"),
     ],
 )
 def test_a_seed_that_meets_a_rare_moment_keeps_every_promise(seed, tmp_path):

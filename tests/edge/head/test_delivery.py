@@ -5,11 +5,13 @@ import json
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from hand_network import hand_network, report
 from memory_node import Files, MemoryNode, run
 from motefuse import recordings
 from motefuse.alarm_policy import Policy
+from motefuse.bundle import Bundle
 from motefuse.mqtt import topics
 from motefuse.rules import Rule, node_rules
 from motefuse_node.rule.fields import DISTANCE
@@ -199,6 +201,28 @@ def test_an_event_that_could_not_be_sent_at_first_keeps_its_length():
     site.run(3)
     site.run(10, CALM)
     assert site.alarms() == [(True, ["ph"])]
+
+
+@pytest.mark.parametrize("ticks_to_restart", [0, 2, 20])
+@pytest.mark.parametrize("missed_ticks", [0, 4])
+def test_a_rollback_does_not_revive_the_event_in_which_its_rules_were_left(
+    missed_ticks, ticks_to_restart, tmp_path
+):
+    site = Site(CONFIRMED, tmp_path)
+    pushed = Bundle.of(dataclasses.replace(CONFIRMED, rules=(replace(CONFIRMED.rules[0], high=150),)))
+    site.run(6, HIGH)
+    offer = site.head.parts.rollout.offer(site.head.cluster, pushed.content(), False)
+    site.head.daemon._dispatcher.dispatch(offer.events)
+    assert site.run(20)[-1] == "alarm" and site.head.cluster.bundle.id == pushed.id
+    site.run(60, CALM)
+    site.head.ask("rollback")
+    site.run(ticks_to_restart)
+    site.stop_head()
+    site.run(missed_ticks, HIGH)
+    site.run(3, CALM)
+    site.start_head()
+    assert site.run(40)[-1] == "clear" and site.head.cluster.bundle.id == Bundle.of(CONFIRMED).id
+    assert site.alarms() == [(False, ["ph"])] + [(True, ["ph"])] * bool(missed_ticks)
 
 
 def test_an_older_twin_is_noticed_when_it_only_repeats_its_report():

@@ -19,7 +19,7 @@ from motefuse.head.detection.late_alarms import PastEvent, Replayer
 from motefuse.head.detection.power_cuts import PowerCuts
 from motefuse.head.detection.report import Report, decode_report, decode_words
 from motefuse.head.detection.staging import Staging
-from motefuse.head.detection.switch_replay import replay_history
+from motefuse.head.detection.switch_replay import end_last_words, replay_history
 from motefuse.head.detection.verdict import Verdict
 from motefuse.head.storage.history_state import HistoryState
 from motefuse.head.storage.state_db import ROUTINE_SAVE_SECONDS, ClusterState, Lookout
@@ -247,6 +247,8 @@ class Cluster:
             self._retire(self.staging.detector)
             self.staging = None
         if batch:
+            running, staged = self.running.batch.replayer, batch.replayer
+            end_last_words(self.history.state, running, staged, self.earlier, self.now - 1)
             detector = Detector(batch, self.slot)
             self.staging = Staging(self.running, detector, forced)
             detector.pause(self.paused())

@@ -7,6 +7,7 @@ gone over to the new rules says no more under the old ones, so its last words un
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from motefuse.head.detection.history import UNKNOWN_WORDS
 from motefuse.head.detection.late_alarms import PastEvent, Replayer, StreamKey
 from motefuse.head.storage.history_state import HistoryState, Stream
 
@@ -39,6 +40,30 @@ def replay_history(
             events += [one for one in replayer.events(history, since, now, stops) if one.span.start <= last]
             is_open |= now < last and any(stops.get(key, now) > now for key in own)
     return Findings(events, is_open)
+
+
+def end_last_words(
+    history: HistoryState, running: Replayer, staged: Replayer, earlier: Sequence[Replayer], now: int
+) -> None:
+    """Where a staged bundle brings back rules that a node has left, write down when it left them.
+
+    Its reports will go on in the old stream, whose last words would otherwise seem to have held in between.
+    """
+    for node, streams in history.streams.items():
+        for stream in (one for one in streams if staged.reads(node, one.rule_id)):
+            ran_before = any(one.reads(node, stream.rule_id) for one in earlier)
+            if not ran_before or running.reads(node, stream.rule_id) or _has_end(history, stream):
+                continue
+            if (stop := _stop_of(history, running, node, stream, now)) is not None:
+                stream.changes.append((stop - round(stream.offset), UNKNOWN_WORDS))
+
+
+def _has_end(history: HistoryState, stream: Stream) -> bool:
+    """A head that restarts stages its bundle again, and by then the node may be back on those rules."""
+    return any(
+        words == UNKNOWN_WORDS and tick + round(stream.offset) >= history.switched
+        for tick, words in stream.changes
+    )
 
 
 def _stop_of(history: HistoryState, running: Replayer, node: str, old: Stream, now: int) -> int | None:
