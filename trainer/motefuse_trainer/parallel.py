@@ -11,11 +11,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 THREADS = min(4, os.cpu_count() or 1)  # more would only wait for the GIL, and each holds its own arrays
+_MOST_TICKS_AT_ONCE = 20_000_000  # a thread's arrays take about 25 bytes a tick
 
 
-def map_on_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Apply `work` to each item in parallel, and return the results in the items' order."""
-    pool = ThreadPoolExecutor(THREADS)
+def map_on_cores(work: Callable[[Item], Result], items: Iterable[Item], ticks_each: int = 0) -> list[Result]:
+    """Apply `work` to each item in parallel, and return the results in the items' order.
+
+    Give `ticks_each` if the work copies a whole log's ticks. A very long log then gets fewer threads.
+    """
+    pool = ThreadPoolExecutor(max(1, min(THREADS, _MOST_TICKS_AT_ONCE // max(1, ticks_each))))
     try:
         return list(pool.map(work, items))
     finally:

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import threading
+import time
 import tracemalloc
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from motefuse import recordings
 from motefuse.readings.recorded import RecordedCluster
 from motefuse.recordings import Batch, Setting, Upload
 from motefuse.site.schema import Site
-from motefuse_trainer import LogOptions
+from motefuse_trainer import LogOptions, parallel
 from motefuse_trainer.logs.reading import read_logs
 
 # A child inherits its parent's peak memory, so a small process starts the one that is measured.
@@ -82,6 +84,19 @@ def test_whole_numbers_a_repeated_batch_and_a_restart():
 def test_a_damaged_batch_is_counted_and_adds_nothing(damaged):
     recorded = decoded(Batch(0, 1, {"a": ([1.0], [6.0])}), damaged)
     assert (recorded.damaged, recorded.channels, pairs(recorded, "a")) == (1, {"a"}, [[1, 6]])
+
+
+@pytest.mark.parametrize(("ticks", "threads"), [(100_000, 4), (30_000_000, 1)])
+def test_the_channels_of_a_very_long_log_take_turns_on_any_number_of_cores(ticks, threads, monkeypatch):
+    monkeypatch.setattr(parallel, "THREADS", 4)
+    together = threading.Barrier(threads, timeout=60)
+
+    def work(_):
+        together.wait()
+        time.sleep(0.01)  # so that a pool with more threads would use them
+        return threading.get_ident()
+
+    assert len(set(parallel.map_on_cores(work, range(8), ticks))) == threads
 
 
 @pytest.mark.slow

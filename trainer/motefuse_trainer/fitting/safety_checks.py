@@ -32,7 +32,7 @@ def fit_checks(dataset: Dataset) -> tuple[Rule, ...]:
     def fit(at: int) -> Rule:
         return _fit_channel(site, channels[at], dataset.counts[at], dataset.signal(at), calm)
 
-    return tuple(map_on_cores(fit, range(len(channels))))
+    return tuple(map_on_cores(fit, range(len(channels)), dataset.ticks))
 
 
 def _fit_channel(site: Site, channel: Channel, counts: Ints, signal: Ints, calm: Flags) -> Rule:

@@ -28,7 +28,6 @@ from motefuse_trainer.report.thresholds import LINE_PARTS, bit_thresholds, fixed
 
 MOST_READINGS = 8_000_000  # ticks times channels, over all recordings
 _MOST_WORKINGS = 1_500_000  # ticks times the channels that caused an incident
-_MOST_PARALLEL_TICKS = 4_000_000
 _GAP_FACTOR = 1.5  # times a channel's usual time between readings
 
 
@@ -104,8 +103,6 @@ def _recording(
             _workings(names[at], channel, rule, counts, workings_packer) if names[at] in causes else {}
         )
 
-    # Each lane in progress holds several arrays of the recording's length.
-    map_lanes = map if timeline.ticks > _MOST_PARALLEL_TICKS else map_on_cores
     bands = {"event": packer.spans(one.event)} if one.log.labels else {}
     bands["alarm"] = packer.spans(result.decisions == ALARM)
     bands["unknown"] = packer.spans(result.decisions == UNKNOWN)
@@ -118,7 +115,7 @@ def _recording(
         "step": site.period_seconds * 1000,
         "bands": [{"name": name, "kind": name, "spans": spans} for name, spans in bands.items()],
         "probability": _probability(network, result, packer),
-        "channels": list(map_lanes(lane, range(len(names)))),
+        "channels": map_on_cores(lane, range(len(names)), timeline.ticks),
     }
 
 
