@@ -115,12 +115,17 @@ def micropython_environment(tmp_path):
 def micropython(tmp_path, micropython_environment):
     """`micropython(source)` runs a script that can import the firmware, and returns its output."""
 
-    def run(source, heap="2M"):
+    def run(source, heap="2M", timeout=120):
         script = tmp_path / "script.py"
         script.write_text(source)
         command = [find_programs.micropython(), "-X", f"heapsize={heap}", script]
         done = subprocess.run(
-            command, cwd=tmp_path, env=micropython_environment, capture_output=True, text=True, timeout=120
+            command,
+            cwd=tmp_path,
+            env=micropython_environment,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout

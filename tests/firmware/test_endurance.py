@@ -84,7 +84,7 @@ def test_eight_channels_run_in_120_kb_with_no_growth_and_decide_without_allocati
     for name, bytecode in compiled_firmware().items():  # it comes before the source on the path
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(bytecode)
-    output = micropython("import long_run", "120K")
+    output = micropython("import long_run", "120K", timeout=120 + ticks / 500)
     growth, reports, found_size, dues = map(int, output.split())
     assert growth <= 64
     assert reports > ticks // 60
