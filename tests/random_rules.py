@@ -117,9 +117,9 @@ for line in open("nodes"):
 """
 
 
-def write_random_nodes(folder, nodes):
+def write_random_nodes(folder, nodes, seed=0):
     """Write the file for PRINT_FRAMES, and return the frames that it should print."""
-    rng, expected = np.random.default_rng(0), []
+    rng, expected = np.random.default_rng(seed), []
     with (folder / "nodes").open("w") as file:
         for _ in range(nodes):
             rules, counts = zip(*(random_channel(rng, 300) for _ in range(rng.integers(1, 5))), strict=True)

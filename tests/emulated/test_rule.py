@@ -60,9 +60,12 @@ for resolution in json.loads(%r):
 """
 
 
-@pytest.mark.parametrize("nodes", [4, pytest.param(100, marks=pytest.mark.slow)])
-def test_random_rules_give_the_trainers_frames(power_on, firmware, tmp_path, nodes):
-    expected = write_random_nodes(tmp_path, nodes)
+# The readings of a hundred nodes do not fit one board's flash.
+@pytest.mark.parametrize(
+    ("seed", "nodes"), [(0, 4), *(pytest.param(seed, 25, marks=pytest.mark.slow) for seed in range(1, 5))]
+)
+def test_random_rules_give_the_trainers_frames(power_on, firmware, tmp_path, seed, nodes):
+    expected = write_random_nodes(tmp_path, nodes, seed)
     board = power_on(files=firmware | {"nodes": (tmp_path / "nodes").read_bytes()})
     assert board.execute(PRINT_FRAMES).split() == expected
     assert len(expected) > 12 * nodes
